@@ -1,0 +1,174 @@
+//! Greedy plans in which each item in turn takes the lowest hole that is free for its lifetime.
+
+use alloc::vec;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use core::ops::{ControlFlow, Range};
+
+use super::meter::{Halt, Meter};
+use super::problem::{Item, Problem};
+use super::{Buffer, Error, Progress};
+
+/// The arena size that TFLite Micro's greedy rule needs for `buffers`, as a figure to compare with.
+///
+/// The largest buffer goes first, the later among equals, and each takes the lowest hole. Pins and
+/// alignments are obeyed. The runtime also rounds every size up to 16: do so first to get its figure.
+///
+/// The rule can take quadratic time, so `keep_going` is called as often as a planner's progress
+/// callback. The result is `None` if it breaks.
+///
+/// # Errors
+///
+/// As for [`Planner::plan`](super::Planner::plan).
+///
+/// ```
+/// use std::ops::ControlFlow;
+/// use tensorheap::plan::{Buffer, Planner, tflite_micro_peak};
+///
+/// let chain = [(0..2, 48), (1..3, 32), (2..4, 32), (3..5, 48)].map(|(t, n)| Buffer::new(t, n));
+/// assert_eq!(tflite_micro_peak(&chain, || ControlFlow::Continue(()))?, Some(112));
+/// assert_eq!(Planner::new().plan(&chain)?.lower_bound(), 80);
+/// # Ok::<(), tensorheap::plan::Error>(())
+/// ```
+pub fn tflite_micro_peak(
+    buffers: &[Buffer],
+    mut keep_going: impl FnMut() -> ControlFlow<()>,
+) -> Result<Option<u64>, Error> {
+    let problem = Problem::new(buffers)?;
+    let mut callback = |_: &Progress| keep_going();
+    let offsets =
+        first_fit(&problem, &tflite_micro_order(&problem), &mut Meter::new(&mut callback));
+    Ok(offsets.ok().map(|offsets| problem.peak(&offsets)))
+}
+
+pub(super) fn tflite_micro_order(problem: &Problem) -> Vec<u32> {
+    let keys = problem.items.iter().zip(&problem.origins);
+    let mut keyed: Vec<_> =
+        keys.map(|(item, &origin)| Reverse((item.size, origin))).zip(0..).collect();
+    keyed.sort_unstable();
+    keyed.into_iter().map(|(_, item)| item).collect()
+}
+
+/// Places the pinned items, and then the others in `order`.
+pub(super) fn first_fit(
+    problem: &Problem,
+    order: &[u32],
+    meter: &mut Meter<'_>,
+) -> Result<Vec<u64>, Halt> {
+    meter.spend_on_sort(order.len())?;
+    let mut occupancy = Occupancy::new(problem);
+    let mut offsets = vec![0; order.len()];
+    for pinned in [true, false] {
+        for &index in order {
+            let item = &problem.items[index as usize];
+            if item.pin.is_some() == pinned {
+                let offset = item.pin.map_or_else(|| occupancy.lowest_hole(item, meter), Ok)?;
+                meter.spend(occupancy.insert(item, offset))?;
+                offsets[index as usize] = offset;
+            }
+        }
+    }
+    Ok(offsets)
+}
+
+/// The bytes that are taken, as a segment tree over the sections.
+///
+/// Two lifetimes meet only if one holds the other's start. So an item's neighbours are those that
+/// cover a node above its start, and those that start within a node that it covers. Merging their
+/// bytes at each node spares a list of neighbours, which can be quadratic.
+struct Occupancy {
+    /// Node `i` of level `l` stands for the sections `i << l..(i + 1) << l`. There is no level whose
+    /// nodes are longer than every item.
+    levels: Vec<Vec<Node>>,
+}
+
+#[derive(Clone, Default)]
+struct Node {
+    covering: ByteSet,
+    starting: ByteSet,
+}
+
+impl Occupancy {
+    fn new(problem: &Problem) -> Self {
+        let longest = problem.items.iter().map(|item| item.span().len()).max().unwrap_or(1);
+        let nodes = |level| vec![Node::default(); (problem.loads.len() >> level) + 1];
+        Self { levels: (0..=longest.ilog2()).map(nodes).collect() }
+    }
+
+    /// Returns the work done.
+    fn insert(&mut self, item: &Item, offset: u64) -> usize {
+        let bytes = offset..offset + item.size;
+        let mut work = 0;
+        for (level, nodes) in self.levels.iter_mut().enumerate() {
+            work += nodes[item.span().start >> level].starting.insert(bytes.clone());
+        }
+        for (level, node) in tiling(item.span()) {
+            work += self.levels[level][node].covering.insert(bytes.clone());
+        }
+        work
+    }
+
+    fn lowest_hole(&self, item: &Item, meter: &mut Meter<'_>) -> Result<u64, Halt> {
+        let above = self.levels.iter().enumerate();
+        let above = above.map(|(level, nodes)| &nodes[item.span().start >> level].covering);
+        let within = tiling(item.span()).map(|(level, node)| &self.levels[level][node].starting);
+        let mut sets = Vec::with_capacity(3 * self.levels.len());
+        sets.extend(above.chain(within).map(|set| &set.0[..]).filter(|set| !set.is_empty()));
+
+        let mut offset = 0;
+        loop {
+            let (before, mut work) = (offset, 0);
+            for set in &mut sets {
+                work += 2;
+                while let [next, rest @ ..] = set
+                    && next.start < offset + item.size
+                {
+                    if next.end > offset {
+                        offset = item.align(next.end);
+                    }
+                    *set = rest;
+                    work += 2;
+                }
+            }
+            meter.spend(work)?;
+            if offset == before {
+                return Ok(offset);
+            }
+        }
+    }
+}
+
+/// The fewest nodes, as level and index, that make up `span`.
+fn tiling(mut span: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
+    core::iter::from_fn(move || {
+        let level = span.len().checked_ilog2()?.min(span.start.trailing_zeros()) as usize;
+        let node = span.start >> level;
+        span.start += 1 << level;
+        Some((level, node))
+    })
+}
+
+/// Ranges in ascending order that neither overlap nor touch.
+#[derive(Clone, Default)]
+struct ByteSet(Vec<Range<u64>>);
+
+impl ByteSet {
+    /// Returns the work done.
+    fn insert(&mut self, bytes: Range<u64>) -> usize {
+        let ranges = &mut self.0;
+        let first = ranges.partition_point(|range| range.end < bytes.start);
+        let met = ranges[first..].iter().take_while(|range| range.start <= bytes.end).count();
+        if met == 0 {
+            // Most sets stay tiny, and there are several for each item.
+            if ranges.len() < 4 {
+                ranges.reserve_exact(1);
+            }
+            ranges.insert(first, bytes);
+        } else {
+            let end = bytes.end.max(ranges[first + met - 1].end);
+            ranges[first] = bytes.start.min(ranges[first].start)..end;
+            ranges.drain(first + 1..first + met);
+        }
+        40 + (ranges.len() - first) / 4
+    }
+}

@@ -1,0 +1,52 @@
+//! Counts work, and asks the caller whether to go on.
+
+use core::ops::ControlFlow;
+
+use super::Progress;
+
+/// The work between two calls of the progress callback.
+const REPORT_INTERVAL: u64 = 1 << 20;
+
+/// Why work must end early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Halt {
+    OutOfBudget,
+    Stopped,
+}
+
+pub(super) struct Meter<'a> {
+    /// What the callback is shown.
+    pub progress: Progress,
+    /// The work at which the budget ends.
+    pub limit: u64,
+    next_report: u64,
+    callback: &'a mut dyn FnMut(&Progress) -> ControlFlow<()>,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(callback: &'a mut dyn FnMut(&Progress) -> ControlFlow<()>) -> Self {
+        let progress = Progress { peak: 0, lower_bound: 0, work: 0 };
+        Self { progress, limit: u64::MAX, next_report: 0, callback }
+    }
+
+    pub fn work(&self) -> u64 {
+        self.progress.work
+    }
+
+    #[inline]
+    pub fn spend(&mut self, work: usize) -> Result<(), Halt> {
+        self.progress.work += work as u64;
+        if self.work() >= self.next_report {
+            self.next_report = self.work() + REPORT_INTERVAL;
+            if (self.callback)(&self.progress).is_break() {
+                return Err(Halt::Stopped);
+            }
+        }
+        if self.work() > self.limit { Err(Halt::OutOfBudget) } else { Ok(()) }
+    }
+
+    /// Pays for sorting `len` values.
+    pub fn spend_on_sort(&mut self, len: usize) -> Result<(), Halt> {
+        self.spend(len.saturating_mul(4 * (len + 1).ilog2() as usize))
+    }
+}

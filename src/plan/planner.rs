@@ -1,0 +1,232 @@
+//! The planner's options and results.
+
+use alloc::vec::Vec;
+use core::ops::ControlFlow;
+
+use super::meter::{Halt, Meter};
+use super::portfolio::Portfolio;
+use super::problem::Problem;
+use super::{Buffer, Error};
+
+/// How much work the planner may do.
+///
+/// Work is counted, not timed, so a budget gives the same plan on every run and every machine. A
+/// unit is roughly a nanosecond on a desktop core. What a unit buys may change between releases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Budget(u64);
+
+impl Budget {
+    /// One greedy plan and no search. Every budget allows this much.
+    pub const GREEDY: Self = Self(0);
+    /// Hundredths of a second on a desktop core: enough for most real networks.
+    pub const BRIEF: Self = Self(20_000_000);
+    /// About a second on a desktop core.
+    pub const DEFAULT: Self = Self(1_000_000_000);
+    /// Until the answer is proved, or the progress callback stops the search.
+    pub const UNLIMITED: Self = Self(u64::MAX);
+
+    /// A budget of `work` units.
+    pub const fn new(work: u64) -> Self {
+        Self(work)
+    }
+
+    /// The number of units.
+    pub const fn work(self) -> u64 {
+        self.0
+    }
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+/// Gives buffers their offsets: in the smallest arena, or in one of a given capacity.
+///
+/// Planning runs on the calling thread and allocates, so it is not for interrupt handlers. Its time
+/// is O(n log n) plus the [`Budget`].
+///
+/// ```
+/// use tensorheap::plan::{Budget, Buffer, Outcome, Planner};
+///
+/// let buffers = [Buffer::new(0..2, 600), Buffer::new(1..3, 500)];
+/// let plan = Planner::new().with_capacity(1024).with_budget(Budget::BRIEF).plan(&buffers)?;
+/// assert_eq!(plan.outcome(), Outcome::Impossible);
+/// assert_eq!(plan.peak(), 1100); // Still a valid plan, for a larger arena.
+/// # Ok::<(), tensorheap::plan::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Planner {
+    capacity: Option<u64>,
+    budget: Budget,
+}
+
+impl Planner {
+    /// The most buffers that one problem may have.
+    pub const MAX_BUFFERS: usize = 1 << 30;
+
+    /// A planner that minimises, within [`Budget::DEFAULT`].
+    pub const fn new() -> Self {
+        Self { capacity: None, budget: Budget::DEFAULT }
+    }
+
+    /// Stops at the first plan that fits in `bytes`, instead of minimising.
+    ///
+    /// Once that is proved impossible, the planner spends at most [`Budget::BRIEF`] more on the plan
+    /// that it returns.
+    #[must_use]
+    pub const fn with_capacity(mut self, bytes: u64) -> Self {
+        self.capacity = Some(bytes);
+        self
+    }
+
+    /// Sets how much work the planner may do.
+    #[must_use]
+    pub const fn with_budget(mut self, budget: Budget) -> Self {
+        self.budget = budget;
+        self
+    }
+
+    /// Plans `buffers`. The plan is valid whatever its [`Outcome`].
+    ///
+    /// # Errors
+    ///
+    /// Only bad input, as listed in [`Error`]. Not fitting the capacity is an outcome.
+    pub fn plan(&self, buffers: &[Buffer]) -> Result<Plan, Error> {
+        self.plan_with_progress(buffers, |_| ControlFlow::Continue(()))
+    }
+
+    /// Like [`plan`](Self::plan), but calls `progress` about once in a million units of work, and
+    /// returns the best plan so far as soon as that breaks.
+    ///
+    /// The longest wait for a call is a sort of the buffers. A stop before the first greedy plan is
+    /// complete gives a valid but wasteful plan.
+    ///
+    /// # Errors
+    ///
+    /// As for [`plan`](Self::plan).
+    ///
+    /// ```
+    /// use std::ops::ControlFlow;
+    /// use std::time::{Duration, Instant};
+    /// use tensorheap::plan::{Budget, Buffer, Planner};
+    ///
+    /// let deadline = Instant::now() + Duration::from_secs(10);
+    /// let planner = Planner::new().with_budget(Budget::UNLIMITED);
+    /// let plan = planner.plan_with_progress(&[Buffer::new(0..1, 64)], |progress| {
+    ///     println!("between {} and {} bytes", progress.lower_bound, progress.peak);
+    ///     if Instant::now() < deadline { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    /// })?;
+    /// assert_eq!(plan.peak(), 64);
+    /// # Ok::<(), tensorheap::plan::Error>(())
+    /// ```
+    pub fn plan_with_progress(
+        &self,
+        buffers: &[Buffer],
+        mut progress: impl FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<Plan, Error> {
+        self.run(buffers, &mut progress)
+    }
+
+    fn run(
+        &self,
+        buffers: &[Buffer],
+        progress: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<Plan, Error> {
+        let problem = Problem::new(buffers)?;
+        let mut portfolio = Portfolio::new(&problem, self.capacity, Meter::new(progress));
+        let halt = portfolio.run(self.budget).err();
+        let (offsets, Progress { peak, lower_bound, work }) = portfolio.finish();
+        let outcome = match self.capacity {
+            Some(capacity) if lower_bound > capacity => Outcome::Impossible,
+            _ if peak == lower_bound => Outcome::Optimal,
+            Some(capacity) if peak <= capacity => Outcome::Fits,
+            _ if halt == Some(Halt::Stopped) => Outcome::Stopped,
+            _ => Outcome::OutOfBudget,
+        };
+        Ok(Plan {
+            offsets: problem.offsets_of(buffers, &offsets),
+            peak,
+            lower_bound,
+            outcome,
+            work,
+        })
+    }
+}
+
+/// How far planning has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The arena size of the best plan so far.
+    pub peak: u64,
+    /// No plan is smaller than this.
+    pub lower_bound: u64,
+    /// The units of work done.
+    pub work: u64,
+}
+
+/// Why planning ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// No smaller plan exists, and this one fits the capacity if there is one.
+    Optimal,
+    /// The plan fits the capacity. A smaller one may exist.
+    Fits,
+    /// No plan fits the capacity. The one returned is valid, but larger.
+    Impossible,
+    /// The budget ran out before a plan fitted the capacity or, without one, was proved optimal.
+    OutOfBudget,
+    /// As `OutOfBudget`, but it was the progress callback that ended the search.
+    Stopped,
+}
+
+/// An offset for every buffer, such that buffers that are live together share no byte.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    offsets: Vec<u64>,
+    peak: u64,
+    lower_bound: u64,
+    outcome: Outcome,
+    work: u64,
+}
+
+impl Plan {
+    /// The offsets, in the order of the buffers.
+    pub fn offsets(&self) -> &[u64] {
+        &self.offsets
+    }
+
+    /// Takes the offsets out of the plan.
+    pub fn into_offsets(self) -> Vec<u64> {
+        self.offsets
+    }
+
+    /// The arena size that the plan needs: the highest offset plus size.
+    pub const fn peak(&self) -> u64 {
+        self.peak
+    }
+
+    /// A size below which no plan exists: the [`max_load`](super::max_load), or more where more
+    /// was proved.
+    pub const fn lower_bound(&self) -> u64 {
+        self.lower_bound
+    }
+
+    /// Whether no smaller plan exists. That can be so even if this one misses the capacity.
+    pub const fn is_optimal(&self) -> bool {
+        self.peak == self.lower_bound
+    }
+
+    /// Why planning ended.
+    pub const fn outcome(&self) -> Outcome {
+        self.outcome
+    }
+
+    /// The units of work done, as a [`Budget`] counts them.
+    pub const fn work(&self) -> u64 {
+        self.work
+    }
+}

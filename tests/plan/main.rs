@@ -1,0 +1,4 @@
+//! The planner and its checker, against naive models.
+
+mod naive;
+mod properties;
