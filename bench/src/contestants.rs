@@ -48,27 +48,12 @@ pub fn columns(contestants: &[Contestant]) -> Vec<Column> {
 
 /// The contestants that are timed.
 pub fn timed() -> Vec<Contestant> {
-    vec![
-        #[cfg(feature = "ours-heap")]
-        OURS,
-        TALC,
-        RLSF,
-        BUDDY,
-        MIMALLOC,
-        SYSTEM,
-    ]
+    vec![OURS, TALC, RLSF, BUDDY, MIMALLOC, SYSTEM]
 }
 
 /// The contestants that live in a region, however slowly.
 pub fn bounded() -> Vec<Contestant> {
-    vec![
-        #[cfg(feature = "ours-heap")]
-        OURS,
-        TALC,
-        RLSF,
-        BUDDY,
-        LINKED_LIST,
-    ]
+    vec![OURS, TALC, RLSF, BUDDY, LINKED_LIST]
 }
 
 /// Moves `heap` to the front of the region, so that its size counts, and lets `claim` give it the rest.
@@ -93,7 +78,6 @@ unsafe fn place<A: GlobalAlloc + Sync + 'static>(
         .then(|| Instance { allocator: heap, bounds: start.addr()..start.addr() + rest })
 }
 
-#[cfg(feature = "ours-heap")]
 pub const OURS: Contestant = Contestant {
     column: Column::new("tensorheap", Class::Ours),
     // SAFETY (here and in the peers below): the contract of `build` covers `place` and the claim.

@@ -5,6 +5,7 @@ use std::{env, fs};
 
 use crate::client::layout;
 use crate::region::KIB;
+use crate::rng::Rng;
 use crate::trace::{Builder, Trace};
 
 const PASSES: usize = 4;
@@ -17,18 +18,40 @@ struct Tensor {
 }
 
 /// Microcontroller models and large ones, apart: together, only the large would decide the fit.
+///
+/// The models are the CSV files in the directory `$LIFETIMES`, or else generated.
 pub fn traces() -> [Trace; 2] {
-    let directory = env::var_os("YARDSTICK_LIFETIMES").expect("`run` sets YARDSTICK_LIFETIMES");
-    let mut paths: Vec<PathBuf> = fs::read_dir(&directory)
+    let models = match env::var_os("LIFETIMES") {
+        Some(directory) => read_all(Path::new(&directory)),
+        None => (0..24).map(generate).collect(),
+    };
+    let (small, large): (Vec<_>, Vec<_>) =
+        models.into_iter().partition(|model| model.iter().all(|tensor| tensor.size <= 256 * KIB));
+    [infer("tensors-mcu", &small, 16), infer("tensors-large", &large, 64)]
+}
+
+/// A chain of layers that shrink as they go, with some skip connections. Odd seeds are large.
+fn generate(seed: u64) -> Vec<Tensor> {
+    let mut rng = Rng::new(seed);
+    let (layers, widest) =
+        if seed.is_multiple_of(2) { (8..=32, 64 * KIB) } else { (60..=400, 8192 * KIB) };
+    let layers = rng.uniform(layers);
+    let layer = |lower| {
+        let size = (widest >> (5 * lower / layers)) / 8 * rng.pick(&[2, 3, 4, 8]);
+        let readers = if rng.one_in(4) { rng.uniform(3..=8) } else { 2 };
+        Tensor { lower, upper: lower + readers, size }
+    };
+    (0..layers).map(layer).collect()
+}
+
+fn read_all(directory: &Path) -> Vec<Vec<Tensor>> {
+    let mut paths: Vec<PathBuf> = fs::read_dir(directory)
         .unwrap_or_else(|error| panic!("{}: {error}", directory.display()))
         .map(|entry| entry.expect("a readable directory").path())
         .filter(|path| path.extension().is_some_and(|extension| extension == "csv"))
         .collect();
     paths.sort();
-
-    let (small, large): (Vec<_>, Vec<_>) = (paths.iter().map(|path| read(path)))
-        .partition(|model| model.iter().all(|tensor| tensor.size <= 256 * KIB));
-    [infer("tensors-mcu", &small, 16), infer("tensors-large", &large, 64)]
+    paths.iter().map(|path| read(path)).collect()
 }
 
 fn read(path: &Path) -> Vec<Tensor> {

@@ -1,0 +1,202 @@
+//! Allocating, freeing and resizing blocks: from addresses and bytes to regions and granules.
+
+use core::alloc::Layout;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::region::{Effort, Want};
+use super::storage::Site;
+use super::{AllocError, Heap, HeapOptions};
+
+impl<const N: usize, O: HeapOptions> Heap<N, O> {
+    /// Granules for `size` bytes, which is at most `isize::MAX`.
+    #[inline(always)]
+    #[expect(clippy::manual_div_ceil, reason = "it cannot overflow, and this is shorter code")]
+    pub(super) fn granules(size: usize) -> usize {
+        (size + (O::GRANULE - 1)) / O::GRANULE
+    }
+
+    #[inline(always)]
+    fn core() -> usize {
+        /// An allocator must not unwind, so a panic in the user's function aborts here.
+        #[inline(always)]
+        extern "C" fn index<O: HeapOptions>() -> usize {
+            O::core_index()
+        }
+        if O::CORES > 1 { index::<O>() % O::CORES } else { 0 }
+    }
+
+    /// The address of `position`, which is in the region.
+    #[inline(always)]
+    fn address(site: &Site<'_>, position: usize) -> NonNull<u8> {
+        // SAFETY: a region neither starts at null nor wraps around.
+        unsafe { NonNull::new_unchecked(site.blocks.as_ptr().wrapping_add(position * O::GRANULE)) }
+    }
+
+    /// The position of `block`, if it is in the region. Only its address is used.
+    #[inline(always)]
+    fn position(site: &Site<'_>, block: *mut u8) -> Option<usize> {
+        let position = block.addr().wrapping_sub(site.blocks.addr().get()) / O::GRANULE;
+        (position < site.region.shape.granules).then_some(position)
+    }
+
+    /// The request for `layout`, if the empty region could meet it.
+    #[inline(always)]
+    fn want(site: &Site<'_>, layout: Layout) -> Option<Want> {
+        let want = Want {
+            len: Self::granules(layout.size()),
+            align_mask: (layout.align() - 1) / O::GRANULE,
+            origin: site.blocks.addr().get() / O::GRANULE,
+            core: Self::core(),
+        };
+        want.fits(0, site.region.shape.granules).then_some(want)
+    }
+
+    #[inline(always)]
+    fn count_taken(&self, len: usize) {
+        if let Some(meter) = self.storage.meter() {
+            let used = meter.used.fetch_add(len, Relaxed).wrapping_add(len);
+            if meter.peak.load(Relaxed) < used {
+                meter.peak.fetch_max(used, Relaxed);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn count_given(&self, len: usize) {
+        if let Some(meter) = self.storage.meter() {
+            meter.used.fetch_sub(len, Relaxed);
+        }
+    }
+
+    /// Counts a failure, and names its cause: `cause`, unless the block could never fit.
+    #[cold]
+    pub(super) fn refuse(&self, layout: Layout, cause: AllocError) -> AllocError {
+        self.count_failure();
+        self.storage.find(|site| Self::want(site, layout)).map_or(AllocError::TooLarge, |_| cause)
+    }
+
+    #[inline(always)]
+    pub(super) fn count_failure(&self) {
+        self.storage.root().failures.fetch_add(1, Relaxed);
+    }
+
+    /// Takes a block for `layout`, which is not empty. It counts no failure.
+    #[inline(always)]
+    pub(super) fn take(&self, layout: Layout, effort: Effort) -> Option<NonNull<u8>> {
+        let len = Self::granules(layout.size());
+        let cached = || {
+            let site = self.storage.first().filter(|_| layout.align() <= O::GRANULE)?;
+            Some(Self::address(&site, site.region.pop(Self::core(), len, |_| true)?))
+        };
+        let block = cached().or_else(|| self.search(layout, effort))?;
+        self.count_taken(len);
+        Some(block)
+    }
+
+    /// Tries every region, and with full effort then sweeps every region.
+    #[inline(never)]
+    fn search(&self, layout: Layout, effort: Effort) -> Option<NonNull<u8>> {
+        let found = self.storage.find(|site| {
+            Some(Self::address(site, site.region.allocate(&Self::want(site, layout)?, effort)?))
+        });
+        if found.is_some() || effort == Effort::Brief {
+            return found;
+        }
+        self.scavenge(layout)
+    }
+
+    #[cold]
+    fn scavenge(&self, layout: Layout) -> Option<NonNull<u8>> {
+        self.storage.find(|site| {
+            Some(Self::address(site, site.region.scavenge(&Self::want(site, layout)?)?))
+        })
+    }
+
+    /// Frees `len` granules at `block`.
+    ///
+    /// # Safety
+    /// The caller owns them, and does not use them again.
+    #[inline(always)]
+    pub(super) unsafe fn give(&self, block: *mut u8, len: usize) {
+        self.count_given(len);
+        let cached = self.storage.first().is_some_and(|site| {
+            Self::position(&site, block)
+                .is_some_and(|position| site.region.push(Self::core(), position, len, 1))
+        });
+        if !cached {
+            // SAFETY: the granules are still the caller's.
+            unsafe { self.give_slowly(block, len) };
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::give`].
+    #[inline(never)]
+    unsafe fn give_slowly(&self, block: *mut u8, len: usize) {
+        let mut first = true;
+        self.storage.find(|site| {
+            // The first region's cache has been tried.
+            let tried = core::mem::take(&mut first);
+            let position = Self::position(site, block)?;
+            if tried || !site.region.push(Self::core(), position, len, 1) {
+                site.region.release(position, position + len);
+            }
+            Some(())
+        });
+    }
+
+    /// Makes `block` `new` granules long where it is, if the granules behind it are free.
+    ///
+    /// # Safety
+    /// The caller owns `old` granules at `block`, and from then on uses only as many as it owns.
+    #[inline(never)]
+    unsafe fn resize_in_place(&self, block: *mut u8, old: usize, new: usize) -> bool {
+        let resized = self.storage.find(|site| {
+            let position = Self::position(site, block)?;
+            if new < old {
+                self.count_given(old - new);
+                site.region.release(position + new, position + old);
+            } else if site.region.extend(position + old, position + new) {
+                self.count_taken(new - old);
+            } else {
+                return Some(false);
+            }
+            Some(true)
+        });
+        resized == Some(true)
+    }
+
+    /// Changes a block's size and alignment, keeping its contents. It counts no failure.
+    ///
+    /// # Safety
+    /// `block` is live in this heap with `old_size` bytes. Neither size is 0.
+    #[inline(always)]
+    pub(super) unsafe fn resize(
+        &self,
+        block: NonNull<u8>,
+        old_size: usize,
+        layout: Layout,
+        may_stay: bool,
+    ) -> Option<NonNull<u8>> {
+        let (old, new) = (Self::granules(old_size), Self::granules(layout.size()));
+        // SAFETY: the caller owns `old` granules, and `new` if this succeeds.
+        let stays = || may_stay && unsafe { self.resize_in_place(block.as_ptr(), old, new) };
+        // A small block is quicker to move, through the cache.
+        let small = self.storage.first().is_some_and(|site| new <= site.region.shape.cached);
+        if may_stay && old == new || (new < old || !small) && stays() {
+            return Some(block);
+        }
+        let Some(moved) = self.take(layout, Effort::Full) else {
+            // The search has merged the caches, which may have freed the granules behind it.
+            return stays().then_some(block);
+        };
+        // SAFETY: the blocks are distinct and both hold this many bytes. The old one is not used
+        // again.
+        unsafe {
+            moved.copy_from_nonoverlapping(block, old_size.min(layout.size()));
+            self.give(block.as_ptr(), old);
+        }
+        Some(moved)
+    }
+}

@@ -1,0 +1,247 @@
+//! Adding regions to a heap, and sizing them.
+
+use core::mem::MaybeUninit;
+use core::ops::Range;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use super::region::{MAX_GRANULES, Region, Shape};
+use super::storage::{Added, Site};
+use super::{Heap, HeapOptions, RegionError};
+use crate::sync::Pointer;
+
+const HEADER_ALIGN: usize = align_of::<Added>();
+
+/// The addresses of `len` bytes at `base`.
+fn addresses(base: *mut u8, len: usize) -> Result<Range<usize>, RegionError> {
+    if base.is_null() {
+        return Err(RegionError::Null);
+    }
+    let end = base.addr().checked_add(len).filter(|_| len <= isize::MAX as usize);
+    Ok(base.addr()..end.ok_or(RegionError::WrapsAround)?)
+}
+
+fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
+/// Bytes from `pointer` to the next multiple of `align`.
+fn padding(pointer: *mut u8, align: usize) -> usize {
+    pointer.addr().wrapping_neg() % align
+}
+
+/// # Regions
+///
+/// A heap takes any number of regions, at any address and of any length, also while other callers
+/// allocate. Regions are tried in the order in which they were added, and are never removed. No
+/// block spans two regions, even if they touch. One of over 16 GiB (2 GiB on 32-bit targets; both
+/// scale with the granule) is divided into pieces of that size.
+///
+/// Adding a region is lock-free, and takes time linear in its bookkeeping.
+impl<const N: usize, O: HeapOptions> Heap<N, O> {
+    /// Adds `bytes` to the heap, with their bookkeeping at the front.
+    ///
+    /// ```
+    /// use core::mem::MaybeUninit;
+    /// use tensorheap::Heap;
+    ///
+    /// static KERNEL: Heap = Heap::new();
+    ///
+    /// let bytes = vec![MaybeUninit::uninit(); <Heap>::region_size(64 * 1024)].leak();
+    /// KERNEL.add_region(bytes)?;
+    /// assert!(KERNEL.stats().largest_free >= 64 * 1024);
+    /// # Ok::<(), tensorheap::RegionError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`RegionError::TooSmall`] if the bookkeeping leaves no room for a block.
+    pub fn add_region(&self, bytes: &'static mut [MaybeUninit<u8>]) -> Result<(), RegionError> {
+        // SAFETY: the bytes are the heap's alone, for good.
+        unsafe { self.add_raw_region(bytes.as_mut_ptr().cast(), bytes.len()) }
+    }
+
+    /// Adds `len` bytes at `base`, with their bookkeeping at the front.
+    ///
+    /// # Errors
+    /// If the range starts at null, wraps around, overlaps memory that the heap already has, or is
+    /// too small. The bytes are then not touched.
+    ///
+    /// # Safety
+    /// Unless this fails, the bytes are valid for reads and writes, and nothing else uses them for
+    /// as long as the heap or a block in them is used. A call that is adding them at the same time
+    /// counts as a use.
+    pub unsafe fn add_raw_region(&self, base: *mut u8, len: usize) -> Result<(), RegionError> {
+        let given = self.vacant(base, len)?;
+        let front = padding(base, HEADER_ALIGN);
+        // The blocks end at the last granule border, and take as much as leaves room for the rest.
+        let room = len.saturating_sub(given.end % O::GRANULE);
+        let (mut granules, mut limit) = (0, room / O::GRANULE);
+        while granules < limit {
+            let middle = limit - (limit - granules) / 2;
+            if front + Self::tables_for(middle) <= room - middle * O::GRANULE {
+                granules = middle;
+            } else {
+                limit = middle - 1;
+            }
+        }
+        if granules == 0 {
+            return Err(RegionError::TooSmall);
+        }
+        let blocks = base.wrapping_add(room - granules * O::GRANULE);
+        // SAFETY: the tables and the blocks are aligned, disjoint parts of the caller's bytes.
+        unsafe { self.install(blocks, granules, base.add(front), [given.clone(), given]) };
+        Ok(())
+    }
+
+    /// Adds `bytes` to the heap, with their bookkeeping somewhere else.
+    ///
+    /// This is for RAM where atomics do not work. The heap never reads or writes `bytes`, except
+    /// to do what a caller asks of a block: to zero it, or to copy it in a reallocation. An `Arc`
+    /// in such RAM is as broken as ever, so give that RAM a heap of its own, not the global one.
+    ///
+    /// ```
+    /// use core::mem::MaybeUninit;
+    /// use tensorheap::Heap;
+    ///
+    /// static EXTERNAL: Heap = Heap::new();
+    ///
+    /// let psram = vec![MaybeUninit::uninit(); 1 << 20].leak();
+    /// let sram = vec![MaybeUninit::uninit(); <Heap>::bookkeeping_size(1 << 20)].leak();
+    /// EXTERNAL.add_region_with_bookkeeping(psram, sram)?;
+    /// # Ok::<(), tensorheap::RegionError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `bytes` hold no whole granule, or `bookkeeping` is too short for them.
+    pub fn add_region_with_bookkeeping(
+        &self,
+        bytes: &'static mut [MaybeUninit<u8>],
+        bookkeeping: &'static mut [MaybeUninit<u8>],
+    ) -> Result<(), RegionError> {
+        // SAFETY: both are the heap's alone, for good.
+        unsafe {
+            self.add_raw_region_with_bookkeeping(
+                bytes.as_mut_ptr().cast(),
+                bytes.len(),
+                bookkeeping.as_mut_ptr().cast(),
+                bookkeeping.len(),
+            )
+        }
+    }
+
+    /// The raw form of [`Self::add_region_with_bookkeeping`].
+    ///
+    /// # Errors
+    /// If either range starts at null, wraps around, overlaps the other or memory that the heap
+    /// already has, or is too small. Neither is then touched.
+    ///
+    /// # Safety
+    /// As for [`Self::add_raw_region`], for both ranges. The blocks need to be accessible only if
+    /// somebody reads, writes, zeroes or reallocates them, so they can be unmapped frames.
+    pub unsafe fn add_raw_region_with_bookkeeping(
+        &self,
+        base: *mut u8,
+        len: usize,
+        bookkeeping: *mut u8,
+        bookkeeping_len: usize,
+    ) -> Result<(), RegionError> {
+        let given = [self.vacant(base, len)?, self.vacant(bookkeeping, bookkeeping_len)?];
+        if overlap(&given[0], &given[1]) {
+            return Err(RegionError::Overlaps);
+        }
+        let (skip, front) = (padding(base, O::GRANULE), padding(bookkeeping, HEADER_ALIGN));
+        let granules = len.saturating_sub(skip) / O::GRANULE;
+        if granules == 0 {
+            return Err(RegionError::TooSmall);
+        }
+        if front + Self::tables_for(granules) > bookkeeping_len {
+            return Err(RegionError::BookkeepingTooSmall { needed: Self::bookkeeping_size(len) });
+        }
+        // SAFETY: both parts are aligned, and within the caller's disjoint ranges.
+        unsafe { self.install(base.wrapping_add(skip), granules, bookkeeping.add(front), given) };
+        Ok(())
+    }
+
+    /// The bytes of separate bookkeeping that a region of `len` bytes needs, at any address.
+    pub const fn bookkeeping_size(len: usize) -> usize {
+        Self::tables_for(len / O::GRANULE).saturating_add(HEADER_ALIGN - 1)
+    }
+
+    /// A length at which a region, with its bookkeeping at the front and at any address, has room
+    /// for `capacity` bytes of blocks. It is also enough as the `N` of a `Heap<N>`.
+    ///
+    /// This allows for neither fragmentation nor the rounding of each block to a granule. It
+    /// saturates at `usize::MAX`, which no region can be.
+    pub const fn region_size(capacity: usize) -> usize {
+        let granules = if capacity == 0 { 1 } else { capacity.div_ceil(O::GRANULE) };
+        let blocks = granules.saturating_mul(O::GRANULE);
+        Self::bookkeeping_size(blocks).saturating_add(blocks).saturating_add(O::GRANULE - 1)
+    }
+
+    /// The bytes of headers and tables that `install` writes for `granules`.
+    const fn tables_for(granules: usize) -> usize {
+        const fn piece(granules: usize, cores: usize) -> usize {
+            if granules == 0 {
+                0
+            } else {
+                size_of::<Added>() + Shape::new(granules, cores).table_bytes()
+            }
+        }
+        let whole = const { piece(MAX_GRANULES, O::CORES) }.saturating_mul(granules / MAX_GRANULES);
+        whole.saturating_add(piece(granules % MAX_GRANULES, O::CORES))
+    }
+
+    /// The addresses of `len` bytes at `base`, if the heap has none of them yet.
+    fn vacant(&self, base: *mut u8, len: usize) -> Result<Range<usize>, RegionError> {
+        let range = addresses(base, len)?;
+        let first = Added::behind(&self.storage.root().added);
+        let mut given = core::iter::successors(first, |added| Added::behind(&added.next))
+            .flat_map(|added| &added.given);
+        if overlap(&range, &self.storage.addresses()) || given.any(|it| overlap(&range, it)) {
+            return Err(RegionError::Overlaps);
+        }
+        Ok(range)
+    }
+
+    /// Writes the bookkeeping for `granules` at `blocks`, and appends it to the chain.
+    ///
+    /// # Safety
+    /// `blocks` is aligned to a granule and is not null. `tables` is aligned for a header and
+    /// starts `tables_for(granules)` bytes. Both are the heap's alone from now on.
+    unsafe fn install(
+        &self,
+        mut blocks: *mut u8,
+        mut granules: usize,
+        mut tables: *mut u8,
+        given: [Range<usize>; 2],
+    ) {
+        let mut link = &self.storage.root().added;
+        while granules > 0 {
+            let shape = Shape::new(granules.min(MAX_GRANULES), O::CORES);
+            let header = tables.cast::<Added>();
+            // SAFETY: `tables_for` counted this header and its tables, which nobody can see yet.
+            // The site's references are only ever lent out for a borrow of the heap.
+            unsafe {
+                let first = header.add(1).cast::<u8>();
+                first.write_bytes(0, shape.table_bytes());
+                Region::prepare(first, &shape);
+                (&raw mut (*header).next).write(Pointer::null());
+                (&raw mut (*header).given).write(given.clone());
+                (&raw mut (*header).site).write(Site {
+                    region: Region::new(first, shape),
+                    blocks: NonNull::new_unchecked(blocks),
+                    next: &(*header).next,
+                });
+                tables = first.add(shape.table_bytes());
+            }
+            // Releases the header to `Added::behind`; a failure acquires one in the same way.
+            while let Err(other) = link.compare_exchange(ptr::null_mut(), header, Release, Acquire)
+            {
+                // SAFETY: a header is complete before it is linked, and outlives the heap.
+                link = unsafe { &(*other).next };
+            }
+            blocks = blocks.wrapping_add(shape.granules * O::GRANULE);
+            granules -= shape.granules;
+        }
+    }
+}

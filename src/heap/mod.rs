@@ -1,0 +1,200 @@
+//! A general heap in which nobody waits. `docs/architecture.md` says why it is correct.
+
+mod allocator;
+mod blocks;
+mod error;
+mod grow;
+mod options;
+mod region;
+mod stats;
+mod storage;
+
+use core::alloc::Layout;
+use core::fmt;
+use core::ptr::{self, NonNull};
+
+pub use error::{AllocError, RegionError};
+pub use options::{DefaultHeapOptions, HeapOptions};
+pub use stats::HeapStats;
+
+use crate::sync::const_unless_loom;
+use region::Effort;
+use storage::Storage;
+
+/// A heap of `N` bytes, bookkeeping included, for blocks of any size and alignment. An interrupt
+/// handler or another core can use it at any moment.
+///
+/// ```
+/// use tensorheap::Heap;
+///
+/// #[global_allocator]
+/// static HEAP: Heap<{ 256 * 1024 }> = Heap::new();
+///
+/// fn main() {
+///     let before = HEAP.stats().used;
+///     let samples = vec![0_i16; 800];
+///     assert_eq!(HEAP.stats().used - before, 2 * samples.len());
+/// }
+/// ```
+///
+/// A new heap is all zeroes, so a `static` one costs no flash. `N` defaults to 0, for a heap whose
+/// memory [arrives later](#regions). `O` holds the [options](HeapOptions).
+///
+/// # Progress and cost
+///
+/// No call takes a lock, masks interrupts or waits for another, and none panics. On a core without
+/// compare-and-swap, portable-atomic masks interrupts for single steps, which is not lock-free.
+///
+/// | Call | Progress | Usual cost | Worst cost |
+/// |---|---|---|---|
+/// | [`allocate`](Self::allocate), `alloc` | lock-free | one read-modify-write if small, else up to three | linear in the bookkeeping, when it is about to fail |
+/// | [`allocate_wait_free`](Self::allocate_wait_free) | wait-free | the same | [`WAIT_FREE_STEPS`](Self::WAIT_FREE_STEPS) per region |
+/// | [`deallocate`](Self::deallocate), `dealloc` | wait-free | one read-modify-write if small, else none to two | [`FREE_STEPS`](Self::FREE_STEPS), and a load per region |
+/// | [`reallocate`](Self::reallocate), `realloc` | lock-free | as one or both of them | as `allocate` |
+///
+/// # Failure with memory free
+///
+/// While no other call is in progress, a request fails only if no region has an aligned free run
+/// of its size. Otherwise it can also fail if every such run overlaps:
+///
+/// - memory that another call holds. A stopped call holds its own block (two in a reallocation)
+///   and its alignment padding, and beyond them at most an eighth of one region, or 128 granules
+///   if that is more. Stopped calls add up.
+/// - a hole that other calls moved during each of 16 searches in a row. A search that is told of a
+///   move looks again; a move that the mover has yet to report counts as held.
+pub struct Heap<const N: usize = 0, O: HeapOptions = DefaultHeapOptions> {
+    storage: Storage<N, O>,
+}
+
+/// # Blocks
+impl<const N: usize, O: HeapOptions> Heap<N, O> {
+    /// The most atomic steps (loads, stores and read-modify-writes) that
+    /// [`allocate_wait_free`](Self::allocate_wait_free) takes in each region.
+    pub const WAIT_FREE_STEPS: usize = 2000;
+
+    /// The most atomic steps that freeing a block takes, once it has found the block's region.
+    pub const FREE_STEPS: usize = 70;
+
+    const_unless_loom! {
+        /// An empty heap.
+        ///
+        /// `N` must be 0 or large enough for one block, or the program does not build:
+        ///
+        /// ```compile_fail,E0080
+        /// static HEAP: tensorheap::Heap<32> = tensorheap::Heap::new();
+        /// ```
+        #[inline(always)]
+        pub const fn new() -> Self {
+            Self { storage: Storage::new() }
+        }
+    }
+
+    /// Allocates an uninitialised block. An empty layout gets an aligned, dangling pointer.
+    ///
+    /// The block is valid until it is freed, or the heap moves or is dropped.
+    ///
+    /// ```
+    /// use core::alloc::Layout;
+    /// use tensorheap::{AllocError, Heap};
+    ///
+    /// static HEAP: Heap<4096> = Heap::new();
+    ///
+    /// let layout = Layout::new::<[u8; 3000]>();
+    /// let block = HEAP.allocate(layout)?;
+    /// assert_eq!(HEAP.allocate(layout), Err(AllocError::Full));
+    /// assert_eq!(HEAP.allocate(Layout::new::<[u8; 5000]>()), Err(AllocError::TooLarge));
+    /// // SAFETY: the block is live, and this is its layout.
+    /// unsafe { HEAP.deallocate(block, layout) };
+    /// # Ok::<(), AllocError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`AllocError::TooLarge`] or [`AllocError::Full`].
+    #[inline]
+    pub fn allocate(&self, layout: Layout) -> Result<NonNull<u8>, AllocError> {
+        self.allocate_with(layout, Effort::Full, AllocError::Full)
+    }
+
+    /// Like [`allocate`](Self::allocate), but gives up within
+    /// [`WAIT_FREE_STEPS`](Self::WAIT_FREE_STEPS) atomic steps per region, whatever other calls do.
+    ///
+    /// In each region it tries the cache, up to three listed holes, and the untouched end. So it
+    /// can fail with memory free: if only merging cached blocks would make room, if the holes that
+    /// fit are barely long enough, or if races have hidden or taken them.
+    ///
+    /// # Errors
+    /// [`AllocError::TooLarge`] or [`AllocError::GaveUp`].
+    #[inline]
+    pub fn allocate_wait_free(&self, layout: Layout) -> Result<NonNull<u8>, AllocError> {
+        self.allocate_with(layout, Effort::Brief, AllocError::GaveUp)
+    }
+
+    #[inline(always)]
+    fn allocate_with(
+        &self,
+        layout: Layout,
+        effort: Effort,
+        cause: AllocError,
+    ) -> Result<NonNull<u8>, AllocError> {
+        if layout.size() == 0 {
+            let aligned = NonNull::new(ptr::without_provenance_mut(layout.align()));
+            return Ok(aligned.unwrap_or(NonNull::dangling()));
+        }
+        self.take(layout, effort).ok_or_else(|| self.refuse(layout, cause))
+    }
+
+    /// Frees a block, from any thread or interrupt.
+    ///
+    /// # Safety
+    /// `block` is live in this heap with this `layout`, from any of its allocating calls, and is
+    /// not used again.
+    #[inline]
+    pub unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
+        if layout.size() != 0 {
+            // SAFETY: the caller gives up these granules.
+            unsafe { self.give(block.as_ptr(), Self::granules(layout.size())) };
+        }
+    }
+
+    /// Gives a block a new layout, keeping as many of its bytes as both layouts have.
+    ///
+    /// A block that is aligned for `new` shrinks in place, and grows in place if the memory behind
+    /// it is free. One that stays small enough for the caches moves instead, if there is room,
+    /// because that is quicker.
+    ///
+    /// # Errors
+    /// As for [`allocate`](Self::allocate). The old block is then intact, and still live.
+    ///
+    /// # Safety
+    /// `block` is live in this heap with layout `old`. On success only the result is.
+    #[inline]
+    pub unsafe fn reallocate(
+        &self,
+        block: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<u8>, AllocError> {
+        if old.size() == 0 || new.size() == 0 {
+            let empty_or_new = self.allocate(new)?;
+            // SAFETY: the caller gives the block up, and none of its bytes are kept.
+            unsafe { self.deallocate(block, old) };
+            return Ok(empty_or_new);
+        }
+        let aligned = block.addr().get() & (new.align() - 1) == 0;
+        // SAFETY: the caller vouches for the block, and neither size is 0.
+        unsafe { self.resize(block, old.size(), new, aligned) }
+            .ok_or_else(|| self.refuse(new, AllocError::Full))
+    }
+}
+
+impl<const N: usize, O: HeapOptions> Default for Heap<N, O> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<const N: usize, O: HeapOptions> fmt::Debug for Heap<N, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Heap").field(&self.stats()).finish()
+    }
+}

@@ -1,0 +1,95 @@
+//! How large a region's tables are: a function of its number of granules alone.
+
+use super::{Control, Leaf, WIDTH, cache, lists};
+use crate::sync::{Hint, Word};
+
+/// The most granules in one region: a position must fit a cache entry, and a leaf a list link.
+pub(in crate::heap) const MAX_GRANULES: usize =
+    min(usize::MAX >> cache::COUNT_BITS, lists::MAX_LEAVES.saturating_mul(WIDTH));
+
+/// The dimensions of a region's tables. None of them falls as `granules` rises.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::heap) struct Shape {
+    pub granules: usize,
+    /// Blocks of `1..=cached` granules go through the cache.
+    pub cached: usize,
+    /// Words in each stack of the cache: its height, then its entries.
+    pub stride: usize,
+    /// Words in the whole cache.
+    pub stack_words: usize,
+    /// The most granules that a miss in the cache takes at once.
+    pub refill: usize,
+    /// Each doubling of a hole's length has `1 << precision` classes.
+    pub precision: u32,
+    /// The number of classes, and of lists.
+    pub classes: usize,
+    /// The most granules of its neighbours that a call may take in order to merge with them.
+    pub transit: usize,
+}
+
+impl Shape {
+    /// The shape for `granules`, at most [`MAX_GRANULES`], with a cache for each of `cores`.
+    pub const fn new(granules: usize, cores: usize) -> Self {
+        let cached = clamp(granules / 512, clamp(granules.saturating_sub(128) / 48, 1, 16), 64);
+        let stride = 2 + (granules >= 512) as usize + min(granules / 4096, 254);
+        let refill = clamp(granules / 1024, 1, 256);
+        let precision = match granules {
+            0..900 => 0,
+            900..3000 => 1,
+            3000..12_000 => 2,
+            _ => 3,
+        };
+        // A call may hold one cache entry as well, and an eighth of the region in all. Below 1024
+        // granules that would stop most merges.
+        let eighth = clamp(granules, 960, usize::MAX) / 8;
+        Self {
+            granules,
+            cached,
+            stride,
+            stack_words: cores * cached * stride,
+            refill,
+            precision,
+            classes: min(lists::class_of(granules, precision), 1 + granules / 48),
+            transit: eighth - clamp(refill, cached, usize::MAX),
+        }
+    }
+
+    /// The largest shape whose tables and blocks fit in `bytes`. It may have no granules.
+    pub const fn within(bytes: usize, granule: usize, cores: usize) -> Self {
+        let (mut fits, mut limit) = (0, min(bytes / granule, MAX_GRANULES));
+        while fits < limit {
+            let middle = limit - (limit - fits) / 2;
+            if Self::new(middle, cores).table_bytes() <= bytes - middle * granule {
+                fits = middle;
+            } else {
+                limit = middle - 1;
+            }
+        }
+        Self::new(fits, cores)
+    }
+
+    pub const fn leaves(&self) -> usize {
+        self.granules.div_ceil(WIDTH)
+    }
+
+    /// Hints in the mask of occupied lists.
+    pub const fn mask_len(&self) -> usize {
+        self.classes / lists::MASK_BITS + 1
+    }
+
+    /// The bytes that [`Region::new`](super::Region::new) divides up: a whole number of words.
+    pub const fn table_bytes(&self) -> usize {
+        size_of::<Control>()
+            + (self.mask_len() + self.stack_words) * size_of::<Word>()
+            + (self.classes * size_of::<Hint>()).next_multiple_of(size_of::<Word>())
+            + self.leaves() * size_of::<Leaf>()
+    }
+}
+
+const fn min(a: usize, b: usize) -> usize {
+    if a < b { a } else { b }
+}
+
+const fn clamp(value: usize, low: usize, high: usize) -> usize {
+    if value < low { low } else { min(value, high) }
+}

@@ -1,0 +1,62 @@
+//! Statistics at their extremes. The model checks their values after every call.
+
+use tensorheap::{DefaultHeapOptions, Heap, HeapOptions, HeapStats};
+
+use crate::support::{Block, KIB, MIB, Memory, fill, layout};
+
+/// <https://github.com/FreeRTOS/FreeRTOS-Kernel/issues/534>: with no memory, empty and full.
+#[test]
+fn bug_24_statistics_hold_at_the_extremes() {
+    let none: Heap = Heap::new();
+    none.trim();
+    assert_eq!(none.stats(), HeapStats::default());
+    assert_eq!(none.stats().to_string(), "0 B used (peak 0), 0 B free (largest 0), 0 failures");
+
+    let heap = Heap::<{ 4 * KIB }>::new();
+    let empty = heap.stats();
+    assert_eq!((empty.used, empty.peak, empty.largest_free), (0, 0, empty.free));
+
+    let _blocks = fill(&heap, 16);
+    let full = heap.stats();
+    assert_eq!(
+        (full.used, full.peak, full.free, full.largest_free),
+        (empty.free, empty.free, 0, 0)
+    );
+    assert_eq!(format!("{heap:?}"), format!("Heap({full:?})"));
+}
+
+/// <https://github.com/esp-rs/esp-hal/pull/4783>: more than 2^32 bytes in all.
+#[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn bug_25_no_lifetime_total_overflows() {
+    struct Exact;
+    impl HeapOptions for Exact {
+        const GRANULE: usize = 1;
+        const EXACT_PEAK: bool = true;
+    }
+    let memory = Memory::new(Heap::<0, Exact>::region_size(MIB));
+    let heap = memory.heap::<Exact>();
+    for _ in 0..4097 {
+        // SAFETY: the block is live with this layout.
+        unsafe { heap.deallocate(heap.allocate(layout(MIB, 1)).unwrap(), layout(MIB, 1)) };
+    }
+    assert_eq!((heap.stats().used, heap.stats().peak), (0, MIB));
+}
+
+#[test]
+fn trim_merges_what_stats_leaves_in_the_cache() {
+    let memory = Memory::new(64 * KIB);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let capacity = heap.stats().free;
+    drop(Block::new(&heap, layout(16, 1)));
+    assert!(heap.stats().largest_free < capacity);
+    assert_eq!(heap.stats().free, capacity);
+    heap.trim();
+    assert_eq!(heap.stats().largest_free, capacity);
+}
+
+#[test]
+fn a_small_heap_spends_little_on_bookkeeping() {
+    let bookkeeping = 4 * KIB - Heap::<{ 4 * KIB }>::new().stats().free;
+    assert_eq!(bookkeeping, if usize::BITS == 32 { 192 } else { 208 });
+}
