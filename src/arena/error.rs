@@ -146,6 +146,8 @@ pub enum ArenaError {
     WrongType(TensorId, ElementType),
     /// This exclusive view, or a later one of its kind, has been lent already in this step.
     AlreadyLent(TensorId),
+    /// The layout that owned the bytes has been deallocated.
+    Deallocated,
 }
 
 impl fmt::Display for ArenaError {
@@ -154,6 +156,7 @@ impl fmt::Display for ArenaError {
             Self::TooSmall { memory, needed, given } => {
                 write!(f, "the plan needs {needed} bytes of {memory} memory, but was given {given}")
             }
+            Self::Deallocated => f.write_str("the layout has been deallocated"),
             Self::NoSuchStep(index) => write!(f, "the plan has no step {index}"),
             Self::NoSuchOperand(index) => write!(f, "the step has no operand {index} of that kind"),
             Self::WrongRole(id) => write!(f, "tensor {} does not have that role", id.index()),

@@ -1,0 +1,92 @@
+//! An arena plan that owns its data.
+
+use super::builder::{Declared, Kind};
+use super::{GraphError, Location, Operator, Schedule};
+use crate::arena::{Fault, Plan, Step, Tensor};
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::fmt;
+
+/// The finished plan of a [`Graph`](super::Graph), which it no longer borrows.
+///
+/// ```
+/// use tensorheap::arena::{Arena, ElementType::U8};
+/// use tensorheap::graph::Graph;
+///
+/// let mut graph = Graph::new();
+/// let frame = graph.input("frame", U8, &[8, 8]);
+/// let plan = graph.plan()?;
+///
+/// let mut bytes = [0; 100];
+/// let mut arena = Arena::new(plan.arena_plan(), &mut bytes)?;
+/// assert_eq!(arena.input::<u8>(frame)?.len(), 64);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct GraphPlan {
+    // Each field borrows from the heap blocks of those below it, which never change or move. The
+    // `'static`s stand for the life of this value, and are shortened before they leave it.
+    // The plan is boxed because references held inline must stay valid for the whole of any call
+    // that takes this value, and `drop` is such a call.
+    plan: Box<Plan<'static>>,
+    _tables: (Vec<Tensor<'static>>, Vec<Step<'static>>),
+    _source: (Vec<Declared>, Vec<Operator>),
+}
+
+impl GraphPlan {
+    /// `offset_of` gives a tensor's offset in its memory.
+    pub(super) fn new(
+        schedule: &Schedule<'_>,
+        offset_of: impl Fn(Location) -> usize,
+    ) -> Result<Self, GraphError> {
+        let source = (schedule.graph.tensors.clone(), schedule.graph.operators.clone());
+        // SAFETY: `source` is kept, unchanged, for as long as anything made from these.
+        let (declared, operators) = unsafe { (detach(&source.0), detach(&source.1)) };
+
+        let tensors = schedule.tensors.ids().zip(declared).map(|(id, declared)| {
+            let mut tensor = Tensor::new(&declared.name, declared.element, &declared.shape);
+            let Some(location) = schedule.location(id) else { return tensor };
+            let resolved = &schedule.tensors[id];
+            tensor = tensor.at(location.memory, offset_of(location)).aligned(resolved.alignment);
+            tensor = if resolved.is_output { tensor.output() } else { tensor };
+            match declared.kind {
+                Kind::Input => tensor.input(),
+                Kind::State => tensor.state(),
+                Kind::View { .. } => tensor.view_of(resolved.whole),
+                Kind::Computed | Kind::Constant => tensor,
+            }
+        });
+        let steps = schedule.order().iter().map(|&id| {
+            let Operator { name, inputs, outputs, pairs, scratch } = &operators[id.index()];
+            Step::new(id, name).reads(inputs).writes(outputs).in_place(pairs).scratch(scratch)
+        });
+        let tables: (Vec<_>, Vec<_>) = (tensors.collect(), steps.collect());
+
+        // SAFETY: `tables` is kept, unchanged, for as long as the plan.
+        let (tensors, steps) = unsafe { (detach(&tables.0), detach(&tables.1)) };
+        match Plan::without_flow_check(tensors, steps) {
+            Ok(plan) => Ok(Self { plan: Box::new(plan), _tables: tables, _source: source }),
+            Err(error) => {
+                debug_assert_eq!(error.fault, Fault::TooLarge, "the schedule rules out the rest");
+                Err(GraphError::Overflow { tensor: schedule.graph.name(error.tensor) })
+            }
+        }
+    }
+
+    /// The plan, for an [`Arena`](crate::arena::Arena). It has the sizes, offsets and steps.
+    pub fn arena_plan(&self) -> Plan<'_> {
+        *self.plan
+    }
+}
+
+/// # Safety
+/// The result is not used after the items are changed, moved or dropped.
+unsafe fn detach<T>(items: &[T]) -> &'static [T] {
+    // SAFETY: the caller keeps the items alive and unchanged.
+    unsafe { &*core::ptr::from_ref(items) }
+}
+
+impl fmt::Debug for GraphPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.plan.fmt(f)
+    }
+}

@@ -1,0 +1,80 @@
+//! An operator and its operands.
+
+use crate::arena::TensorId;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+/// A node of a [`Graph`](super::Graph): a name and the tensors that it touches.
+///
+/// Each call appends. At run time, [`StepViews`](crate::arena::StepViews) gives the operands of
+/// each kind by the positions that they have here.
+#[derive(Clone, Debug)]
+#[must_use = "an operator does nothing until it is given to `Graph::operator`"]
+pub struct Operator {
+    pub(super) name: String,
+    pub(super) inputs: Vec<TensorId>,
+    pub(super) outputs: Vec<TensorId>,
+    pub(super) pairs: Vec<(TensorId, TensorId)>,
+    pub(super) scratch: Vec<TensorId>,
+}
+
+impl Operator {
+    /// An operator that touches nothing yet.
+    pub fn new(name: impl Into<String>) -> Self {
+        let name = name.into();
+        Self {
+            name,
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            pairs: Vec::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Adds tensors that it reads.
+    pub fn reads(mut self, tensors: impl IntoIterator<Item = TensorId>) -> Self {
+        self.inputs.extend(tensors);
+        self
+    }
+
+    /// Adds tensors that it writes.
+    pub fn writes(mut self, tensors: impl IntoIterator<Item = TensorId>) -> Self {
+        self.outputs.extend(tensors);
+        self
+    }
+
+    /// Adds a pair with the same element type and size, which its kernel sees as one view.
+    ///
+    /// `result` takes over the bytes of `source` if nothing needs those afterwards. Otherwise it
+    /// gets its own, and the arena copies `source` there before the step.
+    pub fn in_place(mut self, source: TensorId, result: TensorId) -> Self {
+        self.pairs.push((source, result));
+        self
+    }
+
+    /// Adds state that it reads and changes. This counts as an in-place pair.
+    pub fn updates(self, state: TensorId) -> Self {
+        self.in_place(state, state)
+    }
+
+    /// Adds a tensor that it needs only while it runs, and that no other operator touches.
+    pub fn scratch(mut self, tensor: TensorId) -> Self {
+        self.scratch.push(tensor);
+        self
+    }
+
+    /// The tensors whose earlier value it needs.
+    pub(super) fn needed(&self) -> impl Iterator<Item = TensorId> {
+        self.inputs.iter().copied().chain(self.pairs.iter().map(|&(source, _)| source))
+    }
+
+    /// The tensors that it gives a value.
+    pub(super) fn results(&self) -> impl Iterator<Item = TensorId> {
+        self.outputs.iter().copied().chain(self.pairs.iter().map(|&(_, result)| result))
+    }
+
+    /// Every mention of a tensor.
+    pub(super) fn operands(&self) -> impl Iterator<Item = TensorId> {
+        self.needed().chain(self.results()).chain(self.scratch.iter().copied())
+    }
+}
