@@ -1,0 +1,361 @@
+//! A bitmap of taken indices, under levels of summaries that let a search skip full words.
+//!
+//! Only a leaf bit confers ownership. A summary bit, a *mark*, says that the word below was full.
+//! Searchers set marks, and `give` clears those above its leaf. The two can cross:
+//!
+//! ```text
+//! searcher                  giver                     a second searcher
+//! sees the leaf full
+//!                           clears its leaf bit
+//!                           sees no mark, returns
+//! sets the mark
+//!                                                     trusts the mark, finds nothing
+//! sees the leaf not full
+//! clears the mark
+//! ```
+//!
+//! The first searcher may be stopped for good with the wrong mark set. So it counts itself in
+//! `marking` from before its first look until after its last, and a search that begins while that
+//! count is not zero reads every leaf before it fails. A giver counts itself in the same way while
+//! it clears marks, so a later one that finds its leaf unmarked need not look higher. A search that
+//! begins at zero finds no mark above an index that is free already, and a later marker will see
+//! that index before it sets one.
+//!
+//! That argument needs one order of all these steps, so they are `SeqCst`.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use super::{Origin, stash};
+use crate::sync::{Bits, Word, write_then_read};
+
+const WIDTH: usize = Bits::BITS as usize;
+const SHIFT: u32 = WIDTH.ilog2();
+const FULL: usize = usize::MAX >> (usize::BITS - Bits::BITS);
+
+// Places, in words from the origin.
+/// How many callers are setting or clearing marks.
+const MARKING: usize = stash::SINGLE_WORDS;
+/// The list's length, for `give`. It is 0 until the first mark is set.
+const MARKED_LEN: usize = MARKING + 1;
+/// The levels, leaves first. Each word is followed by one that, beside a leaf, has its parked bits.
+const LEVELS: usize = MARKED_LEN + 1;
+
+/// The size of the tree for `len` indices.
+pub(super) const fn words(len: usize) -> usize {
+    let mut level = Level::leaves(len);
+    while let Some(above) = level.above() {
+        level = above;
+    }
+    level.start + 2 - MARKING
+}
+
+/// One level of the tree.
+#[derive(Clone, Copy)]
+struct Level {
+    /// The place of its first word.
+    start: usize,
+    /// The list's last index.
+    last_index: usize,
+    /// Each bit covers `1 << shift` indices.
+    shift: u32,
+}
+
+impl Level {
+    #[inline(always)]
+    const fn leaves(len: usize) -> Self {
+        Self { start: LEVELS, last_index: len.saturating_sub(1), shift: 0 }
+    }
+
+    #[inline(always)]
+    const fn last_bit(self) -> usize {
+        self.last_index >> self.shift
+    }
+
+    #[inline(always)]
+    const fn size(self) -> usize {
+        2 * (self.last_bit() / WIDTH + 1)
+    }
+
+    #[inline(always)]
+    const fn above(self) -> Option<Self> {
+        if self.last_bit() < WIDTH {
+            return None;
+        }
+        Some(Self { start: self.start + self.size(), shift: self.shift + SHIFT, ..self })
+    }
+
+    #[inline(always)]
+    fn below(self) -> Option<Self> {
+        let below = Self { shift: self.shift.checked_sub(SHIFT)?, ..self };
+        Some(Self { start: self.start - below.size(), ..below })
+    }
+
+    /// The place of the word that has `bit`.
+    #[inline(always)]
+    fn place(self, bit: usize) -> usize {
+        debug_assert!(bit <= self.last_bit());
+        self.start + bit / WIDTH * 2
+    }
+
+    /// Whether `value`, read from the word that has `bit`, has no clear bit that stands for anything.
+    #[inline(always)]
+    fn is_full(self, bit: usize, value: usize) -> bool {
+        first_clear(bit - bit % WIDTH, value).is_none_or(|clear| clear > self.last_bit())
+    }
+}
+
+/// The first clear bit from `bit` on, in the `value` of the word that has `bit`.
+#[inline(always)]
+fn first_clear(bit: usize, value: usize) -> Option<usize> {
+    let clear = !value & (FULL << (bit % WIDTH)) & FULL;
+    (clear != 0).then(|| bit - bit % WIDTH + clear.trailing_zeros() as usize)
+}
+
+#[inline(always)]
+fn mask(bit: usize) -> usize {
+    1 << (bit % WIDTH)
+}
+
+/// # Safety
+/// The place is in the list's table.
+#[inline(always)]
+unsafe fn word<'a>(origin: Origin<'a>, place: usize) -> &'a Word {
+    // SAFETY: the caller keeps to the table, which lasts for `'a`.
+    unsafe { origin.0.add(place).as_ref() }
+}
+
+/// # Safety
+/// `index` is below the list's length, or is 0.
+#[inline(always)]
+unsafe fn leaf<'a>(origin: Origin<'a>, index: usize) -> &'a [Word; 2] {
+    // SAFETY: the table has a leaf and a word of parked bits for every such index.
+    unsafe { origin.0.add(LEVELS + index / WIDTH * 2).cast().as_ref() }
+}
+
+/// Frees `index`. Wait-free: one update and two loads, unless the leaf is marked.
+///
+/// # Safety
+/// `index` is below the list's length.
+#[cfg_attr(target_pointer_width = "64", inline)]
+#[cfg_attr(not(target_pointer_width = "64"), inline(never), cold)]
+pub(super) unsafe fn give(origin: Origin<'_>, index: usize) {
+    // SAFETY: the index is in range, and every table has a header.
+    let ([leaf, _], marked_len) = unsafe { (leaf(origin, index), word(origin, MARKED_LEN)) };
+    // As a release, this pairs with the acquire in `take_in` or `take_at`.
+    leaf.fetch_and(!mask(index), SeqCst);
+    write_then_read();
+    let len = marked_len.load(SeqCst);
+    if len > WIDTH {
+        // SAFETY: `mark` stored the list's own length.
+        let tree = unsafe { Tree::new(origin, len) };
+        if tree.is_marked(tree.leaves(), index) {
+            tree.unmark_leaf(index);
+        }
+    }
+}
+
+/// Notes that the holder of `index` has given up its ticket.
+///
+/// # Safety
+/// `index` is below the list's length.
+pub(super) unsafe fn park(origin: Origin<'_>, index: usize) {
+    // SAFETY: the index is in range.
+    let [_, parked] = unsafe { leaf(origin, index) };
+    // Release: pairs with the acquire in `unpark`.
+    parked.fetch_or(mask(index), Release);
+}
+
+/// Undoes [`park`], and says whether there was anything to undo.
+///
+/// # Safety
+/// `index` is below the list's length.
+pub(super) unsafe fn unpark(origin: Origin<'_>, index: usize) -> bool {
+    // SAFETY: the index is in range.
+    let [_, parked] = unsafe { leaf(origin, index) };
+    // Acquire: pairs with the release in `park`.
+    parked.fetch_and(!mask(index), Acquire) & mask(index) != 0
+}
+
+/// Points `cursor` at the leaf of `index`. A cursor holds the leaf's last bit, or 0 before any.
+pub(super) fn aim(cursor: &Word, index: usize) {
+    cursor.store(index | (WIDTH - 1), Relaxed);
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Tree<'a> {
+    origin: Origin<'a>,
+    len: usize,
+}
+
+impl<'a> Tree<'a> {
+    /// # Safety
+    /// `len` is the length of the list at `origin`.
+    #[inline(always)]
+    pub(super) unsafe fn new(origin: Origin<'a>, len: usize) -> Self {
+        Self { origin, len }
+    }
+
+    /// Takes an index below `end` from the leaf at `cursor`.
+    #[inline(always)]
+    pub(super) fn take_near(self, cursor: &Word, end: usize) -> Option<usize> {
+        let first = cursor.load(Relaxed).wrapping_sub(WIDTH - 1);
+        if first < end.min(self.len) { self.take_in(first, end) } else { None }
+    }
+
+    /// Marks the leaf at `cursor` if it is full, so that no later search has a backlog to mark.
+    pub(super) fn leave(self, cursor: &Word) {
+        let first = cursor.load(Relaxed).wrapping_sub(WIDTH - 1);
+        if let Some(above) = self.leaves().above().filter(|_| first < self.len) {
+            self.mark(self.leaves(), above, first);
+        }
+    }
+
+    /// Takes the first free index in `start..end`, or else in `0..start`. `end` is at most the length.
+    pub(super) fn take_from(self, start: usize, end: usize) -> Option<usize> {
+        let start = if start < end { start - start % WIDTH } else { 0 };
+        let marks_hold = self.header(MARKING).load(SeqCst) == 0;
+        let found = self.search(start, end).or_else(|| self.search(0, start));
+        if found.is_some() || marks_hold {
+            return found;
+        }
+        (0..end.div_ceil(WIDTH)).find_map(|leaf| self.take_in(leaf * WIDTH, end))
+    }
+
+    /// Takes `index`, which is below the length, if its bit is clear.
+    pub(super) fn take_at(self, index: usize) -> bool {
+        // Acquire: pairs with the release in `give`.
+        self.word(self.leaves(), index).fetch_or(mask(index), Acquire) & mask(index) == 0
+    }
+
+    /// Sets every bit of a tree that is not shared yet.
+    pub(super) fn take_all(self) {
+        self.header(MARKED_LEN).store(self.len, Relaxed);
+        let mut next = Some(self.leaves());
+        while let Some(level) = next {
+            for word in 0..level.size() / 2 {
+                self.word(level, word * WIDTH).store(FULL, Relaxed);
+            }
+            next = level.above();
+        }
+    }
+
+    pub(super) fn free_count(self) -> usize {
+        let free_in = |leaf: usize| {
+            let used = FULL >> WIDTH.saturating_sub(self.len - leaf * WIDTH);
+            (!self.word(self.leaves(), leaf * WIDTH).load(Relaxed) & used).count_ones() as usize
+        };
+        (0..self.len.div_ceil(WIDTH)).map(free_in).sum()
+    }
+
+    /// Takes an index below `end` from the leaf that starts at `first`, which is below `end`.
+    /// It goes round again only when another caller has changed the leaf.
+    #[inline(always)]
+    fn take_in(self, first: usize, end: usize) -> Option<usize> {
+        let leaf = self.word(self.leaves(), first);
+        let mut value = leaf.load(Relaxed);
+        loop {
+            let index = first + value.trailing_ones() as usize;
+            if value == FULL || index >= end {
+                return None;
+            }
+            // Acquire: pairs with the release in `give`.
+            match leaf.compare_exchange(value, value | (value + 1), Acquire, Relaxed) {
+                Ok(_) => return Some(index),
+                Err(now) => value = now,
+            }
+        }
+    }
+
+    /// Walks right from `start`, the start of a leaf: down at a clear bit, up at the end of a word.
+    /// It marks the full words that it meets, and never turns back.
+    fn search(self, start: usize, end: usize) -> Option<usize> {
+        let (mut level, mut bit) = (self.leaves(), start);
+        if let Some(above) = level.above() {
+            (level, bit) = (above, bit / WIDTH);
+        }
+        while bit << level.shift < end {
+            if let Some(below) = level.below() {
+                let value = self.word(level, bit).load(SeqCst);
+                if let Some(clear) = first_clear(bit, value).filter(|&at| at <= level.last_bit()) {
+                    (level, bit) = (below, clear * WIDTH);
+                    continue;
+                }
+            } else if let Some(index) = self.take_in(bit, end) {
+                return Some(index);
+            }
+            let above = level.above()?;
+            self.mark(level, above, bit);
+            (level, bit) = (above, bit / WIDTH + 1);
+        }
+        None
+    }
+
+    /// Marks the word of `level` that has `bit`, if it is full and not marked yet.
+    fn mark(self, level: Level, above: Level, bit: usize) {
+        let (word, summary) = (self.word(level, bit), self.word(above, bit / WIDTH));
+        let is_full = || level.is_full(bit, word.load(SeqCst));
+        if self.is_marked(level, bit) || !is_full() {
+            return;
+        }
+        if self.header(MARKED_LEN).load(SeqCst) == 0 {
+            self.header(MARKED_LEN).store(self.len, SeqCst);
+        }
+        self.header(MARKING).fetch_add(1, SeqCst);
+        write_then_read();
+        if is_full() {
+            summary.fetch_or(mask(bit / WIDTH), SeqCst);
+            write_then_read();
+            if !is_full() {
+                self.unmark_above(level, bit);
+            }
+        }
+        self.header(MARKING).fetch_sub(1, SeqCst);
+    }
+
+    /// Whether the word of `level` that has `bit` is marked.
+    #[inline(always)]
+    fn is_marked(self, level: Level, bit: usize) -> bool {
+        let bit = bit / WIDTH;
+        level.above().is_some_and(|above| self.word(above, bit).load(SeqCst) & mask(bit) != 0)
+    }
+
+    #[cold]
+    fn unmark_leaf(self, index: usize) {
+        self.header(MARKING).fetch_add(1, SeqCst);
+        write_then_read();
+        self.unmark_above(self.leaves(), index);
+        self.header(MARKING).fetch_sub(1, SeqCst);
+    }
+
+    /// Clears every mark above `bit`. The caller is counted in `marking`.
+    fn unmark_above(self, mut level: Level, mut bit: usize) {
+        while let Some(above) = level.above() {
+            (level, bit) = (above, bit / WIDTH);
+            let summary = self.word(level, bit);
+            if summary.load(SeqCst) & mask(bit) != 0 {
+                summary.fetch_and(!mask(bit), SeqCst);
+                write_then_read();
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn leaves(self) -> Level {
+        Level::leaves(self.len)
+    }
+
+    /// The word of `level` that has `bit`.
+    #[inline(always)]
+    fn word(self, level: Level, bit: usize) -> &'a Word {
+        // SAFETY: levels come from `leaves`, and each caller has checked that the bit covers an
+        // index below the length.
+        unsafe { word(self.origin, level.place(bit)) }
+    }
+
+    #[inline(always)]
+    fn header(self, place: usize) -> &'a Word {
+        debug_assert!(place < LEVELS);
+        // SAFETY: every table has a header.
+        unsafe { word(self.origin, place) }
+    }
+}

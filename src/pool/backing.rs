@@ -1,0 +1,137 @@
+//! Where the tensor pools get their memory.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::ptr::{self, NonNull};
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::PoolError;
+use crate::sync::Pointer;
+
+/// An allocator behind a tensor pool: any [`GlobalAlloc`], or [`Global`]. Sealed.
+pub trait Backing: Sealed {}
+
+impl<A: Sealed + ?Sized> Backing for A {}
+
+/// The program's global allocator, which the tensor pools' `new` uses (feature `alloc`).
+///
+/// It is not a [`GlobalAlloc`] itself, so a pool over it cannot be made the global allocator and
+/// call itself for ever:
+///
+/// ```compile_fail,E0277
+/// use tensorheap::{TensorPool, TensorPoolConfig};
+///
+/// #[global_allocator]
+/// static LOOP: TensorPool = TensorPool::new(TensorPoolConfig::DEFAULT);
+/// ```
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Global;
+
+pub trait Sealed {
+    fn allocator(&self) -> &(impl GlobalAlloc + ?Sized);
+}
+
+impl<A: GlobalAlloc + ?Sized> Sealed for A {
+    #[inline(always)]
+    fn allocator(&self) -> &(impl GlobalAlloc + ?Sized) {
+        self
+    }
+}
+
+impl Sealed for Global {
+    #[inline(always)]
+    fn allocator(&self) -> &(impl GlobalAlloc + ?Sized) {
+        &Registered
+    }
+}
+
+/// Calls the `#[global_allocator]`.
+struct Registered;
+
+// SAFETY: each function has the contract of the method that calls it.
+#[cfg(feature = "alloc")]
+unsafe impl GlobalAlloc for Registered {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { alloc::alloc::alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { alloc::alloc::alloc_zeroed(layout) }
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { alloc::alloc::dealloc(memory, layout) }
+    }
+}
+
+// Without `alloc`, `Global` is only the pools' default parameter: no pool over it can be made.
+// SAFETY: it hands out nothing.
+#[cfg(not(feature = "alloc"))]
+unsafe impl GlobalAlloc for Registered {
+    unsafe fn alloc(&self, _: Layout) -> *mut u8 {
+        ptr::null_mut()
+    }
+
+    unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+}
+
+/// What new memory must hold.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fill {
+    Anything,
+    Zeroes,
+}
+
+pub(super) fn allocate(
+    backing: &(impl Backing + ?Sized),
+    layout: Layout,
+    fill: Fill,
+) -> Result<NonNull<u8>, PoolError> {
+    if layout.size() == 0 {
+        return Err(PoolError::ZeroSize);
+    }
+    // SAFETY: the size is not zero.
+    let memory = unsafe {
+        match fill {
+            Fill::Anything => backing.allocator().alloc(layout),
+            Fill::Zeroes => backing.allocator().alloc_zeroed(layout),
+        }
+    };
+    NonNull::new(memory).ok_or(PoolError::OutOfMemory { bytes: layout.size() })
+}
+
+/// # Safety
+/// `memory` came from this allocator with this layout, and is not used again.
+pub(super) unsafe fn free(backing: &(impl Backing + ?Sized), memory: *mut u8, layout: Layout) {
+    // SAFETY: the caller's promise is `dealloc`'s contract.
+    unsafe { backing.allocator().dealloc(memory, layout) };
+}
+
+/// Frees the memory that `cell` points to, if any, and leaves it null.
+///
+/// # Safety
+/// As for [`free`], and nobody else is using `cell`.
+pub(super) unsafe fn free_in(
+    backing: &(impl Backing + ?Sized),
+    cell: &Pointer<u8>,
+    layout: Layout,
+) {
+    let memory = cell.load(Relaxed);
+    if !memory.is_null() {
+        cell.store(ptr::null_mut(), Relaxed);
+        // SAFETY: the caller makes the same promise.
+        unsafe { free(backing, memory, layout) };
+    }
+}
+
+/// A layout, or an error that says which of the two numbers is at fault.
+pub(super) const fn layout(size: usize, align: usize) -> Result<Layout, PoolError> {
+    match Layout::from_size_align(size, align) {
+        Ok(layout) => Ok(layout),
+        Err(_) if align.is_power_of_two() => Err(PoolError::SizeOverflow),
+        Err(_) => Err(PoolError::BadAlignment { align }),
+    }
+}

@@ -1,0 +1,347 @@
+//! [`TensorBlockPool`]: equal blocks of bytes, with ids and owners.
+
+mod compact;
+mod entry;
+mod owner;
+mod types;
+
+use core::alloc::Layout;
+use core::fmt;
+use core::sync::atomic::Ordering::Relaxed;
+
+use self::entry::Entry;
+pub use self::owner::OwnerName;
+use self::owner::ShortName;
+pub use self::types::{BlockPoolStats, MemoryBlock, PoolConfig};
+use super::backing::{self, Backing, Fill, Global};
+use super::state::{Phase, State, index_of};
+use super::table::Table;
+use super::tally::Tally;
+use super::{BlockGuard, BlockStatus, DEFAULT_ALIGN, PoolError, share};
+use crate::sync::Word;
+
+/// The table's one class of free blocks.
+const BLOCKS: usize = 0;
+
+/// Blocks of one size, chosen at run time, that are named by ids and tagged with their owners.
+///
+/// ```
+/// use std::alloc::System;
+/// use tensorheap::{BlockStatus, PoolConfig, PoolError, TensorBlockPool};
+///
+/// let config = PoolConfig { initial_blocks: 2, block_size: 1024, ..PoolConfig::default() };
+/// let pool = TensorBlockPool::new_in(config, &System)?;
+///
+/// let id = pool.allocate("conv1")?;
+/// pool.access(id)?.fill(1);
+/// assert_eq!(pool.get_block(id).unwrap().owner.as_deref(), Some("conv1"));
+///
+/// pool.deallocate(id)?;
+/// assert_eq!(pool.deallocate(id), Err(PoolError::StaleId { id, status: BlockStatus::Free }));
+/// # Ok::<(), PoolError>(())
+/// ```
+///
+/// # Ids
+/// An id is `epoch << 32 | index`, and the first ones are `0..initial_blocks`. A block's epoch
+/// advances whenever it becomes free, so [`deallocate`](Self::deallocate) and
+/// [`access`](Self::access) refuse an id from an earlier allocation. The other calls go by the
+/// index alone.
+///
+/// An id from another pool, or one kept while the epoch wraps (2³² frees of that block; 2²⁹ on a
+/// 32-bit target), may name someone else's block here. That is a logic error but is memory-safe:
+/// a block has one guard at a time, and cannot be freed under it.
+///
+/// # Progress and cost
+/// Every call through `&self` is lock-free or wait-free, and its cost does not depend on the size
+/// of a block. Allocating and deallocating take five atomic updates between them. Growth calls the
+/// backing allocator and has its progress guarantee. A caller that is stopped for good keeps at
+/// most its own block from the others.
+///
+/// The pool's table is allocated up front, for as many blocks as it may grow to: 72 bytes each, or
+/// 52 on a 32-bit target. [`PoolConfig::bytes_needed`] gives the whole sum. Dropping the pool
+/// returns every byte.
+pub struct TensorBlockPool<'a, A: Backing + ?Sized = Global> {
+    table: Table<'a, A, Entry, 1>,
+    config: PoolConfig,
+    layout: Layout,
+    /// The last block in the pool's order, as its index plus one, or 0. See `Entry::previous`.
+    last: Word,
+    total: Word,
+    reserved: Word,
+    peak: Word,
+    /// Counted before a block is published as allocated, and before it goes back on the free list.
+    allocations: Tally,
+    deallocations: Tally,
+}
+
+#[cfg(feature = "alloc")]
+impl TensorBlockPool<'static> {
+    /// [`new_in`](Self::new_in) over the global allocator.
+    ///
+    /// # Errors
+    /// As for [`with_align_in`](Self::with_align_in).
+    pub fn new(config: PoolConfig) -> Result<Self, PoolError> {
+        Self::new_in(config, &Global)
+    }
+
+    /// [`with_align_in`](Self::with_align_in) over the global allocator.
+    ///
+    /// # Errors
+    /// As for [`with_align_in`](Self::with_align_in).
+    pub fn with_align(config: PoolConfig, align: usize) -> Result<Self, PoolError> {
+        Self::with_align_in(config, align, &Global)
+    }
+}
+
+impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
+    /// A pool with `config.initial_blocks` free blocks from `backing`, aligned to 64 bytes.
+    ///
+    /// # Errors
+    /// As for [`with_align_in`](Self::with_align_in).
+    pub fn new_in(config: PoolConfig, backing: &'a A) -> Result<Self, PoolError> {
+        Self::with_align_in(config, DEFAULT_ALIGN, backing)
+    }
+
+    /// A pool whose blocks are aligned and padded to `align` bytes.
+    ///
+    /// # Errors
+    /// `InitialAboveMax`, `ZeroSize`, `BadAlignment`, `SizeOverflow` or `TooManyBlocks` for a bad
+    /// configuration, and `OutOfMemory` if `backing` cannot supply the table and the first blocks.
+    pub fn with_align_in(
+        config: PoolConfig,
+        align: usize,
+        backing: &'a A,
+    ) -> Result<Self, PoolError> {
+        let pool = Self {
+            layout: config.block_layout(align)?,
+            table: Table::new(config.capacity(), backing, Entry::vacant)?,
+            config,
+            last: Word::new(0),
+            total: Word::new(0),
+            reserved: Word::new(0),
+            peak: Word::new(0),
+            allocations: Tally::new(),
+            deallocations: Tally::new(),
+        };
+        for _ in 0..config.initial_blocks {
+            let (index, entry) = pool.grow()?;
+            entry.state.publish(entry.state.load().with(Phase::Free));
+            pool.table.give_free_in_order(BLOCKS, index);
+        }
+        Ok(pool)
+    }
+
+    /// Gives a free block to `owner` and returns its id. Lock-free.
+    ///
+    /// With no block free, the pool makes one: up to `max_blocks` if growth is allowed, and else
+    /// only to replace those that [`shrink_to_fit`](Self::shrink_to_fit) removed.
+    ///
+    /// # Errors
+    /// `OwnerTooLong`, or `Exhausted` or `OutOfMemory` if no block was free for the whole call and
+    /// none could be made.
+    #[inline]
+    pub fn allocate(&self, owner: &str) -> Result<u64, PoolError> {
+        let owner = ShortName::new(owner)?;
+        let (index, entry) = match self.table.take_free(BLOCKS) {
+            Some(found) => found,
+            // One may have been freed while the allocator was failing.
+            None => self.grow().or_else(|error| self.table.take_free(BLOCKS).ok_or(error))?,
+        };
+        self.count_allocation();
+        Ok(entry.assign(owner, Phase::Allocated).id(index))
+    }
+
+    /// Frees an allocated block, clears its owner and adds one to its generation. Wait-free.
+    ///
+    /// # Errors
+    /// `UnknownId`, `StaleId` if it was freed already, `WrongStatus` if it is not allocated, and
+    /// `Busy` while it has a guard.
+    #[inline]
+    pub fn deallocate(&self, block_id: u64) -> Result<(), PoolError> {
+        self.table
+            .entry(block_id)?
+            .state
+            .claim(block_id, |state| state.next(Phase::Deallocated))?;
+        self.deallocations.increment();
+        self.table.give_free(BLOCKS, index_of(block_id));
+        Ok(())
+    }
+
+    /// The `block_size` bytes of an allocated block. Wait-free.
+    ///
+    /// # Errors
+    /// As for [`deallocate`](Self::deallocate).
+    #[inline]
+    pub fn access(&self, block_id: u64) -> Result<BlockGuard<'_>, PoolError> {
+        let entry = self.table.entry(block_id)?;
+        let locate = || (entry.memory.load(Relaxed), self.config.block_size);
+        // SAFETY: an allocated entry has a block that began as zeroes. Only guards touch it, and
+        // only calls that borrow the pool exclusively free it.
+        unsafe { BlockGuard::new(&entry.state, block_id, locate) }
+    }
+
+    /// Sets a free block aside for `owner`. It never grows the pool. Wait-free.
+    ///
+    /// # Errors
+    /// `OwnerTooLong`, `UnknownId`, `WrongStatus` if the block is not free, and `Busy` if another
+    /// call is in the middle of taking or freeing it.
+    pub fn reserve(&self, block_id: u64, owner: &str) -> Result<(), PoolError> {
+        let (owner, entry) = (ShortName::new(owner)?, self.table.entry(block_id)?);
+        if !self.table.take_at(BLOCKS, index_of(block_id)) {
+            let state = entry.state.load();
+            return Err(match state.status() {
+                Some(BlockStatus::Free) => PoolError::Busy { id: block_id },
+                _ => state.wrong_status(block_id),
+            });
+        }
+        self.reserved.fetch_add(1, Relaxed);
+        entry.assign(owner, Phase::Reserved);
+        Ok(())
+    }
+
+    /// Turns a reservation into an allocation with the same owner, and returns its id. Lock-free.
+    ///
+    /// The block is never free in between, so nobody else can get it.
+    ///
+    /// ```
+    /// use tensorheap::{PoolConfig, TensorBlockPool};
+    ///
+    /// let pool = TensorBlockPool::new(PoolConfig::default())?;
+    /// pool.reserve(3, "logits")?;
+    /// let id = pool.allocate_reserved(3)?;
+    /// pool.access(id)?[0] = 1;
+    /// # Ok::<(), tensorheap::PoolError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `UnknownId`, or `WrongStatus` if the block is not reserved.
+    pub fn allocate_reserved(&self, block_id: u64) -> Result<u64, PoolError> {
+        // Held as by a guard until it is counted, so that it cannot be deallocated first.
+        let state = self.end_reservation(block_id, |state| state.with(Phase::Guarded))?;
+        self.count_allocation();
+        self.table.entry(block_id)?.state.publish(state.with(Phase::Allocated));
+        Ok(state.id(index_of(block_id)))
+    }
+
+    /// Makes a reserved block free again. Its generation stays as it is. Lock-free.
+    ///
+    /// # Errors
+    /// `UnknownId`, or `WrongStatus` if the block is not reserved.
+    pub fn release_reservation(&self, block_id: u64) -> Result<(), PoolError> {
+        self.end_reservation(block_id, |state| state.next(Phase::Free))?;
+        self.table.give_free(BLOCKS, index_of(block_id));
+        Ok(())
+    }
+
+    /// A consistent copy of what the pool knows about a block, in any status. Lock-free.
+    pub fn get_block(&self, block_id: u64) -> Option<MemoryBlock> {
+        self.table.entry(block_id).ok()?.copy(index_of(block_id), self.config.block_size)
+    }
+
+    /// How many blocks are free. Reserved ones are not. Wait-free.
+    pub fn free_count(&self) -> usize {
+        self.census().free_blocks
+    }
+
+    /// How many blocks are allocated. Reserved ones are not. Wait-free.
+    pub fn allocated_count(&self) -> usize {
+        self.census().allocated_blocks
+    }
+
+    /// Allocated blocks over all blocks, or 0 if there are none. Wait-free.
+    pub fn utilization(&self) -> f64 {
+        let census = self.census();
+        share(census.allocated_blocks, census.total_blocks)
+    }
+
+    /// All the pool's counts. Lock-free, and in constant time.
+    pub fn block_stats(&self) -> BlockPoolStats {
+        let census = self.census();
+        BlockPoolStats {
+            peak_allocated: self.peak.load(Relaxed).max(census.allocated_blocks),
+            total_deallocations: self.deallocations.get(),
+            total_allocations: self.allocations.get(),
+            utilization: share(census.allocated_blocks, census.total_blocks),
+            ..census
+        }
+    }
+
+    /// The configuration that the pool was made with.
+    pub fn config(&self) -> &PoolConfig {
+        &self.config
+    }
+
+    /// The numbers of blocks, with the other fields left at zero.
+    fn census(&self) -> BlockPoolStats {
+        let allocated_blocks = self.allocated_since(self.allocations.wrapping());
+        let total_blocks = self.total.load(Relaxed).max(allocated_blocks);
+        let reserved_blocks = self.reserved.load(Relaxed).min(total_blocks - allocated_blocks);
+        let free_blocks = total_blocks - allocated_blocks - reserved_blocks;
+        let rest = BlockPoolStats::default();
+        BlockPoolStats { total_blocks, free_blocks, allocated_blocks, reserved_blocks, ..rest }
+    }
+
+    /// How many blocks are allocated, given a count of allocations. Deallocations that came after
+    /// that count can make this too low, but it is never too high.
+    #[inline(always)]
+    fn allocated_since(&self, allocations: usize) -> usize {
+        let allocated = allocations.wrapping_sub(self.deallocations.wrapping());
+        if allocated <= self.table.entries().len() { allocated } else { 0 }
+    }
+
+    #[inline(always)]
+    fn count_allocation(&self) {
+        let allocated = self.allocated_since(self.allocations.increment());
+        if allocated > self.peak.load(Relaxed) {
+            self.peak.fetch_max(allocated, Relaxed);
+        }
+    }
+
+    /// Gives a vacant entry a block and puts it last in the order. The caller publishes it.
+    #[cold]
+    fn grow(&self) -> Result<(usize, &Entry), PoolError> {
+        let capacity = self.table.entries().len();
+        let (index, entry) = self.table.take_vacant().ok_or(PoolError::Exhausted { capacity })?;
+        let memory = backing::allocate(self.table.backing, self.layout, Fill::Zeroes)
+            .inspect_err(|_| self.table.give_vacant(index))?;
+        entry.memory.store(memory.as_ptr(), Relaxed);
+        // The order is read only through `&mut self`, when every such pair of steps is complete.
+        entry.previous.store(self.last.swap(index + 1, Relaxed), Relaxed);
+        self.total.fetch_add(1, Relaxed);
+        Ok((index, entry))
+    }
+
+    /// Moves a reserved block on to the state that `to` gives, and returns the old one.
+    fn end_reservation(&self, id: u64, to: impl Fn(State) -> State) -> Result<State, PoolError> {
+        let word = &self.table.entry(id)?.state;
+        let mut state = word.load();
+        while state.phase() == Phase::Reserved {
+            match word.replace(state, to(state)) {
+                Ok(()) => {
+                    self.reserved.fetch_sub(1, Relaxed);
+                    return Ok(state);
+                }
+                Err(now) => state = now,
+            }
+        }
+        Err(state.wrong_status(id))
+    }
+}
+
+impl<A: Backing + ?Sized> Drop for TensorBlockPool<'_, A> {
+    fn drop(&mut self) {
+        for entry in self.table.entries() {
+            // SAFETY: `grow` made the blocks with this layout, and no guard outlives the pool.
+            unsafe { backing::free_in(self.table.backing, &entry.memory, self.layout) };
+        }
+    }
+}
+
+impl<A: Backing + ?Sized> fmt::Debug for TensorBlockPool<'_, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TensorBlockPool")
+            .field("config", &self.config)
+            .field("stats", &self.block_stats())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,53 @@
+//! A [`TensorPool`] as the front end of another allocator.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::ptr::{self, NonNull};
+
+use super::TensorPool;
+use crate::pool::backing::Fill;
+
+// SAFETY: a request gets memory of its rounded layout, which is at least as large and as aligned.
+// Rounding depends on the request alone, so the memory is kept, or freed, under that same layout.
+unsafe impl<A: GlobalAlloc + ?Sized, const CLASSES: usize, const DEPTH: usize> GlobalAlloc
+    for TensorPool<'_, A, CLASSES, DEPTH>
+{
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.obtain(layout, Fill::Anything).map_or(ptr::null_mut(), |(memory, _)| memory.as_ptr())
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        self.obtain(layout, Fill::Zeroes).map_or(ptr::null_mut(), |(memory, _)| memory.as_ptr())
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: the caller got it from this pool with this layout, so it is not null either.
+        unsafe { self.recycle(NonNull::new_unchecked(memory), layout) };
+    }
+
+    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        let Ok(new_layout) = Layout::from_size_align(new_size, layout.align()) else {
+            return ptr::null_mut();
+        };
+        match (self.rounding.round(layout).0, self.rounding.round(new_layout).0) {
+            (None, None) => {
+                // SAFETY: neither layout is rounded, so the caller's promises hold for the backing.
+                let realloc = || unsafe { self.backing.realloc(memory, layout, new_size) };
+                let moved = self.with_retries(|| NonNull::new(realloc()).ok_or(()));
+                moved.map_or(ptr::null_mut(), NonNull::as_ptr)
+            }
+            (old, new) if old == new => memory,
+            // SAFETY: the old block is the caller's, and both hold the bytes that are copied.
+            _ => unsafe {
+                let moved = self.alloc(new_layout);
+                if !moved.is_null() {
+                    moved.copy_from_nonoverlapping(memory, layout.size().min(new_size));
+                    self.dealloc(memory, layout);
+                }
+                moved
+            },
+        }
+    }
+}

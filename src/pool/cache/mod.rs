@@ -1,0 +1,340 @@
+//! [`TensorPool`]: a cache of buffers in front of another allocator.
+
+mod buffer;
+mod class;
+#[cfg(feature = "alloc")]
+mod control;
+mod global_alloc;
+mod ledger;
+mod shelves;
+mod stats;
+#[cfg(feature = "bytemuck")]
+mod typed;
+
+use core::alloc::Layout;
+use core::fmt;
+use core::ptr::NonNull;
+
+use self::buffer::Home;
+pub use self::buffer::PooledBuffer;
+pub(crate) use self::class::Class;
+use self::class::Rounding;
+pub use self::class::{NUM_BUCKETS, TensorPoolConfig, bucket_for};
+#[cfg(feature = "alloc")]
+pub(crate) use self::control::Control;
+use self::ledger::Ledger;
+use self::shelves::Shelves;
+pub use self::stats::{Counter, TensorPoolSnapshot, TensorPoolStats};
+#[cfg(feature = "bytemuck")]
+pub use self::typed::TypedBuffer;
+use super::PoolError;
+use super::backing::{self, Backing, Fill, Global};
+use crate::sync::{self, const_unless_loom};
+
+const DEFAULT_CLASSES: usize = TensorPoolConfig::DEFAULT.classes();
+const DEFAULT_DEPTH: usize = if usize::BITS == 64 { 32 } else { 16 };
+
+/// A cache of buffers in front of another allocator, for code that asks for the same sizes again
+/// and again.
+///
+/// A request is rounded up to a [bucket](bucket_for). A buffer that comes back is kept in its
+/// bucket, within the limits of the [`TensorPoolConfig`], and serves the next request.
+///
+/// ```
+/// use std::alloc::System;
+/// use tensorheap::{TensorPool, TensorPoolConfig};
+///
+/// static POOL: TensorPool<System> = TensorPool::new_in(TensorPoolConfig::DEFAULT, &System);
+///
+/// for _inference in 0..10 {
+///     let mut activations = POOL.acquire(50_000)?;
+///     activations.resize(50_000, 0)?;
+/// }
+/// assert_eq!((POOL.stats().total_allocs, POOL.stats().total_reuses), (1, 9));
+/// # Ok::<(), tensorheap::PoolError>(())
+/// ```
+///
+/// # As the global allocator
+/// Over a `GlobalAlloc`, the pool is one too. Small requests then have classes of their own (16,
+/// 32, 64 and 128 bytes, aligned to 16), and `realloc` within a class stays in place. A request
+/// that is larger or more aligned than the classes goes to the backing allocator as it is.
+///
+/// ```
+/// use std::alloc::System;
+/// use tensorheap::{TensorPool, TensorPoolConfig};
+///
+/// #[global_allocator]
+/// static CACHED: TensorPool<System> = TensorPool::new_in(TensorPoolConfig::DEFAULT, &System);
+///
+/// fn main() {
+///     drop(std::hint::black_box(vec![0_f32; 1000]));
+///     assert_eq!(CACHED.pool_depth(tensorheap::bucket_for(4000)), 1);
+/// }
+/// ```
+///
+/// # Progress and cost
+/// A hit is wait-free, and a release that is kept is lock-free. Each takes three atomic updates and
+/// reads at most one bucket. A miss, a release that is not kept and a prune call the backing
+/// allocator and have its progress guarantee: over a locked one, they are not safe in interrupts.
+///
+/// The pool holds its own table, with room for `CLASSES` classes of `DEPTH` buffers. The defaults
+/// reach 128 MiB, with a depth of 32 on 64-bit targets (24 KiB in all) and 16 on 32-bit ones
+/// (5 KiB). [`sized_in`](Self::sized_in) makes a smaller or a larger one.
+///
+/// # Failure
+/// A request fails only if the backing allocator does, even after the pool has freed its idle
+/// buffers. Dropping the pool frees them too.
+pub struct TensorPool<
+    'a,
+    A: Backing + ?Sized = Global,
+    const CLASSES: usize = DEFAULT_CLASSES,
+    const DEPTH: usize = DEFAULT_DEPTH,
+> {
+    backing: &'a A,
+    config: TensorPoolConfig,
+    rounding: Rounding,
+    /// Each buffer here came from `backing` with its class's layout, and is charged to `ledger`.
+    shelves: Shelves<CLASSES, DEPTH>,
+    ledger: Ledger<CLASSES>,
+}
+
+#[cfg(feature = "alloc")]
+impl TensorPool<'static> {
+    const_unless_loom! {
+        /// [`new_in`](Self::new_in) over the global allocator.
+        pub const fn new(config: TensorPoolConfig) -> Self {
+            Self::new_in(config, &Global)
+        }
+    }
+
+    /// The same as [`bucket_for`]: every pool rounds alike.
+    pub const fn bucket_for(size: usize) -> usize {
+        bucket_for(size)
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl Default for TensorPool<'static> {
+    fn default() -> Self {
+        Self::new(TensorPoolConfig::DEFAULT)
+    }
+}
+
+impl<'a, A: Backing + ?Sized> TensorPool<'a, A> {
+    const_unless_loom! {
+        /// An empty pool over `backing`, with a table of the default size.
+        ///
+        /// Limits that the table has no room for are lowered: see [`config`](Self::config).
+        pub const fn new_in(config: TensorPoolConfig, backing: &'a A) -> Self {
+            Self::sized_in(config, backing)
+        }
+    }
+}
+
+impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
+    TensorPool<'a, A, CLASSES, DEPTH>
+{
+    const_unless_loom! {
+        /// As [`new_in`](TensorPool::new_in), with a table of the size that the type names.
+        ///
+        /// ```
+        /// use std::alloc::System;
+        /// use tensorheap::{TensorPool, TensorPoolConfig};
+        ///
+        /// const CONFIG: TensorPoolConfig =
+        ///     TensorPoolConfig { max_per_bucket: 2, max_size_bytes: 4096, ..TensorPoolConfig::DEFAULT };
+        /// static POOL: TensorPool<System, { CONFIG.classes() }, { CONFIG.max_per_bucket }> =
+        ///     TensorPool::sized_in(CONFIG, &System);
+        ///
+        /// assert_eq!(POOL.config(), &CONFIG);
+        /// ```
+        pub const fn sized_in(mut config: TensorPoolConfig, backing: &'a A) -> Self {
+            const { assert!(CLASSES > 0, "a TensorPool's CLASSES is at least 1") };
+            let rounding = Rounding::new(&config, CLASSES);
+            if config.classes() > CLASSES {
+                config.max_size_bytes = Class(CLASSES - 1).size();
+            }
+            let shelves = Shelves::new(config.max_per_bucket);
+            config.max_per_bucket = shelves.depth;
+            Self { backing, config, rounding, shelves, ledger: Ledger::new(config.max_idle_bytes) }
+        }
+    }
+
+    /// An empty buffer with room for at least `min_bytes`: an idle one, or else a new one.
+    ///
+    /// # Errors
+    /// `SizeOverflow`, `OutOfMemory`, or `BadAlignment` if the configured one is not a power of two.
+    #[inline]
+    pub fn acquire(&self, min_bytes: usize) -> Result<PooledBuffer<'_>, PoolError>
+    where
+        A: Sync,
+    {
+        self.lend(min_bytes, 1, Fill::Anything)
+    }
+
+    /// Returns `buffer` to the pool that it came from, as dropping it does.
+    #[inline]
+    pub fn release(&self, buffer: PooledBuffer<'_>) {
+        drop(buffer);
+    }
+
+    /// How many idle buffers `bucket` holds: 0 if the pool has no such bucket. Wait-free.
+    pub fn pool_depth(&self, bucket: usize) -> usize {
+        self.shelves.count(Class(bucket.saturating_add(Class::FIRST_BUCKET.0)))
+    }
+
+    /// Frees idle buffers, the latest first, until no class has more than `max_per_bucket`.
+    ///
+    /// The configuration stays as it is. Buffers that are released meanwhile may be kept.
+    pub fn prune(&self, max_per_bucket: usize) {
+        for class in 0..self.rounding.classes {
+            self.trim(Class(class), max_per_bucket);
+        }
+    }
+
+    /// A consistent copy of the counters. Lock-free.
+    pub fn stats(&self) -> TensorPoolSnapshot {
+        self.counters().snapshot()
+    }
+
+    /// The live counters.
+    pub fn counters(&self) -> TensorPoolStats<'_> {
+        TensorPoolStats::new(Some(&self.ledger))
+    }
+
+    /// The limits in force: those given, lowered to what `CLASSES` and `DEPTH` have room for.
+    pub const fn config(&self) -> &TensorPoolConfig {
+        &self.config
+    }
+
+    /// A buffer from a bucket. With `Fill::Zeroes` it holds `size` bytes, and otherwise none.
+    #[inline(always)]
+    fn lend(&self, size: usize, align: usize, fill: Fill) -> Result<PooledBuffer<'_>, PoolError>
+    where
+        A: Sync,
+    {
+        let request = backing::layout(size.max(Class::FIRST_BUCKET.size()), self.config.align)?;
+        let request = request.align_to(align).map_err(|_| PoolError::SizeOverflow)?;
+        let (memory, layout) = self.obtain(request, fill)?;
+        let len = if fill == Fill::Zeroes { size } else { 0 };
+        // SAFETY: `obtain` has just handed it out, filled as asked.
+        Ok(unsafe { PooledBuffer::new(self, memory, layout, len) })
+    }
+
+    /// Memory for `request`, and its rounded layout. `fill` covers the bytes requested.
+    #[inline(always)]
+    fn obtain(&self, request: Layout, fill: Fill) -> Result<(NonNull<u8>, Layout), PoolError> {
+        let ((class, layout), lane) = (self.rounding.round(request), sync::lane());
+        if let Some(class) = class
+            && let Some(memory) = self.shelves.take(class, lane)
+        {
+            self.ledger.refund(lane, layout.size());
+            self.ledger.count_reuse(lane, class);
+            if fill == Fill::Zeroes {
+                // SAFETY: the buffer is this caller's now, and no smaller than the request.
+                unsafe { memory.write_bytes(0, request.size()) };
+            }
+            return Ok((memory, layout));
+        }
+        Ok((self.miss(class, layout, fill)?, layout))
+    }
+
+    #[inline(never)]
+    fn miss(
+        &self,
+        class: Option<Class>,
+        layout: Layout,
+        fill: Fill,
+    ) -> Result<NonNull<u8>, PoolError> {
+        if let Some(class) = class {
+            self.ledger.count_miss(class);
+        }
+        let memory = self.with_retries(|| backing::allocate(self.backing, layout, fill))?;
+        self.ledger.count_alloc(sync::lane());
+        Ok(memory)
+    }
+
+    /// Calls the backing allocator, and again after emptying each class, the largest first.
+    fn with_retries<T, E>(&self, attempt: impl Fn() -> Result<T, E>) -> Result<T, E> {
+        let mut classes = (0..self.rounding.classes).rev();
+        loop {
+            let result = attempt();
+            if result.is_ok() || !classes.any(|class| self.trim(Class(class), 0) > 0) {
+                return result;
+            }
+        }
+    }
+
+    /// Keeps `memory` if the limits allow, and else frees it.
+    ///
+    /// # Safety
+    /// `obtain` gave it out for `request`, or with that layout, and it is not used again.
+    #[inline(always)]
+    unsafe fn recycle(&self, memory: NonNull<u8>, request: Layout) {
+        let ((class, layout), lane) = (self.rounding.round(request), sync::lane());
+        self.ledger.count_release(lane);
+        if let Some(class) = class {
+            let mut vacancies = self.shelves.vacancies(class, lane);
+            if let Some(first) = vacancies.next()
+                && self.ledger.charge(lane, layout.size())
+            {
+                if first.fill(memory) || vacancies.any(|vacancy| vacancy.fill(memory)) {
+                    return;
+                }
+                self.ledger.refund(lane, layout.size());
+            }
+        }
+        // SAFETY: it was allocated with the rounded layout, and was not shelved.
+        unsafe { backing::free(self.backing, memory.as_ptr(), layout) };
+    }
+
+    /// Frees the idle buffers of `class` beyond `keep` or beyond its limit. Returns their bytes.
+    fn trim(&self, class: Class, keep: usize) -> usize {
+        let Some(layout) = self.rounding.layout(class) else { return 0 };
+        let (lane, mut freed) = (sync::lane(), 0_usize);
+        let mut free = |memory: NonNull<u8>| {
+            self.ledger.refund(lane, layout.size());
+            // SAFETY: it was on this class's shelf, and is this caller's now.
+            unsafe { backing::free(self.backing, memory.as_ptr(), layout) };
+            freed = freed.saturating_add(layout.size());
+        };
+        self.shelves.take_withheld(class).for_each(&mut free);
+        (keep..self.shelves.count(class))
+            .map_while(|_| self.shelves.take(class, lane))
+            .for_each(free);
+        freed
+    }
+}
+
+impl<A: Backing + Sync + ?Sized, const CLASSES: usize, const DEPTH: usize> Home
+    for TensorPool<'_, A, CLASSES, DEPTH>
+{
+    fn acquire(&self, min_bytes: usize) -> Result<PooledBuffer<'_>, PoolError> {
+        self.acquire(min_bytes)
+    }
+
+    #[inline]
+    unsafe fn take_back(&self, memory: NonNull<u8>, layout: Layout) {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.recycle(memory, layout) };
+    }
+}
+
+impl<A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize> Drop
+    for TensorPool<'_, A, CLASSES, DEPTH>
+{
+    fn drop(&mut self) {
+        self.prune(0);
+    }
+}
+
+impl<A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize> fmt::Debug
+    for TensorPool<'_, A, CLASSES, DEPTH>
+{
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TensorPool")
+            .field("config", &self.config)
+            .field("stats", &self.stats())
+            .finish_non_exhaustive()
+    }
+}

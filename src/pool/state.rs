@@ -1,0 +1,172 @@
+//! The word that says who may touch a block or slot, and the ids that name it.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use super::PoolError;
+use crate::sync::Word;
+
+/// What a block is being used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum BlockStatus {
+    /// Ready to be allocated or reserved.
+    Free,
+    /// In use.
+    Allocated,
+    /// Set aside for an owner.
+    Reserved,
+}
+
+/// The stages of an entry's life. Memory safety rests on these alone, never on the epoch.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Phase {
+    /// It has no memory.
+    Vacant,
+    /// Free. Whoever takes its index from the free list may write the entry.
+    Free,
+    /// As `Free`, and a deallocation made it so.
+    Deallocated,
+    Reserved,
+    Allocated,
+    /// Allocated, and a guard has its bytes.
+    Guarded,
+    /// A deallocation has it, and is still writing the entry.
+    Releasing,
+}
+
+/// `epoch << 3 | phase`. The epoch advances each time the entry becomes free or vacant.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct State(usize);
+
+impl State {
+    const PHASE_BITS: u32 = 3;
+    const PHASE_MASK: usize = (1 << Self::PHASE_BITS) - 1;
+
+    #[inline(always)]
+    pub(super) fn phase(self) -> Phase {
+        match self.0 & Self::PHASE_MASK {
+            0 => Phase::Vacant,
+            1 => Phase::Free,
+            2 => Phase::Deallocated,
+            3 => Phase::Reserved,
+            4 => Phase::Allocated,
+            5 => Phase::Guarded,
+            _ => Phase::Releasing,
+        }
+    }
+
+    /// `None` if the entry is vacant.
+    pub(super) fn status(self) -> Option<BlockStatus> {
+        match self.phase() {
+            Phase::Vacant => None,
+            Phase::Free | Phase::Deallocated => Some(BlockStatus::Free),
+            Phase::Reserved => Some(BlockStatus::Reserved),
+            Phase::Allocated | Phase::Guarded | Phase::Releasing => Some(BlockStatus::Allocated),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn epoch(self) -> u32 {
+        (self.0 >> Self::PHASE_BITS) as u32
+    }
+
+    /// The id of entry `index` in this state.
+    #[inline(always)]
+    pub(super) fn id(self, index: usize) -> u64 {
+        u64::from(self.epoch()) << 32 | index as u64
+    }
+
+    /// `phase`, in the same epoch.
+    #[inline(always)]
+    pub(super) fn with(self, phase: Phase) -> Self {
+        Self(self.0 & !Self::PHASE_MASK | phase as usize)
+    }
+
+    /// `phase`, in the next epoch.
+    #[inline(always)]
+    pub(super) fn next(self, phase: Phase) -> Self {
+        Self(self.0.wrapping_add(1 << Self::PHASE_BITS)).with(phase)
+    }
+
+    /// The error for a call that names the entry by index and needs another status.
+    pub(super) fn wrong_status(self, id: u64) -> PoolError {
+        match self.status() {
+            Some(status) => PoolError::WrongStatus { id, status },
+            None => PoolError::UnknownId { id },
+        }
+    }
+
+    /// The error for a call that needs the allocation `id`.
+    #[cold]
+    fn refusal(self, id: u64) -> PoolError {
+        match self.status() {
+            Some(status) if self.epoch() != epoch_of(id) => PoolError::StaleId { id, status },
+            Some(BlockStatus::Allocated) => PoolError::Busy { id },
+            _ => self.wrong_status(id),
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn index_of(id: u64) -> usize {
+    id as u32 as usize
+}
+
+#[inline(always)]
+fn epoch_of(id: u64) -> u32 {
+    (id >> 32) as u32
+}
+
+/// An entry's [`State`]. Every change releases the entry's fields and bytes to the next load or change.
+pub(super) struct StateWord(Word);
+
+impl StateWord {
+    pub(super) fn vacant() -> Self {
+        Self(Word::new(Phase::Vacant as usize))
+    }
+
+    #[inline(always)]
+    pub(super) fn load(&self) -> State {
+        // Acquire: pairs with `publish` and `replace`.
+        State(self.0.load(Acquire))
+    }
+
+    /// Sets a state that only the caller may change.
+    #[inline(always)]
+    pub(super) fn publish(&self, state: State) {
+        // Release: pairs with `load` and `replace`.
+        self.0.store(state.0, Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn replace(&self, old: State, new: State) -> Result<(), State> {
+        // Pairs with `publish`, `load` and itself.
+        self.0.compare_exchange(old.0, new.0, AcqRel, Relaxed).map(drop).map_err(State)
+    }
+
+    /// Moves the allocation `id` on to the state that `to` gives, and returns the old one. Wait-free.
+    #[inline(always)]
+    pub(super) fn claim(&self, id: u64, to: impl Fn(State) -> State) -> Result<State, PoolError> {
+        let state = self.load();
+        if state.phase() != Phase::Allocated || state.epoch() != epoch_of(id) {
+            return Err(state.refusal(id));
+        }
+        self.replace(state, to(state)).map(|()| state).map_err(|now| now.refusal(id))
+    }
+
+    /// Runs `copy` until the state is the same before and after it. Lock-free: a writer changes
+    /// only fields that mean nothing in the current state, so nobody waits for it.
+    ///
+    /// `copy` loads with `Acquire` what is stored with `Release`, so if it sees a field of a later
+    /// state, the second look sees that the state has changed.
+    pub(super) fn read<R>(&self, copy: impl Fn(State) -> R) -> R {
+        let mut state = self.load();
+        loop {
+            let (result, now) = (copy(state), self.load());
+            if now == state {
+                return result;
+            }
+            state = now;
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! A fixed number of entries and the free lists over them, in one allocation.
+
+use core::alloc::Layout;
+use core::ptr::NonNull;
+use core::slice;
+
+use super::backing::{self, Backing, Fill};
+use super::{PoolError, state};
+use crate::free_list::{FreeList, MAX_LEN};
+use crate::sync::{self, Word};
+
+/// Entries `E`, a list of those that are vacant, and `CLASSES` lists of those that are free.
+///
+/// An index is on at most one list. At first all are vacant.
+pub(super) struct Table<'a, A: Backing + ?Sized, E, const CLASSES: usize> {
+    pub(super) backing: &'a A,
+    entries: NonNull<E>,
+    len: usize,
+    layout: Layout,
+    /// These point into the table's own allocation, and are lent only for as long as the table is.
+    vacant: FreeList<'static>,
+    free: [FreeList<'static>; CLASSES],
+}
+
+// SAFETY: it stands for a `&A` and a `Box<[E]>`.
+unsafe impl<A: Backing + Sync + ?Sized, E: Send, const C: usize> Send for Table<'_, A, E, C> {}
+// SAFETY: as above.
+unsafe impl<A: Backing + Sync + ?Sized, E: Sync, const C: usize> Sync for Table<'_, A, E, C> {}
+
+/// The layout of a table, and the offset of its lists.
+pub(super) fn layout<E>(len: usize, classes: usize) -> Result<(Layout, usize), PoolError> {
+    if len > MAX_LEN {
+        return Err(PoolError::TooManyBlocks { count: len });
+    }
+    let lists = Layout::array::<Word>((classes + 1) * FreeList::words(len));
+    Layout::array::<E>(len)
+        .and_then(|entries| entries.extend(lists?))
+        .map_err(|_| PoolError::SizeOverflow)
+}
+
+impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> {
+    /// Entries are never dropped.
+    pub(super) fn new(len: usize, backing: &'a A, entry: fn() -> E) -> Result<Self, PoolError> {
+        let (layout, offset) = layout::<E>(len, CLASSES)?;
+        let memory = backing::allocate(backing, layout, Fill::Anything)?;
+        let (entries, words) = (memory.cast::<E>(), FreeList::words(len));
+        for index in 0..len {
+            // SAFETY: the allocation starts with room for `len` entries.
+            unsafe { entries.add(index).write(entry()) };
+        }
+        // SAFETY: `layout` checked the length and left room for `CLASSES + 1` lists at `offset`.
+        // Each number is used once.
+        let list = |number: usize| unsafe {
+            let first = memory.add(offset).cast::<Word>().add(number * words);
+            sync::clear_table(first.as_ptr(), words);
+            FreeList::new(first, len)
+        };
+        let free = core::array::from_fn(list);
+        free.iter().for_each(|list| list.take_all());
+        Ok(Self { backing, entries, len, layout, vacant: list(CLASSES), free })
+    }
+
+    #[inline(always)]
+    pub(super) fn entries(&self) -> &[E] {
+        // SAFETY: `new` wrote them, and they last as long as the table.
+        unsafe { slice::from_raw_parts(self.entries.as_ptr(), self.len) }
+    }
+
+    /// The entry that `id` names, whatever its epoch.
+    #[inline(always)]
+    pub(super) fn entry(&self, id: u64) -> Result<&E, PoolError> {
+        self.entries().get(state::index_of(id)).ok_or(PoolError::UnknownId { id })
+    }
+
+    /// Takes a free entry of `class`.
+    #[inline(always)]
+    pub(super) fn take_free(&self, class: usize) -> Option<(usize, &E)> {
+        self.with_entry(self.free.get(class)?.take()?.index())
+    }
+
+    /// Takes the first vacant entry.
+    pub(super) fn take_vacant(&self) -> Option<(usize, &E)> {
+        self.with_entry(self.vacant.take_lowest()?)
+    }
+
+    /// Takes entry `index` if it is free and of `class`.
+    pub(super) fn take_at(&self, class: usize, index: usize) -> bool {
+        self.free.get(class).is_some_and(|list| list.take_at(index))
+    }
+
+    /// Gives up an entry that has memory of `class`.
+    #[inline(always)]
+    pub(super) fn give_free(&self, class: usize, index: usize) {
+        if let Some(list) = self.free.get(class) {
+            list.give(index);
+        }
+    }
+
+    /// As [`Self::give_free`], but past the stashes, so that low indices are taken first.
+    pub(super) fn give_free_in_order(&self, class: usize, index: usize) {
+        if let Some(list) = self.free.get(class) {
+            list.give_in_order(index);
+        }
+    }
+
+    /// Gives up an entry that has no memory.
+    pub(super) fn give_vacant(&self, index: usize) {
+        self.vacant.give_in_order(index);
+    }
+
+    #[inline(always)]
+    fn with_entry(&self, index: usize) -> Option<(usize, &E)> {
+        Some((index, self.entries().get(index)?))
+    }
+}
+
+impl<A: Backing + ?Sized, E, const CLASSES: usize> Drop for Table<'_, A, E, CLASSES> {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated it with this layout.
+        unsafe { backing::free(self.backing, self.entries.as_ptr().cast(), self.layout) };
+    }
+}

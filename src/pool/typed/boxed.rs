@@ -1,0 +1,247 @@
+//! [`PoolBox`]: the owner of one block.
+
+use core::borrow::{Borrow, BorrowMut};
+use core::cmp::Ordering;
+use core::fmt;
+use core::hash::{Hash, Hasher};
+use core::marker::PhantomData;
+use core::mem::{ManuallyDrop, MaybeUninit};
+use core::ops::{Deref, DerefMut};
+use core::ptr::{self, NonNull};
+
+use crate::free_list::Ticket;
+
+/// A value in a block of a [`Pool`](super::Pool). Dropping it drops the value and frees the block.
+///
+/// The block is freed even if the value's `Drop` panics. Freeing is wait-free, and may happen on
+/// any thread or in an interrupt handler. A box is three words, and so is an `Option` of one.
+///
+/// As with `Box`, its own functions are called as `PoolBox::into_inner(boxed)`, so that they do
+/// not hide the value's methods.
+///
+/// ```
+/// use tensorheap::{Pool, PoolBox};
+///
+/// let pool: Pool<String, 1> = Pool::new();
+/// let mut name = pool.alloc(String::from("conv")).unwrap();
+/// name.push('1');
+/// assert_eq!(PoolBox::into_inner(name), "conv1");
+/// assert_eq!(pool.free_count(), 1);
+/// ```
+///
+/// # What does not compile
+/// A box is `Send` and `Sync` exactly when its value is. So an `Rc` cannot leave its thread:
+///
+/// ```compile_fail,E0277
+/// fn send(_: impl Send) {}
+/// let pool: tensorheap::Pool<std::rc::Rc<u8>, 1> = tensorheap::Pool::new();
+/// send(pool.alloc(std::rc::Rc::new(0)).unwrap());
+/// ```
+///
+/// A `Cell` cannot be shared:
+///
+/// ```compile_fail,E0277
+/// fn share(_: &impl Sync) {}
+/// let pool: tensorheap::Pool<core::cell::Cell<u8>, 1> = tensorheap::Pool::new();
+/// share(&pool.alloc(core::cell::Cell::new(0)).unwrap());
+/// ```
+///
+/// A box cannot outlive its pool:
+///
+/// ```compile_fail,E0505
+/// let pool: tensorheap::Pool<u8, 1> = tensorheap::Pool::new();
+/// let boxed = pool.alloc(0).unwrap();
+/// drop(pool);
+/// drop(boxed);
+/// ```
+///
+/// A pool cannot outlive the storage that it was lent:
+///
+/// ```compile_fail,E0597
+/// let pool = {
+///     let mut storage = [core::mem::MaybeUninit::<u8>::uninit(); 1];
+///     tensorheap::Pool::with_storage(&mut storage)
+/// };
+/// pool.alloc(0).unwrap();
+/// ```
+///
+/// And a raw pointer cannot be freed without `unsafe`:
+///
+/// ```compile_fail,E0133
+/// let pool: tensorheap::Pool<u8, 1> = tensorheap::Pool::new();
+/// let raw = tensorheap::PoolBox::into_raw(pool.alloc(0).unwrap());
+/// drop(pool.from_raw(raw));
+/// ```
+pub struct PoolBox<'a, T> {
+    value: NonNull<T>,
+    /// Fields are dropped even when `drop` unwinds, so this frees the block in every case.
+    block: Block<'a>,
+    owns: PhantomData<T>,
+}
+
+/// Gives its ticket back when dropped.
+struct Block<'a>(Ticket<'a>);
+
+impl Drop for Block<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        unsafe { ptr::read(&self.0) }.give();
+    }
+}
+
+// SAFETY: a box owns its value as `Box` does, and a ticket may be given back from any thread.
+unsafe impl<T: Send> Send for PoolBox<'_, T> {}
+// SAFETY: a shared box gives only `&T`.
+unsafe impl<T: Sync> Sync for PoolBox<'_, T> {}
+
+impl<T> Unpin for PoolBox<'_, T> {}
+
+impl<'a, T> PoolBox<'a, T> {
+    /// # Safety
+    /// `value` is the block of `ticket`, lasts for `'a`, and holds a valid `T`.
+    #[inline(always)]
+    pub(super) unsafe fn new(value: NonNull<T>, ticket: Ticket<'a>) -> Self {
+        Self { value, block: Block(ticket), owns: PhantomData }
+    }
+
+    /// Moves the value out and frees the block.
+    pub fn into_inner(boxed: Self) -> T {
+        let (value, ticket) = Self::into_parts(boxed);
+        // SAFETY: the block holds a `T`, which nobody else will read or drop.
+        let value = unsafe { value.read() };
+        ticket.give();
+        value
+    }
+
+    /// Gives up the box for a pointer to its value, for a C driver or a DMA ring.
+    ///
+    /// The block stays taken until [`Pool::from_raw`](super::Pool::from_raw) gets the pointer back.
+    /// The pointer is valid while the pool is neither moved nor dropped. Wait-free: one atomic update.
+    #[must_use = "the block is lost without its pointer"]
+    pub fn into_raw(boxed: Self) -> *mut T {
+        let (value, ticket) = Self::into_parts(boxed);
+        ticket.park();
+        value.as_ptr()
+    }
+
+    #[inline(always)]
+    fn into_parts(boxed: Self) -> (NonNull<T>, Ticket<'a>) {
+        let boxed = ManuallyDrop::new(boxed);
+        // SAFETY: the box is not dropped, so this is the only ticket.
+        (boxed.value, unsafe { ptr::read(&boxed.block.0) })
+    }
+}
+
+impl<'a, T> PoolBox<'a, MaybeUninit<T>> {
+    /// Fills the block with `value`.
+    #[inline(always)]
+    pub fn write(mut boxed: Self, value: T) -> PoolBox<'a, T> {
+        (*boxed).write(value);
+        // SAFETY: it was just written.
+        unsafe { Self::assume_init(boxed) }
+    }
+
+    /// Takes the block to be filled.
+    ///
+    /// # Safety
+    /// The block holds a valid `T`.
+    #[inline(always)]
+    pub unsafe fn assume_init(boxed: Self) -> PoolBox<'a, T> {
+        let (value, ticket) = Self::into_parts(boxed);
+        // SAFETY: it is the same block, and the caller vouches for the value.
+        unsafe { PoolBox::new(value.cast(), ticket) }
+    }
+}
+
+impl<T> Drop for PoolBox<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the box owns a valid `T`, and does not use it again.
+        unsafe { self.value.drop_in_place() };
+    }
+}
+
+impl<T> Deref for PoolBox<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: the box owns a valid `T`.
+        unsafe { self.value.as_ref() }
+    }
+}
+
+impl<T> DerefMut for PoolBox<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the box owns a valid `T`, and is borrowed exclusively.
+        unsafe { self.value.as_mut() }
+    }
+}
+
+// SAFETY: the value is in the pool, which cannot move while a box borrows it.
+#[cfg(feature = "stable_deref_trait")]
+unsafe impl<T> stable_deref_trait::StableDeref for PoolBox<'_, T> {}
+
+impl<T> AsRef<T> for PoolBox<'_, T> {
+    fn as_ref(&self) -> &T {
+        self
+    }
+}
+
+impl<T> AsMut<T> for PoolBox<'_, T> {
+    fn as_mut(&mut self) -> &mut T {
+        self
+    }
+}
+
+impl<T> Borrow<T> for PoolBox<'_, T> {
+    fn borrow(&self) -> &T {
+        self
+    }
+}
+
+impl<T> BorrowMut<T> for PoolBox<'_, T> {
+    fn borrow_mut(&mut self) -> &mut T {
+        self
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for PoolBox<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, f)
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for PoolBox<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, f)
+    }
+}
+
+impl<T: PartialEq> PartialEq for PoolBox<'_, T> {
+    fn eq(&self, other: &Self) -> bool {
+        T::eq(self, other)
+    }
+}
+
+impl<T: Eq> Eq for PoolBox<'_, T> {}
+
+impl<T: PartialOrd> PartialOrd for PoolBox<'_, T> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        T::partial_cmp(self, other)
+    }
+}
+
+impl<T: Ord> Ord for PoolBox<'_, T> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        T::cmp(self, other)
+    }
+}
+
+impl<T: Hash> Hash for PoolBox<'_, T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        T::hash(self, state);
+    }
+}

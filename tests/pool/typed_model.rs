@@ -1,0 +1,91 @@
+//! `Pool` against a set of free indices.
+
+use std::collections::BTreeSet;
+use std::mem::MaybeUninit;
+use std::{ptr, thread};
+
+use proptest::prelude::*;
+use tensorheap::{Pool, PoolBox};
+
+#[derive(Clone, Debug)]
+enum Op {
+    /// Takes up to `count` blocks, outside a reserve of this many 256ths.
+    Take {
+        count: usize,
+        reserve: usize,
+    },
+    Drop {
+        count: usize,
+        stride: usize,
+    },
+    ThroughRaw(usize),
+}
+
+fn op() -> impl Strategy<Value = Op> {
+    let count = || prop_oneof![3 => 1..4_usize, 2 => 1..200_usize, 1 => 1..6000_usize];
+    prop_oneof![
+        3 => count().prop_map(|count| Op::Take { count, reserve: 0 }),
+        1 => (count(), 0..300_usize).prop_map(|(count, reserve)| Op::Take { count, reserve }),
+        3 => (count(), 1..1000_usize).prop_map(|(count, stride)| Op::Drop { count, stride }),
+        1 => any::<usize>().prop_map(Op::ThroughRaw),
+    ]
+}
+
+fn check<const N: usize>(ops: &[Op]) {
+    let mut storage = [MaybeUninit::<usize>::uninit(); N];
+    let base = storage.as_ptr().addr();
+    let index_of = |block: &usize| (ptr::from_ref(block).addr() - base) / size_of::<usize>();
+    let pool = Pool::with_storage(&mut storage);
+    let mut free: BTreeSet<usize> = (0..N).collect();
+    let mut held: Vec<PoolBox<usize>> = Vec::new();
+
+    let mut apply = |op: &Op| {
+        match *op {
+            Op::Take { count, reserve } => {
+                let reserve = reserve * N / 256;
+                for _ in 0..count {
+                    let taken =
+                        if reserve == 0 { pool.alloc(0) } else { pool.alloc_leaving(reserve, 0) };
+                    let Ok(mut block) = taken else {
+                        assert_eq!(free.range(..N.saturating_sub(reserve)).next(), None);
+                        break;
+                    };
+                    *block = index_of(&block);
+                    assert!(free.remove(&block) && *block + reserve < N);
+                    held.push(block);
+                }
+            }
+            Op::Drop { count, stride } => {
+                for step in 0..count.min(held.len()) {
+                    let block = held.swap_remove(step * stride % held.len());
+                    assert_eq!(*block, index_of(&block));
+                    free.insert(*block);
+                }
+            }
+            Op::ThroughRaw(_) if held.is_empty() => {}
+            Op::ThroughRaw(pick) => {
+                let raw = PoolBox::into_raw(held.swap_remove(pick % held.len()));
+                // SAFETY: it came from `into_raw`.
+                held.push(unsafe { pool.from_raw(raw) }.unwrap());
+            }
+        }
+        assert_eq!(pool.free_count(), free.len());
+    };
+    // Threads with stacks of different sizes use different lanes.
+    for (turn, ops) in ops.chunks(10).enumerate() {
+        let thread = thread::Builder::new().stack_size((256 + 48 * turn) << 10);
+        thread::scope(|scope| drop(thread.spawn_scoped(scope, || ops.iter().for_each(&mut apply))));
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(64))]
+
+    #[test]
+    fn a_pool_is_a_set_of_free_blocks(ops in prop::collection::vec(op(), 1..60)) {
+        check::<5>(&ops);
+        check::<200>(&ops);
+        check::<700>(&ops);
+        check::<4300>(&ops);
+    }
+}
