@@ -6,7 +6,7 @@ use core::cmp::Reverse;
 use core::ops::{ControlFlow, Range};
 
 use super::meter::{Halt, Meter};
-use super::problem::{Item, Problem};
+use super::problem::{Item, Problem, order_by};
 use super::{Buffer, Error, Progress};
 
 /// The arena size that TFLite Micro's greedy rule needs for `buffers`, as a figure to compare with.
@@ -42,11 +42,7 @@ pub fn tflite_micro_peak(
 }
 
 pub(super) fn tflite_micro_order(problem: &Problem) -> Vec<u32> {
-    let keys = problem.items.iter().zip(&problem.origins);
-    let mut keyed: Vec<_> =
-        keys.map(|(item, &origin)| Reverse((item.size, origin))).zip(0..).collect();
-    keyed.sort_unstable();
-    keyed.into_iter().map(|(_, item)| item).collect()
+    order_by(problem.items.iter().zip(&problem.origins).map(|(i, &row)| Reverse((i.size, row))))
 }
 
 /// Places the pinned items, and then the others in `order`.

@@ -22,15 +22,22 @@
 //! plan that it has. It uses no clock, no threads and no recursion, and the same input gives the
 //! same plan on every machine. It allocates from the global allocator.
 
+mod bound;
 mod buffer;
 mod check;
 mod error;
 mod first_fit;
+mod grouping;
 mod load;
 mod meter;
 mod planner;
 mod portfolio;
 mod problem;
+mod random;
+mod reorder;
+mod search;
+mod skyline;
+mod solver;
 
 pub use buffer::Buffer;
 pub use check::check;

@@ -1,11 +1,23 @@
-//! Decides which method works next, and keeps the best plan.
+//! Keeps the best plan, and always works on the part of it that is highest.
 
+use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 
-use super::first_fit::{first_fit, tflite_micro_order};
+use super::bound::lower_bound;
+use super::first_fit::first_fit;
 use super::meter::{Halt, Meter};
-use super::problem::Problem;
+use super::problem::{Problem, top_of};
+use super::random::Rng;
+use super::reorder::Preference;
+use super::skyline::Skyline;
+use super::solver::{Finding, Solver};
 use super::{Budget, Progress};
+
+/// How many parts keep what their solvers have learnt while others are worked on.
+const KEPT_SOLVERS: usize = 8;
+
+/// The work for each item that the first plan may spend on using the space beneath pins.
+const WORK_AROUND_PINS: u64 = 4000;
 
 pub(super) struct Portfolio<'a> {
     problem: &'a Problem,
@@ -14,11 +26,18 @@ pub(super) struct Portfolio<'a> {
     best: Vec<u64>,
 }
 
+/// Items that no other item meets in time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Part {
+    peak: u64,
+    start: usize,
+    end: usize,
+}
+
 impl<'a> Portfolio<'a> {
     /// Starts with every item above the one before, so that there is a plan from the outset.
     pub fn new(problem: &'a Problem, capacity: Option<u64>, mut meter: Meter<'a>) -> Self {
-        let pin_tops = problem.items.iter().filter_map(|item| Some(item.pin? + item.size));
-        let mut top = pin_tops.max().unwrap_or(0);
+        let mut top = problem.top_of_pins();
         let stacked = problem.items.iter().map(|item| {
             item.pin.unwrap_or_else(|| {
                 top = item.align(top) + item.size;
@@ -27,19 +46,107 @@ impl<'a> Portfolio<'a> {
         });
         let best: Vec<_> = stacked.collect();
         meter.progress.peak = problem.peak(&best);
-        meter.progress.lower_bound =
-            problem.loads.iter().copied().fold(problem.least_peak, u64::max);
+        meter.progress.lower_bound = lower_bound(problem);
         Self { problem, capacity, meter, best }
     }
 
+    /// Improves the plan until it fits the capacity or is proved optimal.
     pub fn run(&mut self, budget: Budget) -> Result<(), Halt> {
-        let _ = (budget, self.capacity);
-        self.best = first_fit(self.problem, &tflite_micro_order(self.problem), &mut self.meter)?;
-        self.meter.progress.peak = self.problem.peak(&self.best);
+        self.plan_greedily()?;
+        self.meter.limit = budget.work();
+
+        let Self { problem, best, .. } = self;
+        let part = |range: core::ops::Range<usize>| Part {
+            peak: top_of(&problem.items[range.clone()], &best[range.clone()]),
+            start: range.start,
+            end: range.end,
+        };
+        let mut parts: BinaryHeap<_> = problem.parts().map(part).collect();
+        // By the start of their part, the most recently used last.
+        let mut solvers = Vec::<(usize, Solver)>::new();
+        let mut rng = Rng::default();
+        while let Some(mut part) = parts.pop() {
+            self.meter.progress.peak = part.peak.max(self.problem.least_peak);
+            if part.peak <= self.goal() {
+                break;
+            }
+            self.meter.spend(1)?;
+            let mut solver = match solvers.iter().position(|(start, _)| *start == part.start) {
+                Some(kept) => solvers.remove(kept).1,
+                None => Solver::new(
+                    self.problem.part(part.start..part.end),
+                    part.peak,
+                    &mut self.meter,
+                )?,
+            };
+            self.improve(&mut part, &mut solver, &mut rng)?;
+            if solvers.len() == KEPT_SOLVERS {
+                solvers.remove(0);
+            }
+            solvers.push((part.start, solver));
+            parts.push(part);
+        }
         Ok(())
     }
 
     pub fn finish(self) -> (Vec<u64>, Progress) {
         (self.best, self.meter.progress)
+    }
+
+    fn plan_greedily(&mut self) -> Result<(), Halt> {
+        let problem = self.problem;
+        let skyline = Skyline::new(problem, &mut self.meter)?;
+        self.meter.spend_on_sort(problem.items.len())?;
+        let order = Preference::Area.order(problem);
+        let offsets = skyline.pack(problem, &order, &mut self.meter)?;
+        self.offer(offsets);
+        if problem.has_pins() {
+            let allowance = WORK_AROUND_PINS * order.len() as u64 + Budget::BRIEF.work();
+            self.meter.limit = self.meter.work() + allowance;
+            match first_fit(problem, &order, &mut self.meter) {
+                Ok(offsets) => self.offer(offsets),
+                Err(Halt::OutOfBudget) => {}
+                Err(halt) => return Err(halt),
+            }
+        }
+        Ok(())
+    }
+
+    fn offer(&mut self, offsets: Vec<u64>) {
+        let peak = self.problem.peak(&offsets);
+        if peak <= self.meter.progress.peak {
+            (self.best, self.meter.progress.peak) = (offsets, peak);
+        }
+    }
+
+    /// The peak that is good enough. Once the capacity is out of reach, this cuts the budget short.
+    fn goal(&mut self) -> u64 {
+        let lower_bound = self.meter.progress.lower_bound;
+        if self.capacity.take_if(|capacity| *capacity < lower_bound).is_some() {
+            self.meter.limit = self.meter.limit.min(self.meter.work() + Budget::BRIEF.work());
+        }
+        self.capacity.unwrap_or(lower_bound)
+    }
+
+    /// Works until the part has a lower plan, or the lower bound rises.
+    fn improve(&mut self, part: &mut Part, solver: &mut Solver, rng: &mut Rng) -> Result<(), Halt> {
+        loop {
+            match solver.step(self.goal(), part.peak, rng, &mut self.meter)? {
+                Finding::Plan(offsets) => {
+                    let peak = top_of(&self.problem.items[part.start..part.end], &offsets);
+                    if peak < part.peak {
+                        self.best[part.start..part.end].copy_from_slice(&offsets);
+                        part.peak = peak;
+                        return Ok(());
+                    }
+                }
+                Finding::LowerBound(bound) => {
+                    let known = &mut self.meter.progress.lower_bound;
+                    *known = bound.max(*known);
+                    return Ok(());
+                }
+                Finding::Nothing => {}
+            }
+        }
     }
 }

@@ -11,6 +11,8 @@ use super::{Buffer, Error, Planner, Violation, check};
 pub(super) struct Item {
     pub start: u32,
     pub end: u32,
+    /// The start and the end among the distinct times, which are finer than sections.
+    pub moments: [u32; 2],
     pub size: u64,
     pub alignment: u64,
     pub pin: Option<u64>,
@@ -61,12 +63,19 @@ impl Problem {
         let mut item_of = alloc::vec![0; buffers.len()];
         let mut loads = Vec::new();
         let (mut load, mut rising) = (0, false);
+        let (mut now, mut moment) = (0, 0);
         for event in events(buffers) {
+            let time = match event {
+                Event::Start(index) => buffers[index].start,
+                Event::End(index) => buffers[index].end,
+            };
+            (now, moment) = (time, moment + u32::from(time > now));
             match event {
                 Event::Start(index) => {
                     let Buffer { size, alignment, pin, .. } = buffers[index];
                     item_of[index] = items.len() as u32;
-                    items.push(Item { start: loads.len() as u32, end: 0, size, alignment, pin });
+                    let (start, moments) = (loads.len() as u32, [moment; 2]);
+                    items.push(Item { start, end: start, moments, size, alignment, pin });
                     origins.push(index as u32);
                     (load, rising) = (load + size, true);
                 }
@@ -75,7 +84,7 @@ impl Problem {
                         loads.push(load);
                     }
                     let item = &mut items[item_of[index] as usize];
-                    item.end = loads.len() as u32;
+                    (item.end, item.moments[1]) = (loads.len() as u32, moment);
                     (load, rising) = (load - item.size, false);
                 }
             }
@@ -84,10 +93,54 @@ impl Problem {
         Ok(Self { items, origins, loads, least_peak: tops.max().unwrap_or(0) })
     }
 
+    /// The runs of items that no other item overlaps in time, and that so can be planned alone.
+    pub fn parts(&self) -> impl Iterator<Item = Range<usize>> {
+        let mut next = 0;
+        core::iter::from_fn(move || {
+            let (first, mut end) = (next, self.items.get(next)?.end);
+            while let Some(item) = self.items.get(next).filter(|item| item.start < end) {
+                (next, end) = (next + 1, end.max(item.end));
+            }
+            Some(first..next)
+        })
+    }
+
+    /// One of the [`parts`](Self::parts), as a problem of its own.
+    pub fn part(&self, range: Range<usize>) -> Self {
+        let items = &self.items[range.clone()];
+        let (start, end) = (items[0].start, items.iter().fold(0, |end, item| item.end.max(end)));
+        let shift =
+            |item: &Item| Item { start: item.start - start, end: item.end - start, ..*item };
+        Self {
+            items: items.iter().map(shift).collect(),
+            origins: self.origins[range].to_vec(),
+            loads: self.loads[start as usize..end as usize].to_vec(),
+            least_peak: 0,
+        }
+    }
+
+    /// The later items that item `index` meets in time.
+    pub fn later_neighbours(&self, index: usize) -> Range<usize> {
+        index + 1..self.items.partition_point(|item| item.start < self.items[index].end)
+    }
+
+    /// How many pairs of items meet in time.
+    pub fn pairs(&self) -> u64 {
+        (0..self.items.len()).map(|index| self.later_neighbours(index).len() as u64).sum()
+    }
+
+    pub fn has_pins(&self) -> bool {
+        self.items.iter().any(|item| item.pin.is_some())
+    }
+
+    /// The lowest offset that is above every pinned item.
+    pub fn top_of_pins(&self) -> u64 {
+        self.items.iter().filter_map(|item| Some(item.pin? + item.size)).max().unwrap_or(0)
+    }
+
     /// The arena size that the items' `offsets` need.
     pub fn peak(&self, offsets: &[u64]) -> u64 {
-        let tops = self.items.iter().zip(offsets).map(|(item, offset)| offset + item.size);
-        tops.fold(self.least_peak, u64::max)
+        top_of(&self.items, offsets).max(self.least_peak)
     }
 
     /// Turns the items' offsets into the buffers'.
@@ -98,6 +151,18 @@ impl Problem {
         }
         offsets
     }
+}
+
+/// The highest byte that `items` reach at `offsets`, plus one.
+pub(super) fn top_of(items: &[Item], offsets: &[u64]) -> u64 {
+    items.iter().zip(offsets).map(|(item, offset)| offset + item.size).max().unwrap_or(0)
+}
+
+/// The indices of `keys`, least key first.
+pub(super) fn order_by(keys: impl Iterator<Item = impl Ord>) -> Vec<u32> {
+    let mut keyed: Vec<_> = keys.zip(0..).collect();
+    keyed.sort_unstable();
+    keyed.iter().map(|&(_, index)| index).collect()
 }
 
 fn refuse_overflow(buffers: &[Buffer]) -> Result<(), Error> {

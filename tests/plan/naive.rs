@@ -33,3 +33,18 @@ pub fn first_fit_peak(buffers: &[Buffer], order: &[usize]) -> u64 {
     }
     placed.iter().map(|(buffer, offset)| offset + buffer.size()).max().unwrap_or(0)
 }
+
+/// The least peak of any plan. First fit in order of a plan's offsets is no higher than that plan,
+/// so it is enough to try every order.
+pub fn least_peak(buffers: &[Buffer]) -> u64 {
+    fn permute(buffers: &[Buffer], order: &mut [usize], fixed: usize) -> u64 {
+        let peaks = (fixed..order.len()).map(|next| {
+            order.swap(fixed, next);
+            let peak = permute(buffers, order, fixed + 1);
+            order.swap(fixed, next);
+            peak
+        });
+        peaks.min().unwrap_or_else(|| first_fit_peak(buffers, order))
+    }
+    permute(buffers, &mut Vec::from_iter(0..buffers.len()), 0)
+}

@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, Range};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tensorheap::plan::{self, Budget, Buffer, Planner, Violation};
+use tensorheap::plan::{self, Budget, Buffer, Outcome, Planner, Violation};
 
 use crate::naive;
 
@@ -15,19 +15,21 @@ fn buffers(count: Range<usize>, horizon: u64, largest: u64) -> impl Strategy<Val
     let alignment = prop::sample::select(&[1, 1, 1, 1, 2, 3, 4][..]);
     let pin = prop::option::weighted(0.1, 0..2 * largest);
     let rows = vec((0..horizon, 0..=horizon / 2, 0..=largest, alignment, pin), count);
-    (rows, any::<[bool; 2]>()).prop_map(|(rows, [aligned, pinned])| {
-        let mut buffers = Vec::<Buffer>::new();
-        for (start, length, size, alignment, pin) in rows {
-            let alignment = if aligned { alignment } else { 1 };
-            let buffer = Buffer::new(start..start + length, size).with_alignment(alignment);
-            let pin = pin.map(|pin| pin / alignment * alignment).filter(|&pin| {
-                let mut others = buffers.iter().filter_map(|other| Some((other, other.pin()?)));
-                pinned && !others.any(|other| naive::collide(other, (&buffer, pin)))
-            });
-            buffers.push(pin.map_or(buffer, |pin| buffer.pinned_at(pin)));
-        }
-        buffers
-    })
+    (rows, any::<[bool; 2]>(), prop::sample::select(&[1, 1, 3, 4][..])).prop_map(
+        |(rows, [aligned, pinned], common)| {
+            let mut buffers = Vec::<Buffer>::new();
+            for (start, length, size, alignment, pin) in rows {
+                let alignment = if aligned { alignment } else { common };
+                let buffer = Buffer::new(start..start + length, size).with_alignment(alignment);
+                let pin = pin.map(|pin| pin / alignment * alignment).filter(|&pin| {
+                    let mut others = buffers.iter().filter_map(|other| Some((other, other.pin()?)));
+                    pinned && !others.any(|other| naive::collide(other, (&buffer, pin)))
+                });
+                buffers.push(pin.map_or(buffer, |pin| buffer.pinned_at(pin)));
+            }
+            buffers
+        },
+    )
 }
 
 fn config(cases: u32) -> ProptestConfig {
@@ -45,6 +47,20 @@ proptest! {
         prop_assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.peak()));
         prop_assert!(plan::max_load(&buffers).unwrap().bytes <= plan.lower_bound());
         prop_assert!(plan.lower_bound() <= plan.peak());
+    }
+
+    #[test]
+    fn the_peak_and_the_verdicts_equal_brute_force(buffers in buffers(0..8, 6, 9)) {
+        let least = naive::least_peak(&buffers);
+        let plan = Planner::new().plan(&buffers).unwrap();
+        prop_assert_eq!(naive::verified_peak(&buffers, plan.offsets()), least);
+        prop_assert_eq!((plan.lower_bound(), plan.outcome()), (least, Outcome::Optimal));
+        for capacity in least.saturating_sub(2)..least + 2 {
+            let plan = Planner::new().with_capacity(capacity).plan(&buffers).unwrap();
+            prop_assert_eq!(plan.outcome() == Outcome::Impossible, capacity < least);
+            prop_assert_eq!(plan.peak() <= capacity, capacity >= least);
+            prop_assert_eq!(naive::verified_peak(&buffers, plan.offsets()), plan.peak());
+        }
     }
 
     #[test]
