@@ -15,6 +15,47 @@ fn single(size: usize) -> Graph {
     graph
 }
 
+/// A graph whose first greedy plan is not its smallest, with both sizes.
+fn awkward() -> (Graph, usize, usize) {
+    let size = |graph: &Graph, strategy| {
+        AdaptiveMemoryManager::new(strategy).allocate_graph_memory(graph).unwrap().total_size()
+    };
+    let graphs = (1..1000_usize).map(|variant| {
+        let mut graph = Graph::new();
+        let mut made = vec![graph.input("x", U8, &[16]); 3];
+        for index in 0..12 {
+            let noise = (variant * 31 + index).pow(2) % 1009;
+            let inputs = [made[index + 2], made[index + noise % 3]];
+            made.push(apply(&mut graph, "t", &inputs, 16 * (1 + noise % 13)));
+        }
+        let sizes = (size(&graph, Aggressive), size(&graph, Conservative));
+        (graph, sizes.0, sizes.1)
+    });
+    graphs
+        .into_iter()
+        .find(|(_, greedy, least)| least < greedy)
+        .expect("search beats greedy somewhere")
+}
+
+#[test]
+fn adaptive_takes_the_cheapest_strategy_that_fits_what_is_left() {
+    let (graph, greedy, least) = awkward();
+    let manager = AdaptiveMemoryManager::new(Adaptive).with_memory_limit(greedy + least);
+    let first = manager.allocate_graph_memory(&graph).unwrap();
+    let second = manager.allocate_graph_memory(&graph).unwrap();
+    assert_eq!((first.strategy(), first.total_size()), (Aggressive, greedy));
+    assert_eq!((second.strategy(), second.total_size()), (Balanced, least));
+    assert_eq!(manager.strategy(), Adaptive);
+    assert_eq!(Some(manager.memory_usage()), manager.memory_limit());
+
+    let error = manager.allocate_graph_memory(&graph).unwrap_err();
+    assert!(
+        matches!(error, AllocationError::OverLimit { needed, available: 0, .. } if needed == least)
+    );
+    let hasty = AdaptiveMemoryManager::new(Aggressive).with_memory_limit(least);
+    assert!(hasty.allocate_graph_memory(&graph).is_err());
+}
+
 #[test]
 fn a_refusal_names_the_size_and_the_tensors_at_the_peak() {
     let mut graph = single(16);
