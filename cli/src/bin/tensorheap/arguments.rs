@@ -1,0 +1,90 @@
+//! The command line.
+
+use clap::{Args, Parser, Subcommand};
+use std::path::PathBuf;
+use std::time::Duration;
+
+const EXIT_CODES: &str = "Exit codes: 0 fits or valid, 1 proved not to fit or invalid, \
+                          2 bad input or usage, 3 no fit found in the time.";
+
+/// From a model file to the smallest arena.
+#[derive(Parser)]
+#[command(name = "tensorheap", version, after_help = EXIT_CODES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the report as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Find the smallest arena, or one that fits a capacity
+    #[command(after_help = EXIT_CODES)]
+    Plan(Plan),
+    /// Verify a plan, and name its first overlap
+    #[command(after_help = EXIT_CODES)]
+    Check(Check),
+}
+
+#[derive(Args)]
+pub struct Plan {
+    /// A .tflite model, a JSON graph or a CSV of lifetimes; - is standard input
+    pub file: PathBuf,
+    /// Stop as soon as the plan fits this size, such as 98304, 96K or 1MiB
+    #[arg(long, value_name = "BYTES", value_parser = bytes)]
+    pub capacity: Option<u64>,
+    /// Stop searching after this long, and keep the best plan
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    pub timeout: Duration,
+    /// Round offsets and sizes up to this [default: 16 for a model, a graph's own, 1 for CSV]
+    #[arg(long, value_name = "BYTES", value_parser = bytes)]
+    pub align: Option<u64>,
+    /// Write the plan as .csv, .json, .rs, .h, .svg or .tflite; may be repeated
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// A CSV with offsets, a JSON plan or a model with an embedded plan; - is standard input
+    pub file: PathBuf,
+    /// Also require that the plan fits this size, such as 98304, 96K or 1MiB
+    #[arg(long, value_name = "BYTES", value_parser = bytes)]
+    pub capacity: Option<u64>,
+}
+
+/// A size. As on a data sheet, every unit is a power of 1024.
+fn bytes(text: &str) -> Result<u64, &'static str> {
+    const EXPECTED: &str = "expected a size below 2^64, such as 98304, 0x18000, 96K or 1.5MiB";
+    let text = text.trim().replace('_', "").to_ascii_lowercase();
+    if let Some(hex) = text.strip_prefix("0x") {
+        return u64::from_str_radix(hex, 16).map_err(|_| EXPECTED);
+    }
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let shift = match unit.trim() {
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 10,
+        "m" | "mb" | "mib" => 20,
+        "g" | "gb" | "gib" => 30,
+        "t" | "tb" | "tib" => 40,
+        _ => return Err(EXPECTED),
+    };
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    if shift == 0 && !fraction.is_empty() || fraction.len() > 18 {
+        return Err(EXPECTED);
+    }
+    let digits: u128 = format!("{whole}{fraction}").parse().map_err(|_| EXPECTED)?;
+    let scaled =
+        digits.checked_mul(1 << shift).ok_or(EXPECTED)? / 10_u128.pow(fraction.len() as u32);
+    scaled.try_into().map_err(|_| EXPECTED)
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("expected seconds, such as 10 or 0.5")
+}

@@ -1,0 +1,89 @@
+//! A finished plan, and what is known about it.
+
+use crate::check::Embedded;
+use crate::entry::Entry;
+use crate::input::Input;
+use tensorheap::graph::GraphPlan;
+use tensorheap::plan::Load;
+
+/// Whether a plan fits the capacity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It fits, or no capacity was given.
+    Fits,
+    /// It is proved that no plan fits.
+    Impossible,
+    /// The search ended before it found a plan that fits, or proved that there is none.
+    NotFound,
+}
+
+/// A valid plan for an [`Input`]. It displays as the command's report.
+#[derive(Debug)]
+pub struct Planned<'i> {
+    pub(crate) input: &'i Input,
+    /// Each has its offset.
+    pub(crate) entries: Vec<Entry>,
+    /// What their sizes were rounded up to.
+    pub(crate) unit: u64,
+    pub(crate) size: u64,
+    pub(crate) fast_size: u64,
+    pub(crate) lower_bound: u64,
+    pub(crate) capacity: Option<u64>,
+    pub(crate) verdict: Verdict,
+    /// The size under TFLite Micro's rule, unless that took too long.
+    pub(crate) greedy_size: Option<u64>,
+    /// The busiest step of main memory, with indices into `entries`.
+    pub(crate) peak: Load,
+    pub(crate) graph: Option<GraphResult>,
+    pub(crate) embedded: Option<Embedded>,
+    /// Whether a rewritten model is better off without these offsets.
+    pub(crate) defers_to_runtime: bool,
+    pub(crate) warnings: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct GraphResult {
+    pub(crate) plan: GraphPlan,
+    /// For each tensor, the entry that it lies in.
+    pub(crate) entries: Vec<Option<usize>>,
+}
+
+impl Planned<'_> {
+    /// The bytes of main memory that it needs.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// A size below which no plan exists.
+    pub fn lower_bound(&self) -> u64 {
+        self.lower_bound
+    }
+
+    /// Whether it is proved that no smaller plan exists.
+    pub fn is_optimal(&self) -> bool {
+        self.size == self.lower_bound
+    }
+
+    /// Whether it fits the capacity. For a model whose embedded plan overlaps on purpose, this is
+    /// the verdict on that plan, since that is the one that runs.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// What the user should know about the input.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The entries that are live at the busiest step, largest first.
+    pub(crate) fn live_at_peak(&self) -> Vec<&Entry> {
+        let mut live: Vec<_> = self.peak.live.iter().map(|&index| &self.entries[index]).collect();
+        live.sort_by_key(|entry| std::cmp::Reverse(entry.size));
+        live
+    }
+
+    /// The busiest step.
+    pub(crate) fn peak_step(&self) -> i64 {
+        if self.peak.live.is_empty() { 0 } else { crate::entry::signed_time(self.peak.time) }
+    }
+}

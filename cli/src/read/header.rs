@@ -1,0 +1,177 @@
+//! Finds the header of a CSV file, and with it the delimiter and the columns.
+
+use crate::error::{Error, Result};
+use csv::{ReaderBuilder, StringRecord};
+
+/// The column that a plan for two memories has. It is named so that no other file has it by chance.
+pub(crate) const MEMORY_COLUMN: &str = "tensorheap_memory";
+
+/// How many lines, blank ones aside, may stand above the header.
+const MAX_TITLE_LINES: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Column {
+    Id,
+    Lower,
+    Upper,
+    Size,
+    Alignment,
+    Gaps,
+    Offset,
+    Memory,
+}
+
+const REQUIRED: [(Column, &str); 4] = [
+    (Column::Id, "id (or buffer, buffer_id)"),
+    (Column::Lower, "lower (or start, begin)"),
+    (Column::Upper, "upper (or end)"),
+    (Column::Size, "size"),
+];
+
+impl Column {
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "id" | "buffer" | "buffer_id" | "bufferid" => Self::Id,
+            "lower" | "start" | "begin" => Self::Lower,
+            "upper" | "end" => Self::Upper,
+            "size" | "size_(bytes)" => Self::Size,
+            "alignment" => Self::Alignment,
+            "gaps" => Self::Gaps,
+            "offset" => Self::Offset,
+            MEMORY_COLUMN => Self::Memory,
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Header {
+    /// Where its line starts in the text.
+    pub(super) start: usize,
+    pub(super) delimiter: u8,
+    /// The name of each field, in lower case and with `_` between words.
+    pub(super) names: Vec<String>,
+    /// The position of each [`Column`] that it has.
+    positions: [Option<usize>; 8],
+}
+
+pub(super) fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
+    ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes())
+}
+
+/// The fields of `record`, without padding. Runs of spaces count as one delimiter.
+pub(super) fn fields(record: &StringRecord, delimiter: u8) -> impl Iterator<Item = &str> {
+    record.iter().filter(move |field| delimiter != b' ' || !field.is_empty()).map(|field| {
+        let trimmed =
+            field.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\u{200b}');
+        // The parser leaves quotes alone if a space comes before them.
+        let unquoted = || trimmed.strip_prefix('"')?.strip_suffix('"');
+        if field.starts_with(' ') { unquoted().map_or(trimmed, str::trim) } else { trimmed }
+    })
+}
+
+/// The number of the line that the byte at `offset` is on.
+pub(super) fn line_at(text: &str, offset: usize) -> usize {
+    let bytes = text.as_bytes();
+    let ends_line =
+        |&at: &usize| bytes[at] == b'\n' || bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n');
+    1 + (0..offset.min(bytes.len())).filter(ends_line).count()
+}
+
+impl Header {
+    /// The first line that names all the required columns.
+    pub(super) fn find(text: &str) -> Result<Self> {
+        let mut nearest: Option<Self> = None;
+        let mut next = 0;
+        let lines = text.split(['\n', '\r']).map(|line| {
+            next += line.len() + 1;
+            (next - line.len() - 1, line)
+        });
+        for (start, line) in
+            lines.filter(|(_, line)| !line.trim().is_empty()).take(MAX_TITLE_LINES + 1)
+        {
+            // No header is this long, and a line that is would be slow to try five ways.
+            for delimiter in (*b",;\t| ").into_iter().filter(|_| line.len() <= 1 << 20) {
+                let header = Self::parse(start, line, delimiter);
+                match header.missing().count() {
+                    // Words in a title can look like columns with spaces between them.
+                    0 if delimiter != b' ' || !line.contains([',', ';']) => {
+                        return header.without_repeats(text);
+                    }
+                    missing
+                        if missing
+                            < nearest
+                                .as_ref()
+                                .map_or(REQUIRED.len(), |best| best.missing().count())
+                            && missing > 0 =>
+                    {
+                        nearest = Some(header);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Err(Error::bad_input(match nearest {
+            Some(header) => format!(
+                "line {}: the header has no column {}",
+                line_at(text, header.start),
+                header.missing().collect::<Vec<_>>().join(" and no column ")
+            ),
+            None if text.trim().is_empty() => "the file is empty".into(),
+            None => "no line is a header with the columns id, lower, upper and size".into(),
+        }))
+    }
+
+    fn parse(start: usize, line: &str, delimiter: u8) -> Self {
+        let record =
+            reader(line, delimiter).into_records().find_map(Result::ok).unwrap_or_default();
+        let normalise = |name: &str| {
+            name.trim_start_matches(['#', ' ']).to_lowercase().replace([' ', '-', '\u{a0}'], "_")
+        };
+        let names: Vec<_> = fields(&record, delimiter).map(normalise).collect();
+        let mut positions = [None; 8];
+        for (position, name) in names.iter().enumerate() {
+            if let Some(column) = Column::named(name) {
+                positions[column as usize].get_or_insert(position);
+            }
+        }
+        Self { start, delimiter, names, positions }
+    }
+
+    fn missing(&self) -> impl Iterator<Item = &'static str> {
+        REQUIRED
+            .into_iter()
+            .filter(|&(column, _)| self.position(column).is_none())
+            .map(|(_, name)| name)
+    }
+
+    fn without_repeats(self, text: &str) -> Result<Self> {
+        for (position, name) in self.names.iter().enumerate() {
+            if let Some(first) = Column::named(name).and_then(|column| self.position(column))
+                && first != position
+            {
+                return Err(Error::bad_input(format_args!(
+                    "line {}, column {} ({name}): it means the same as column {} ({}); keep one",
+                    line_at(text, self.start),
+                    position + 1,
+                    first + 1,
+                    self.names[first],
+                )));
+            }
+        }
+        Ok(self)
+    }
+
+    pub(super) fn position(&self, column: Column) -> Option<usize> {
+        self.positions[column as usize]
+    }
+
+    /// Whether ends are the last live time, as under the name `end`, and not the first dead one.
+    pub(super) fn is_inclusive(&self) -> bool {
+        self.position(Column::Upper).is_some_and(|position| self.names[position] == "end")
+    }
+}

@@ -1,0 +1,200 @@
+//! The rows of a CSV file.
+
+use super::header::{Column, Header, fields, line_at, reader};
+use super::{number, trim_marks};
+use crate::entry::{Entry, Gap, MAX_ENTRIES, too_many};
+use crate::error::{Error, Result, quoted};
+use crate::input::Table;
+use csv::StringRecord;
+use std::collections::HashSet;
+use std::ops::Range;
+use tensorheap::arena::Memory;
+
+/// Whether a spreadsheet would run `id`, perhaps once the apostrophes before it are gone. We write
+/// such an id with one more apostrophe, and take one off when we read it.
+pub(crate) fn looks_like_formula(id: &str) -> bool {
+    let rest = id.trim_start_matches(|c: char| c == '\'' || c.is_whitespace());
+    rest.starts_with(['=', '+', '-', '@']) && rest.parse::<i64>().is_err()
+}
+
+pub(crate) fn csv(text: &str, warnings: &mut Vec<String>) -> Result<Table> {
+    let text = trim_marks(text);
+    let header = Header::find(text)?;
+    let body = &text[header.start..];
+    // Every row has a digit, so this refuses a file that is too long before any of it is parsed.
+    if body
+        .split(['\n', '\r'])
+        .skip(1)
+        .filter(|line| line.bytes().any(|b| b.is_ascii_digit()))
+        .nth(MAX_ENTRIES)
+        .is_some()
+    {
+        return Err(too_many("rows"));
+    }
+
+    let mut entries = Vec::new();
+    let (mut reader, mut record) = (reader(body, header.delimiter), StringRecord::new());
+    while reader.read_record(&mut record).map_err(Error::bad_input)? {
+        let start = record.position().map_or(0, |position| position.byte() as usize);
+        let row = Row { header: &header, fields: fields(&record, header.delimiter).collect() };
+        if start == 0 || row.is_filler() {
+            continue;
+        }
+        let source = body.get(start..reader.position().byte() as usize).unwrap_or_default();
+        entries.push(row.entry(source).map_err(|(position, cause)| {
+            // A record's position is that of the blank lines before it.
+            let blank = source.len() - source.trim_start_matches(['\n', '\r']).len();
+            let line = line_at(text, header.start + start + blank);
+            let name =
+                header.names.get(position).map_or(String::new(), |name| format!(" ({name})"));
+            Error::bad_input(format_args!("line {line}, column {}{name}: {cause}", position + 1))
+        })?);
+    }
+
+    let mut seen = HashSet::with_capacity(entries.len());
+    if let Some(repeated) = entries.iter().find(|entry| !seen.insert(&entry.id)) {
+        warnings
+            .push(format!("the id {} is on several rows; each is a buffer", repeated.mention()));
+    }
+    if let [others @ .., last] = entries.as_slice()
+        && is_total(last, others)
+    {
+        warnings.push(format!(
+            "the last row, {}, looks like a row of totals, but is planned as a buffer",
+            last.mention()
+        ));
+    }
+    let has = |column| header.position(column).is_some();
+    Ok(Table {
+        entries,
+        has_alignment: has(Column::Alignment),
+        has_gaps: has(Column::Gaps),
+        ..Table::default()
+    })
+}
+
+/// A buffer can be called `sum` too, so such a row is never dropped.
+fn is_total(row: &Entry, others: &[Entry]) -> bool {
+    let id = row.id.to_lowercase();
+    let sum = others.iter().try_fold(0_u64, |sum, entry| sum.checked_add(entry.size));
+    (id.contains("total") || id.starts_with("sum")) && others.len() > 1 && sum == Some(row.size)
+}
+
+/// The position of a field, and what is wrong with it.
+type Problem = (usize, String);
+
+struct Row<'a> {
+    header: &'a Header,
+    fields: Vec<&'a str>,
+}
+
+impl Row<'_> {
+    /// Whether it is blank, a comment, or the header again, as where files were joined.
+    fn is_filler(&self) -> bool {
+        let is_comment = self.fields.first().is_some_and(|first| first.starts_with('#'))
+            && [Column::Lower, Column::Upper, Column::Size]
+                .iter()
+                .all(|&column| self.number::<i64>(column).is_err());
+        let repeats = |column| {
+            let position = self.header.position(column);
+            position.is_some_and(|position| {
+                self.text(column).eq_ignore_ascii_case(&self.header.names[position])
+            })
+        };
+        is_comment
+            || self.fields.iter().all(|field| field.is_empty())
+            || repeats(Column::Lower) && repeats(Column::Upper)
+    }
+
+    fn text(&self, column: Column) -> &str {
+        self.header
+            .position(column)
+            .and_then(|position| self.fields.get(position))
+            .copied()
+            .unwrap_or("")
+    }
+
+    fn problem(&self, column: Column, cause: &str) -> Problem {
+        let cause = match self.text(column) {
+            "" => "the value is missing".into(),
+            text => format!("{} {cause}", quoted(text)),
+        };
+        (self.header.position(column).unwrap_or(0), cause)
+    }
+
+    fn number<T: TryFrom<i128>>(&self, column: Column) -> Result<T, Problem> {
+        let number = number::parse(self.text(column), self.header.delimiter == b',');
+        let narrow = |number: i128| {
+            let is_negative = number < 0 && T::try_from(-1).is_err();
+            T::try_from(number)
+                .map_err(|_| if is_negative { "is negative" } else { "is out of range" })
+        };
+        number.and_then(narrow).map_err(|cause| self.problem(column, cause))
+    }
+
+    fn optional(&self, column: Column) -> Result<Option<u64>, Problem> {
+        if self.text(column).is_empty() { Ok(None) } else { self.number(column).map(Some) }
+    }
+
+    /// `source` is the row as it stands in the file.
+    fn entry(&self, source: &str) -> Result<Entry, Problem> {
+        if let Some(extra) =
+            (self.header.names.len()..self.fields.len()).find(|&at| !self.fields[at].is_empty())
+        {
+            return Err((
+                extra,
+                "the header has no such column; quote a value that holds the delimiter".into(),
+            ));
+        }
+        // A quote that is never closed takes the rest of the file with it.
+        if source.trim().contains(['\n', '\r']) && source.matches('"').count() % 2 == 1 {
+            return Err((self.fields.len().saturating_sub(1), "a quote is not closed".into()));
+        }
+        let id = self.text(Column::Id);
+        let id = id.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).unwrap_or(id);
+        let (lower, upper) = (self.number(Column::Lower)?, self.number(Column::Upper)?);
+        let upper =
+            self.exclusive(upper).ok_or_else(|| self.problem(Column::Upper, "is out of range"))?;
+        if upper < lower {
+            return Err(self.problem(Column::Upper, &format!("is before the start, {lower}")));
+        }
+        let mut entry = Entry::new(id, lower..upper, self.number(Column::Size)?);
+        entry.alignment = self.optional(Column::Alignment)?.unwrap_or(1);
+        if entry.alignment == 0 {
+            return Err(self.problem(Column::Alignment, "is not an alignment; 1 means any offset"));
+        }
+        entry.offset = self.optional(Column::Offset)?;
+        entry.memory = match self.text(Column::Memory) {
+            "" | "main" => Memory::Main,
+            "fast" if entry.offset.is_some() => Memory::Fast,
+            _ => return Err(self.problem(Column::Memory, "must be main, or fast with an offset")),
+        };
+        let gaps: Option<_> =
+            self.text(Column::Gaps).split_whitespace().map(|gap| self.gap(gap)).collect();
+        let gaps = gaps.ok_or_else(|| {
+            self.problem(Column::Gaps, "is not a list of gaps like 2-5 or 2-5@0:64")
+        })?;
+        entry.set_gaps(gaps).map_err(|cause| self.problem(Column::Gaps, cause))?;
+        Ok(entry)
+    }
+
+    fn exclusive(&self, end: i64) -> Option<i64> {
+        end.checked_add(self.header.is_inclusive().into())
+    }
+
+    fn gap(&self, text: &str) -> Option<Gap> {
+        let (time, window) =
+            text.split_once('@').map_or((text, None), |(time, window)| (time, Some(window)));
+        // The first character may be a minus sign.
+        let (start, end) = time.split_at(1 + time.get(1..)?.find('-')?);
+        let time = start.parse().ok()?..self.exclusive(end[1..].parse().ok()?)?;
+        let parse_window = |window: &str| -> Option<Range<u64>> {
+            let (start, end) = window.split_once(':')?;
+            Some(start.parse().ok()?..end.parse().ok()?)
+        };
+        Some(Gap {
+            time,
+            window: if let Some(window) = window { Some(parse_window(window)?) } else { None },
+        })
+    }
+}

@@ -1,0 +1,216 @@
+//! What the command prints, for people and for scripts.
+
+use crate::check::{Checked, Fault};
+use crate::error::Printable;
+use crate::input::Source;
+use crate::planned::{Planned, Verdict};
+use serde_json::{Value, json};
+use std::fmt;
+
+const ACTIVATIONS_ONLY: &str =
+    "This covers activations only: the runtime adds kernel scratch and a persistent part.";
+/// How many of the tensors at the peak the text names.
+const MOST_NAMED: usize = 12;
+
+/// A size, exactly and then in a round unit.
+pub(crate) struct Bytes(pub(crate) u64);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.0)?;
+        let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
+        match units.into_iter().find(|(shift, _)| self.0 >> shift > 0) {
+            Some((shift, unit)) => {
+                write!(f, " ({:.1} {unit})", self.0 as f64 / (1_u64 << shift) as f64)
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn row(f: &mut fmt::Formatter<'_>, label: &str, value: impl fmt::Display) -> fmt::Result {
+    writeln!(f, "{label:<15}{value}")
+}
+
+impl Planned<'_> {
+    /// The report as JSON, as `--json` prints it.
+    pub fn report_json(&self) -> String {
+        let live = self.live_at_peak().into_iter();
+        let live: Vec<_> = live
+            .map(|entry| json!({"id": entry.id, "name": entry.label(), "size": entry.size}))
+            .collect();
+        pretty(&json!({
+            "format": "tensorheap-report",
+            "version": 1,
+            "buffers": self.entries.len(),
+            "size": self.size,
+            "fast_size": self.fast_size,
+            "lower_bound": self.lower_bound,
+            "optimal": self.is_optimal(),
+            "capacity": self.capacity,
+            "verdict": match self.verdict {
+                Verdict::Fits => "fits",
+                Verdict::Impossible => "impossible",
+                Verdict::NotFound => "not_found",
+            },
+            "greedy_size": self.greedy_size,
+            "saving": self.greedy_size.map(|greedy| greedy.saturating_sub(self.size)),
+            "peak": {"step": self.peak_step(), "size": self.peak.bytes, "live": live},
+            "activations_only": self.is_model(),
+            "embedded_plan": self.embedded,
+            "warnings": self.warnings,
+        }))
+    }
+
+    fn is_model(&self) -> bool {
+        matches!(self.input.source, Source::Model(_))
+    }
+
+    /// Why it does not fit `capacity`, in one line.
+    pub(crate) fn shortfall(&self, capacity: u64) -> String {
+        let live = self.live_at_peak().into_iter().take(MOST_NAMED);
+        let live: Vec<_> =
+            live.map(|entry| format!("{} ({} bytes)", entry.mention(), entry.size)).collect();
+        format!(
+            "the best plan needs {} bytes and none needs less than {}, but the capacity is {capacity}; live at the peak: {}",
+            self.size,
+            self.lower_bound,
+            live.join(", ")
+        )
+    }
+
+    fn write_capacity(&self, f: &mut fmt::Formatter<'_>, size: u64) -> fmt::Result {
+        let Some(capacity) = self.capacity else { return Ok(()) };
+        let verdict = match self.verdict {
+            Verdict::Fits => format!("fits, with {} to spare", capacity - size),
+            Verdict::Impossible => format!("cannot fit; the plan is {} over", size - capacity),
+            Verdict::NotFound => {
+                format!("no fit found in the time; the plan is {} over", size - capacity)
+            }
+        };
+        row(f, "capacity", format_args!("{}: {verdict}", Bytes(capacity)))
+    }
+
+    fn write_peak(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let live = self.live_at_peak();
+        let Some(largest) = live.first() else { return Ok(()) };
+        writeln!(f, "\nLive at the peak, step {}:", self.peak_step())?;
+        let width = largest.size.to_string().len() + 2;
+        for entry in live.iter().take(MOST_NAMED) {
+            write!(f, "{:>width$}  ", entry.size)?;
+            if self.is_model() {
+                write!(f, "#{} ", entry.id)?;
+            }
+            writeln!(
+                f,
+                "{}",
+                Printable(&shortened(
+                    if self.is_model() { &entry.name } else { entry.label() },
+                    64
+                ))
+            )?;
+        }
+        match live.len().saturating_sub(MOST_NAMED) {
+            0 => Ok(()),
+            more => writeln!(f, "  and {more} more"),
+        }
+    }
+}
+
+/// At most `most` characters of `name`. Its end is kept, since that is where names differ.
+pub(crate) fn shortened(name: &str, most: usize) -> String {
+    match name.chars().count() {
+        count if count <= most => name.into(),
+        count => ['\u{2026}'].into_iter().chain(name.chars().skip(count + 1 - most)).collect(),
+    }
+}
+
+impl fmt::Display for Planned<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let binding =
+            self.embedded.as_ref().and_then(|plan| Some((plan.size, plan.overlap.as_ref()?)));
+        if let Some((size, overlap)) = binding {
+            row(
+                f,
+                "embedded plan",
+                format_args!("{}; the runtime obeys it, and it is left alone", Bytes(size)),
+            )?;
+            row(f, "", format_args!("it overlaps on purpose: {overlap}"))?;
+            self.write_capacity(f, size)?;
+            writeln!(f, "\nIf no tensors overlapped:")?;
+        }
+        let proof = if self.is_optimal() { "optimal" } else { "not proved optimal" };
+        row(f, "arena", format_args!("{}, {proof}", Bytes(self.size)))?;
+        if self.fast_size > 0 {
+            row(f, "fast memory", Bytes(self.fast_size))?;
+        }
+        row(f, "lower bound", Bytes(self.lower_bound))?;
+        match self.greedy_size {
+            Some(greedy) if greedy > self.size => {
+                let (saving, greedy) = (greedy - self.size, Bytes(greedy));
+                let percent = 100.0 * saving as f64 / greedy.0 as f64;
+                row(
+                    f,
+                    "saving",
+                    format_args!(
+                        "{saving} bytes ({percent:.1}%) on TFLite Micro's greedy rule, which needs {greedy}"
+                    ),
+                )?;
+            }
+            Some(greedy) => row(
+                f,
+                "saving",
+                format_args!("none on TFLite Micro's greedy rule, which needs {}", Bytes(greedy)),
+            )?,
+            None => row(
+                f,
+                "saving",
+                "unknown: TFLite Micro's greedy rule takes too long on this input",
+            )?,
+        }
+        if binding.is_none() {
+            if let Some(embedded) = &self.embedded {
+                row(f, "embedded plan", Bytes(embedded.size))?;
+            }
+            self.write_capacity(f, self.size)?;
+        }
+        self.write_peak(f)?;
+        if self.is_model() { writeln!(f, "\n{ACTIVATIONS_ONLY}") } else { Ok(()) }
+    }
+}
+
+impl Checked {
+    /// The report as JSON, as `--json` prints it.
+    pub fn report_json(&self) -> String {
+        pretty(&json!({
+            "format": "tensorheap-check",
+            "version": 1,
+            "valid": self.is_valid(),
+            "size": self.size,
+            "fast_size": self.fast_size,
+            "capacity": self.capacity,
+            "fault": self.fault.as_ref().map(Fault::to_string),
+            "overlap": if let Some(Fault::Overlap(overlap)) = &self.fault { Some(overlap) } else { None },
+            "activations_only": self.is_model,
+            "warnings": self.warnings,
+        }))
+    }
+}
+
+impl fmt::Display for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.fault {
+            Some(fault) => writeln!(f, "invalid: {fault}")?,
+            None => writeln!(f, "valid")?,
+        }
+        row(f, "arena", Bytes(self.size))?;
+        if self.fast_size > 0 {
+            row(f, "fast memory", Bytes(self.fast_size))?;
+        }
+        if self.is_model { writeln!(f, "\n{ACTIVATIONS_ONLY}") } else { Ok(()) }
+    }
+}
+
+fn pretty(value: &Value) -> String {
+    format!("{value:#}\n")
+}

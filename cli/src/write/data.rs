@@ -1,0 +1,183 @@
+//! The plan as CSV and as JSON.
+
+use crate::entry::{Entry, Gap};
+use crate::input::Source;
+use crate::planned::{GraphResult, Planned};
+use crate::read::{MEMORY_COLUMN, PLAN_FORMAT, looks_like_formula};
+use serde::Serialize;
+use std::io::{self, Write};
+use tensorheap::arena::{Memory, Tensor, TensorId};
+
+pub(super) fn csv(planned: &Planned<'_>) -> io::Result<Vec<u8>> {
+    let (has_alignment, has_gaps) = match &planned.input.source {
+        Source::Table(table) => (table.has_alignment, table.has_gaps),
+        Source::Graph(_) => (true, false),
+        Source::Model(_) => (false, false),
+    };
+    let has_fast = planned.entries.iter().any(|entry| entry.memory == Memory::Fast);
+    type Cell = fn(&Entry) -> String;
+    let all: [(bool, &str, Cell); 8] = [
+        (true, "id", |entry| {
+            format!("{}{}", if looks_like_formula(&entry.id) { "'" } else { "" }, entry.id)
+        }),
+        (true, "lower", |entry| entry.lifetime.start.to_string()),
+        (true, "upper", |entry| entry.lifetime.end.to_string()),
+        (true, "size", |entry| entry.size.to_string()),
+        (has_alignment, "alignment", |entry| entry.alignment.to_string()),
+        (has_gaps, "gaps", |entry| entry.gaps.iter().map(gap_text).collect::<Vec<_>>().join(" ")),
+        (has_fast, MEMORY_COLUMN, |entry| entry.memory.to_string()),
+        (true, "offset", |entry| entry.offset.unwrap_or(0).to_string()),
+    ];
+    let columns = || all.iter().filter(|(is_present, ..)| *is_present);
+
+    let mut bytes = Vec::new();
+    bytes.extend(columns().map(|(_, name, _)| *name).collect::<Vec<_>>().join(",").bytes());
+    for entry in &planned.entries {
+        for (position, (.., cell)) in columns().enumerate() {
+            let (separator, text) =
+                (if position == 0 { '\n' } else { ',' }, cell(entry).replace('\0', "\u{fffd}"));
+            // A spreadsheet may split at a semicolon or a tab too, and find a formula after it.
+            if text.contains([',', ';', '\t', '"', '\n', '\r']) {
+                write!(bytes, "{separator}\"{}\"", text.replace('"', "\"\""))?;
+            } else {
+                write!(bytes, "{separator}{text}")?;
+            }
+        }
+    }
+    bytes.push(b'\n');
+    Ok(bytes)
+}
+
+fn gap_text(Gap { time, window }: &Gap) -> String {
+    let window =
+        window.as_ref().map_or(String::new(), |bytes| format!("@{}:{}", bytes.start, bytes.end));
+    format!("{}-{}{window}", time.start, time.end)
+}
+
+#[derive(Serialize)]
+struct BufferItem<'a> {
+    id: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    name: &'a str,
+    lower: i64,
+    upper: i64,
+    size: u64,
+    alignment: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gaps: Vec<GapItem>,
+    memory: String,
+    offset: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct GapItem {
+    lower: i64,
+    upper: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<[u64; 2]>,
+}
+
+#[derive(Serialize)]
+struct TensorItem<'a> {
+    name: &'a str,
+    buffer: usize,
+    memory: String,
+    offset: usize,
+    size: usize,
+}
+
+#[derive(Serialize)]
+struct StepItem<'a> {
+    operator: usize,
+    name: &'a str,
+    copies: Vec<CopyItem<'a>>,
+}
+
+#[derive(Serialize)]
+struct CopyItem<'a> {
+    source: &'a str,
+    result: &'a str,
+}
+
+pub(super) fn json(planned: &Planned<'_>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    write!(bytes, "{{\n  \"format\": \"{PLAN_FORMAT}\",\n  \"version\": 1")?;
+    for (name, size) in [
+        ("size", planned.size),
+        ("fast_size", planned.fast_size),
+        ("lower_bound", planned.lower_bound),
+    ] {
+        write!(bytes, ",\n  \"{name}\": {size}")?;
+    }
+    write!(bytes, ",\n  \"optimal\": {}", planned.is_optimal())?;
+    write_list(
+        &mut bytes,
+        "buffers",
+        planned.entries.iter().map(|entry| buffer_item(entry, planned.unit)),
+    )?;
+    if let Some(graph) = &planned.graph {
+        write_graph(&mut bytes, graph)?;
+    }
+    bytes.extend(b"\n}\n");
+    Ok(bytes)
+}
+
+fn buffer_item(entry: &Entry, unit: u64) -> BufferItem<'_> {
+    let gap_item = |Gap { time, window }: &Gap| GapItem {
+        lower: time.start,
+        upper: time.end,
+        window: window.as_ref().map(|bytes| [bytes.start, bytes.end]),
+    };
+    BufferItem {
+        id: &entry.id,
+        name: &entry.name,
+        lower: entry.lifetime.start,
+        upper: entry.lifetime.end,
+        size: entry.size,
+        alignment: entry.rounded(unit).map_or(entry.alignment, |buffer| buffer.alignment()),
+        gaps: entry.gaps.iter().map(gap_item).collect(),
+        memory: entry.memory.to_string(),
+        offset: entry.offset,
+    }
+}
+
+fn write_graph(bytes: &mut Vec<u8>, graph: &GraphResult) -> io::Result<()> {
+    let plan = graph.plan.arena_plan();
+    let tensors = plan.tensors().iter().zip(&graph.entries).filter_map(|(tensor, &buffer)| {
+        let (memory, offset) = tensor.place()?;
+        Some(TensorItem {
+            name: tensor.name(),
+            buffer: buffer?,
+            memory: memory.to_string(),
+            offset,
+            size: tensor.size(),
+        })
+    });
+    write_list(bytes, "tensors", tensors)?;
+
+    let tensor = |id: TensorId| -> &Tensor<'_> { &plan.tensors()[id.index()] };
+    let steps = plan.steps().iter().map(|step| {
+        let pairs =
+            step.in_place_pairs().iter().map(|&(source, result)| (tensor(source), tensor(result)));
+        let apart = pairs.filter(|(source, result)| source.place() != result.place());
+        let copies = apart
+            .map(|(source, result)| CopyItem { source: source.name(), result: result.name() })
+            .collect();
+        StepItem { operator: step.operator().index(), name: step.name(), copies }
+    });
+    write_list(bytes, "steps", steps)
+}
+
+/// A field whose items take one line each, which keeps diffs readable.
+fn write_list(
+    bytes: &mut Vec<u8>,
+    name: &str,
+    items: impl Iterator<Item = impl Serialize>,
+) -> io::Result<()> {
+    write!(bytes, ",\n  \"{name}\": [")?;
+    for (position, item) in items.enumerate() {
+        write!(bytes, "{}\n    ", if position == 0 { "" } else { "," })?;
+        serde_json::to_writer(&mut *bytes, &item)?;
+    }
+    write!(bytes, "\n  ]")
+}

@@ -1,0 +1,270 @@
+//! The plan as a picture: time across, addresses up.
+
+use crate::entry::Entry;
+use crate::planned::Planned;
+use crate::report::{Bytes, shortened};
+use std::fmt::{self, Formatter};
+use tensorheap::arena::Memory;
+
+const WIDTH: f64 = 1200.0;
+const LEFT: f64 = 84.0;
+const RIGHT: f64 = WIDTH - 24.0;
+const HEADING: f64 = 64.0;
+/// The room above a panel for its caption, and below it for its axis.
+const ABOVE: f64 = 28.0;
+const BELOW: f64 = 44.0;
+/// The width of a character in a label.
+const CHARACTER: f64 = 6.7;
+
+const STYLE: &str = "text{font:12px 'DejaVu Sans',Helvetica,Arial,sans-serif;fill:#222}\
+.heading{font-size:17px;font-weight:bold}.middle{text-anchor:middle}.end{text-anchor:end}\
+.label{font:11px 'DejaVu Sans Mono',Menlo,Consolas,monospace;text-anchor:middle}\
+.label,line{pointer-events:none}.grid{stroke:#e4e4e4}.frame{fill:none;stroke:#777}\
+.b{stroke:#24384a}.b:hover{fill:#ffe14d}.c0{fill:#a6cbe8}.c1{fill:#7fb2d9}.c2{fill:#b5ddd0}.c3{fill:#c9c7ea}\
+.live{fill:#f7ae6b}.peak{stroke:#c2410c;stroke-width:1.5;stroke-dasharray:5 3}.peak-text{fill:#c2410c}\
+.limit{stroke:#b91c1c;stroke-width:1.5}.bound{stroke:#222;stroke-dasharray:2 3}";
+
+pub(super) struct Picture<'a>(pub(super) &'a Planned<'a>);
+
+/// Text as XML content. Characters that XML cannot hold become U+FFFD.
+struct Text<'a>(&'a str);
+
+impl fmt::Display for Text<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| match c {
+            '<' => f.write_str("&lt;"),
+            '>' => f.write_str("&gt;"),
+            '&' => f.write_str("&amp;"),
+            '\0'..='\x1f' | '\u{fffe}' | '\u{ffff}' => f.write_str("\u{fffd}"),
+            _ => c.fmt(f),
+        })
+    }
+}
+
+impl fmt::Display for Picture<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let planned = self.0;
+        let mut times: Vec<_> = planned
+            .entries
+            .iter()
+            .flat_map(|entry| [entry.lifetime.start, entry.lifetime.end])
+            .collect();
+        times.sort_unstable();
+        times.dedup();
+
+        // A capacity far above the arena would squash the picture.
+        let capacity = planned.capacity.filter(|&capacity| capacity / 2 <= planned.size);
+        let size = planned.size.max(capacity.unwrap_or(0));
+        let main = Panel {
+            planned,
+            times: &times,
+            memory: Memory::Main,
+            size,
+            top: HEADING + ABOVE,
+            height: 560.0,
+        };
+        let fast = Panel {
+            memory: Memory::Fast,
+            size: planned.fast_size,
+            top: main.bottom() + BELOW + ABOVE,
+            height: 220.0,
+            ..main
+        };
+        let height = if fast.size > 0 { fast.bottom() } else { main.bottom() } + BELOW;
+
+        writeln!(
+            f,
+            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}">"#
+        )?;
+        writeln!(f, r##"<style>{STYLE}</style><rect width="100%" height="100%" fill="#fff"/>"##)?;
+        let (count, proof) =
+            (planned.entries.len(), if planned.is_optimal() { ", optimal" } else { "" });
+        writeln!(
+            f,
+            r#"<text class="heading" x="{LEFT}" y="28">{count} buffers in {}{proof}</text>"#,
+            Bytes(planned.size)
+        )?;
+        write!(f, r#"<text x="{LEFT}" y="50">Lower bound: {} bytes"#, planned.lower_bound)?;
+        f.write_str(if planned.is_optimal() { "." } else { " (dotted)." })?;
+        if let Some(capacity) = capacity {
+            write!(f, " Capacity: {capacity} bytes (red).")?;
+        }
+        writeln!(
+            f,
+            " Orange buffers are live at the peak. Hover over a buffer for its name.</text>"
+        )?;
+
+        main.draw(f)?;
+        if !planned.is_optimal() {
+            main.level(f, "bound", planned.lower_bound)?;
+        }
+        if let Some(capacity) = capacity {
+            main.level(f, "limit", capacity)?;
+        }
+        main.mark_peak(f)?;
+        if fast.size > 0 {
+            writeln!(
+                f,
+                r#"<text x="{LEFT}" y="{}">Fast memory: {}</text>"#,
+                fast.top - 8.0,
+                Bytes(fast.size)
+            )?;
+            fast.draw(f)?;
+        }
+        writeln!(f, "</svg>")
+    }
+}
+
+/// The picture of one memory.
+#[derive(Clone, Copy)]
+struct Panel<'a> {
+    planned: &'a Planned<'a>,
+    /// The times at which anything starts or ends. They are drawn evenly apart.
+    times: &'a [i64],
+    memory: Memory,
+    size: u64,
+    top: f64,
+    height: f64,
+}
+
+impl Panel<'_> {
+    fn bottom(&self) -> f64 {
+        self.top + self.height
+    }
+
+    fn column(&self) -> f64 {
+        (RIGHT - LEFT) / self.times.len().saturating_sub(1).max(1) as f64
+    }
+
+    fn x(&self, time: i64) -> f64 {
+        LEFT + self.column() * self.times.partition_point(|&other| other < time) as f64
+    }
+
+    fn y(&self, address: u64) -> f64 {
+        self.bottom() - self.height * address as f64 / self.size.max(1) as f64
+    }
+
+    fn level(&self, f: &mut Formatter<'_>, class: &str, address: u64) -> fmt::Result {
+        let y = self.y(address);
+        writeln!(f, r#"<line class="{class}" x1="{LEFT}" x2="{RIGHT}" y1="{y:.2}" y2="{y:.2}"/>"#)
+    }
+
+    fn draw(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.draw_axes(f)?;
+        let entries = self
+            .planned
+            .entries
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| entry.memory == self.memory);
+        for (index, entry) in
+            entries.filter(|(_, entry)| entry.size > 0 && !entry.lifetime.is_empty())
+        {
+            self.draw_entry(f, index, entry)?;
+        }
+        let Self { top, height, .. } = self;
+        writeln!(
+            f,
+            r#"<rect class="frame" x="{LEFT}" y="{top}" width="{}" height="{height}"/>"#,
+            RIGHT - LEFT
+        )
+    }
+
+    fn draw_axes(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let step = (self.size / (self.height / 50.0) as u64).max(1).next_power_of_two();
+        let units = [(50, "PiB"), (40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
+        let (shift, unit) =
+            units.into_iter().find(|(shift, _)| step >> shift > 0).unwrap_or((0, "B"));
+        for address in (0..=self.size / step).map(|count| count * step) {
+            self.level(f, "grid", address)?;
+            let (x, y) = (LEFT - 6.0, self.y(address) + 4.0);
+            writeln!(
+                f,
+                r#"<text class="end" x="{x}" y="{y:.1}">{} {unit}</text>"#,
+                address >> shift
+            )?;
+        }
+
+        let longest = [self.times.first(), self.times.last()]
+            .into_iter()
+            .flatten()
+            .map(|time| time.to_string().len())
+            .max();
+        let room = 8.0 * longest.unwrap_or(1) as f64 + 28.0;
+        for &time in self.times.iter().step_by((room / self.column()).ceil().max(1.0) as usize) {
+            let (x, y) = (self.x(time), self.bottom());
+            writeln!(
+                f,
+                r#"<path class="frame" d="M{x:.1} {y}v5"/><text class="middle" x="{x:.1}" y="{}">{time}</text>"#,
+                y + 18.0
+            )?;
+        }
+        writeln!(
+            f,
+            r#"<text class="middle" x="{}" y="{}">step</text>"#,
+            (LEFT + RIGHT) / 2.0,
+            self.bottom() + 36.0
+        )
+    }
+
+    fn draw_entry(&self, f: &mut Formatter<'_>, index: usize, entry: &Entry) -> fmt::Result {
+        let (offset, size, steps) = (entry.offset.unwrap_or(0), entry.size, &entry.lifetime);
+        let (x, bottom) = (self.x(steps.start), self.y(offset));
+        // Even the smallest buffer can be seen and pointed at.
+        let (width, height) =
+            ((self.x(steps.end) - x).max(0.5), (bottom - self.y(offset + size)).max(1.0));
+        let (y, stroke) = (bottom - height, (width.min(height) / 12.0).min(0.7));
+        let is_live = self.planned.peak.live.binary_search(&index).is_ok();
+        let colour = if is_live { "live" } else { ["c0", "c1", "c2", "c3"][index % 4] };
+        write!(
+            f,
+            r#"<rect class="b {colour}" x="{x:.2}" y="{y:.2}" width="{width:.2}" height="{height:.2}" stroke-width="{stroke:.2}">"#
+        )?;
+        let id = if entry.name.is_empty() { String::new() } else { format!("#{} ", entry.id) };
+        write!(f, "<title>{}{}&#10;{size} bytes at {offset}", Text(&id), Text(entry.label()))?;
+        writeln!(f, "&#10;steps {} to {}</title></rect>", steps.start, steps.end - 1)?;
+
+        // Write the label along the longer side, if it does not fit across.
+        let room = |length: f64| ((length - 4.0) / CHARACTER) as usize;
+        let characters = entry.label().chars().count();
+        let is_turned = height > width && room(width) < id.len() + characters;
+        let (length, thickness) = if is_turned { (height, width) } else { (width, height) };
+        // A model's names are too alike to be told by a few letters, and it has indices.
+        let least = characters.min(if id.is_empty() { 6 } else { 16 });
+        let label = match room(length) {
+            _ if thickness < 12.0 => return Ok(()),
+            room if room >= id.len() + least => {
+                format!("{id}{}", shortened(entry.label(), (room - id.len()).min(48)))
+            }
+            room if room >= id.trim().len() && !id.is_empty() => id.trim().into(),
+            _ => return Ok(()),
+        };
+        let (x, y, turn) =
+            (x + width / 2.0, y + height / 2.0, if is_turned { " rotate(-90)" } else { "" });
+        writeln!(
+            f,
+            r#"<text class="label" transform="translate({x:.1} {y:.1}){turn}" y="4">{}</text>"#,
+            Text(&label)
+        )
+    }
+
+    fn mark_peak(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.planned.peak.live.is_empty() {
+            return Ok(());
+        }
+        let (step, bytes) = (self.planned.peak_step(), self.planned.peak.bytes);
+        let x = self.x(step) + self.column() / 2.0;
+        writeln!(
+            f,
+            r#"<line class="peak" x1="{x:.2}" x2="{x:.2}" y1="{}" y2="{}"/>"#,
+            self.top - 20.0,
+            self.bottom()
+        )?;
+        let (class, x) = if x > WIDTH / 2.0 { (" end", x - 6.0) } else { ("", x + 6.0) };
+        writeln!(
+            f,
+            r#"<text class="peak-text{class}" x="{x:.1}" y="{}">peak: {bytes} bytes live at step {step}</text>"#,
+            self.top - 8.0
+        )
+    }
+}

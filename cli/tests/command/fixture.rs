@@ -1,0 +1,176 @@
+//! Builds small TensorFlow Lite models.
+
+use flatbuffers::{FlatBufferBuilder, TableFinishedWIPOffset, WIPOffset};
+
+pub const FLOAT32: u8 = 0;
+pub const STRING: u8 = 5;
+pub const INT8: u8 = 9;
+
+#[derive(Clone, Default)]
+pub struct Tensor {
+    pub shape: Vec<i32>,
+    pub type_code: u8,
+    pub is_constant: bool,
+    pub is_variable: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Operator {
+    pub inputs: Vec<i32>,
+    pub outputs: Vec<i32>,
+    /// It is an IF over these two subgraphs.
+    pub branches: Option<[i32; 2]>,
+    /// It is an SVDF, whose kernel takes scratch.
+    pub takes_scratch: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Subgraph {
+    pub tensors: Vec<Tensor>,
+    pub inputs: Vec<i32>,
+    pub outputs: Vec<i32>,
+    pub operators: Vec<Operator>,
+}
+
+#[derive(Clone, Default)]
+pub struct Model {
+    pub subgraphs: Vec<Subgraph>,
+    pub plan: Option<Vec<i32>>,
+    pub has_outside_data: bool,
+}
+
+pub fn bytes(size: i32) -> Tensor {
+    Tensor { shape: vec![size], type_code: INT8, ..Tensor::default() }
+}
+
+pub fn operator(inputs: &[i32], outputs: &[i32]) -> Operator {
+    Operator { inputs: inputs.into(), outputs: outputs.into(), ..Operator::default() }
+}
+
+/// Tensors of these sizes, each made from the one before.
+pub fn chain(sizes: &[i32]) -> Subgraph {
+    let last = sizes.len() as i32 - 1;
+    Subgraph {
+        tensors: sizes.iter().copied().map(bytes).collect(),
+        inputs: vec![0],
+        outputs: vec![last],
+        operators: (0..last).map(|index| operator(&[index], &[index + 1])).collect(),
+    }
+}
+
+enum Field {
+    Byte(u8),
+    Word(u32),
+    Long(u64),
+    Link(u32),
+}
+use Field::{Byte, Link, Long, Word};
+
+type Table = WIPOffset<TableFinishedWIPOffset>;
+
+struct Builder(FlatBufferBuilder<'static>);
+
+impl Builder {
+    fn table(&mut self, fields: &[(u16, Field)]) -> Table {
+        let start = self.0.start_table();
+        for (number, field) in fields {
+            let slot = flatbuffers::field_index_to_field_offset(*number);
+            match *field {
+                Byte(value) => self.0.push_slot(slot, value, 0),
+                Word(value) => self.0.push_slot(slot, value, 0),
+                Long(value) => self.0.push_slot(slot, value, 0),
+                Link(value) => self.0.push_slot_always(slot, Table::new(value)),
+            }
+        }
+        self.0.end_table(start)
+    }
+
+    fn list<T: flatbuffers::Push + 'static>(&mut self, items: &[T]) -> Field {
+        Link(self.0.create_vector(items).value())
+    }
+
+    fn string(&mut self, text: &str) -> Field {
+        Link(self.0.create_string(text).value())
+    }
+
+    fn tensor(&mut self, index: usize, tensor: &Tensor) -> Table {
+        let (shape, name) = (self.list(&tensor.shape), self.string(&format!("t{index}")));
+        let (buffer, variable) = (Word(tensor.is_constant.into()), Byte(tensor.is_variable.into()));
+        self.table(&[
+            (0, shape),
+            (1, Byte(tensor.type_code)),
+            (2, buffer),
+            (3, name),
+            (5, variable),
+        ])
+    }
+
+    fn operator(&mut self, operator: &Operator) -> Table {
+        let mut fields = vec![(1, self.list(&operator.inputs)), (2, self.list(&operator.outputs))];
+        if let Some([then, otherwise]) = operator.branches {
+            let options = self.table(&[(0, Word(then as u32)), (1, Word(otherwise as u32))]);
+            fields.extend([(0, Word(2)), (3, Byte(92)), (4, Link(options.value()))]);
+        } else {
+            fields.push((0, Word(operator.takes_scratch.into())));
+        }
+        self.table(&fields)
+    }
+
+    fn subgraph(&mut self, subgraph: &Subgraph) -> Table {
+        let tensors: Vec<_> = subgraph
+            .tensors
+            .iter()
+            .enumerate()
+            .map(|(index, tensor)| self.tensor(index, tensor))
+            .collect();
+        let operators: Vec<_> =
+            subgraph.operators.iter().map(|operator| self.operator(operator)).collect();
+        let fields = [
+            (0, self.list(&tensors)),
+            (1, self.list(&subgraph.inputs)),
+            (2, self.list(&subgraph.outputs)),
+            (3, self.list(&operators)),
+            (4, self.string("part")),
+        ];
+        self.table(&fields)
+    }
+}
+
+impl Model {
+    pub fn of(subgraphs: impl Into<Vec<Subgraph>>) -> Self {
+        Self { subgraphs: subgraphs.into(), ..Self::default() }
+    }
+
+    pub fn build(&self) -> Vec<u8> {
+        let mut builder = Builder(FlatBufferBuilder::new());
+        let description = builder.string("made by a test");
+        let weights =
+            if self.has_outside_data { (1, Long(8)) } else { (0, builder.list(b"weights!")) };
+        let mut buffers = vec![builder.table(&[]), builder.table(&[weights])];
+        let name = builder.string("other metadata");
+        let mut metadata = vec![builder.table(&[(0, name), (1, Word(1))])];
+        if let Some(offsets) = &self.plan {
+            let words = [1, 0, offsets.len() as i32].into_iter().chain(offsets.iter().copied());
+            let data = builder.list(&words.flat_map(i32::to_le_bytes).collect::<Vec<_>>());
+            buffers.push(builder.table(&[(0, data)]));
+            let name = builder.string("OfflineMemoryAllocation");
+            metadata.push(builder.table(&[(0, name), (1, Word(2))]));
+        }
+        // ADD, SVDF and IF.
+        let codes =
+            [0, 27, 118].map(|code| builder.table(&[(0, Byte(code)), (3, Word(code.into()))]));
+        let subgraphs: Vec<_> =
+            self.subgraphs.iter().map(|subgraph| builder.subgraph(subgraph)).collect();
+        let fields = [
+            (0, Word(3)),
+            (1, builder.list(&codes)),
+            (2, builder.list(&subgraphs)),
+            (3, description),
+            (4, builder.list(&buffers)),
+            (6, builder.list(&metadata)),
+        ];
+        let root = builder.table(&fields);
+        builder.0.finish(root, Some("TFL3"));
+        builder.0.finished_data().into()
+    }
+}
