@@ -6,35 +6,30 @@ use core::ptr::{self, NonNull};
 use super::region::Effort;
 use super::{Heap, HeapOptions};
 
-impl<const N: usize, O: HeapOptions> Heap<N, O> {
-    #[inline(always)]
-    fn or_null(&self, block: Option<NonNull<u8>>) -> *mut u8 {
-        if block.is_none() {
-            self.count_failure();
-        }
-        block.map_or(ptr::null_mut(), NonNull::as_ptr)
-    }
+#[inline(always)]
+fn or_null(block: Option<NonNull<u8>>) -> *mut u8 {
+    block.map_or(ptr::null_mut(), NonNull::as_ptr)
 }
 
 // SAFETY: a granule is handed out only by the call that removed its one token, and nothing unwinds.
 unsafe impl<const N: usize, O: HeapOptions> GlobalAlloc for Heap<N, O> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.or_null(self.take(layout, Effort::Full))
+        or_null(self.take(layout, Effort::Full))
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller gives up a live block of this size.
-        unsafe { self.give(block, Self::granules(layout.size())) };
+        unsafe { self.give(block, Self::granules(layout)) };
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         // SAFETY: the caller vouches for the block, and for the new size at this alignment.
-        self.or_null(unsafe {
+        or_null(unsafe {
             let new_layout = Layout::from_size_align_unchecked(new_size, layout.align());
-            self.resize(NonNull::new_unchecked(block), layout.size(), new_layout, true)
+            self.resize(NonNull::new_unchecked(block), layout, new_layout, true)
         })
     }
 }

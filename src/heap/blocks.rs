@@ -8,12 +8,21 @@ use super::region::{Effort, Want};
 use super::storage::Site;
 use super::{AllocError, Heap, HeapOptions};
 
+const CACHE_LINE: usize = 64;
+
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
-    /// Granules for `size` bytes, which is at most `isize::MAX`.
+    /// Granules for a block of `layout`, which is not empty.
+    ///
+    /// Sizes are rounded up to their alignment, as far as a cache line: otherwise a row of aligned
+    /// blocks would have a useless hole behind each, and every call would spend time on one.
     #[inline(always)]
-    #[expect(clippy::manual_div_ceil, reason = "it cannot overflow, and this is shorter code")]
-    pub(super) fn granules(size: usize) -> usize {
-        (size + (O::GRANULE - 1)) / O::GRANULE
+    pub(super) fn granules(layout: Layout) -> usize {
+        (layout.size().wrapping_sub(1) | (layout.align() - 1) % CACHE_LINE) / O::GRANULE + 1
+    }
+
+    #[inline(always)]
+    fn want(layout: Layout) -> Want {
+        Want { len: Self::granules(layout), align_mask: (layout.align() - 1) / O::GRANULE }
     }
 
     #[inline(always)]
@@ -40,18 +49,6 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         (position < site.region.shape.granules).then_some(position)
     }
 
-    /// The request for `layout`, if the empty region could meet it.
-    #[inline(always)]
-    fn want(site: &Site<'_>, layout: Layout) -> Option<Want> {
-        let want = Want {
-            len: Self::granules(layout.size()),
-            align_mask: (layout.align() - 1) / O::GRANULE,
-            origin: site.blocks.addr().get() / O::GRANULE,
-            core: Self::core(),
-        };
-        want.fits(0, site.region.shape.granules).then_some(want)
-    }
-
     #[inline(always)]
     fn count_taken(&self, len: usize) {
         if let Some(meter) = self.storage.meter() {
@@ -69,55 +66,57 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         }
     }
 
-    /// Counts a failure, and names its cause: `cause`, unless the block could never fit.
+    /// Names the cause of a failure: `cause`, unless the block could never fit.
     #[cold]
-    pub(super) fn refuse(&self, layout: Layout, cause: AllocError) -> AllocError {
-        self.count_failure();
-        self.storage.find(|site| Self::want(site, layout)).map_or(AllocError::TooLarge, |_| cause)
+    pub(super) fn explain(&self, layout: Layout, cause: AllocError) -> AllocError {
+        let possible =
+            self.storage.find(|site| site.region.could_fit(Self::want(layout)).then_some(()));
+        possible.map_or(AllocError::TooLarge, |()| cause)
     }
 
-    #[inline(always)]
-    pub(super) fn count_failure(&self) {
-        self.storage.root().failures.fetch_add(1, Relaxed);
-    }
-
-    /// Takes a block for `layout`, which is not empty. It counts no failure.
-    #[inline(always)]
+    /// Takes a block for `layout`, which is not empty, or counts a failure.
+    #[inline]
     pub(super) fn take(&self, layout: Layout, effort: Effort) -> Option<NonNull<u8>> {
-        let len = Self::granules(layout.size());
-        let cached = || {
-            let site = self.storage.first().filter(|_| layout.align() <= O::GRANULE)?;
-            Some(Self::address(&site, site.region.pop(Self::core(), len, |_| true)?))
-        };
-        let block = cached().or_else(|| self.search(layout, effort))?;
-        self.count_taken(len);
-        Some(block)
+        let want = Want { len: layout.size().wrapping_sub(1) / O::GRANULE + 1, align_mask: 0 };
+        if layout.align() <= O::GRANULE
+            && let Some(site) = self.storage.first()
+            && let Some(position) = site.region.pop(want, Self::core())
+        {
+            self.count_taken(want.len);
+            return Some(Self::address(&site, position));
+        }
+        self.search(layout, effort)
     }
 
     /// Tries every region, and with full effort then sweeps every region.
     #[inline(never)]
     fn search(&self, layout: Layout, effort: Effort) -> Option<NonNull<u8>> {
+        let (want, core) = (Self::want(layout), Self::core());
         let found = self.storage.find(|site| {
-            Some(Self::address(site, site.region.allocate(&Self::want(site, layout)?, effort)?))
+            let region = Some(&site.region).filter(|region| want.len <= region.shape.granules)?;
+            Some(Self::address(site, region.allocate(want, core, effort)?))
         });
-        if found.is_some() || effort == Effort::Brief {
-            return found;
-        }
-        self.scavenge(layout)
+        found.or_else(|| self.last_resort(want, effort)).inspect(|_| self.count_taken(want.len))
     }
 
     #[cold]
-    fn scavenge(&self, layout: Layout) -> Option<NonNull<u8>> {
-        self.storage.find(|site| {
-            Some(Self::address(site, site.region.scavenge(&Self::want(site, layout)?)?))
-        })
+    #[inline(never)]
+    fn last_resort(&self, want: Want, effort: Effort) -> Option<NonNull<u8>> {
+        let found = self.storage.find(|site| {
+            let worthwhile = effort == Effort::Full && site.region.could_fit(want);
+            Some(Self::address(site, worthwhile.then(|| site.region.scavenge(want))??))
+        });
+        if found.is_none() {
+            self.storage.root().failures.fetch_add(1, Relaxed);
+        }
+        found
     }
 
     /// Frees `len` granules at `block`.
     ///
     /// # Safety
     /// The caller owns them, and does not use them again.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn give(&self, block: *mut u8, len: usize) {
         self.count_given(len);
         let cached = self.storage.first().is_some_and(|site| {
@@ -157,7 +156,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             if new < old {
                 self.count_given(old - new);
                 site.region.release(position + new, position + old);
-            } else if site.region.extend(position + old, position + new) {
+            } else if site.region.claim(position + old, position + new) {
                 self.count_taken(new - old);
             } else {
                 return Some(false);
@@ -167,19 +166,19 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         resized == Some(true)
     }
 
-    /// Changes a block's size and alignment, keeping its contents. It counts no failure.
+    /// Changes a block's size and alignment, keeping its contents, or counts a failure.
     ///
     /// # Safety
-    /// `block` is live in this heap with `old_size` bytes. Neither size is 0.
+    /// `block` is live in this heap with `old_layout`. Neither size is 0.
     #[inline(always)]
     pub(super) unsafe fn resize(
         &self,
         block: NonNull<u8>,
-        old_size: usize,
+        old_layout: Layout,
         layout: Layout,
         may_stay: bool,
     ) -> Option<NonNull<u8>> {
-        let (old, new) = (Self::granules(old_size), Self::granules(layout.size()));
+        let (old, new) = (Self::granules(old_layout), Self::granules(layout));
         // SAFETY: the caller owns `old` granules, and `new` if this succeeds.
         let stays = || may_stay && unsafe { self.resize_in_place(block.as_ptr(), old, new) };
         // A small block is quicker to move, through the cache.
@@ -189,12 +188,14 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         }
         let Some(moved) = self.take(layout, Effort::Full) else {
             // The search has merged the caches, which may have freed the granules behind it.
-            return stays().then_some(block);
+            let stayed = stays();
+            self.storage.root().failures.fetch_sub(usize::from(stayed), Relaxed);
+            return stayed.then_some(block);
         };
         // SAFETY: the blocks are distinct and both hold this many bytes. The old one is not used
         // again.
         unsafe {
-            moved.copy_from_nonoverlapping(block, old_size.min(layout.size()));
+            moved.copy_from_nonoverlapping(block, old_layout.size().min(layout.size()));
             self.give(block.as_ptr(), old);
         }
         Some(moved)

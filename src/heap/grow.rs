@@ -34,7 +34,7 @@ fn padding(pointer: *mut u8, align: usize) -> usize {
 ///
 /// A heap takes any number of regions, at any address and of any length, also while other callers
 /// allocate. Regions are tried in the order in which they were added, and are never removed. No
-/// block spans two regions, even if they touch. One of over 16 GiB (2 GiB on 32-bit targets; both
+/// block spans two regions, even if they touch. One of over 8 GiB (2 GiB on 32-bit targets; both
 /// scale with the granule) is divided into pieces of that size.
 ///
 /// Adding a region is lock-free, and takes time linear in its bookkeeping.
@@ -224,11 +224,12 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             unsafe {
                 let first = header.add(1).cast::<u8>();
                 first.write_bytes(0, shape.table_bytes());
-                Region::prepare(first, &shape);
+                #[cfg(tensorheap_loom)]
+                crate::sync::clear_table(first.cast(), shape.words());
                 (&raw mut (*header).next).write(Pointer::null());
                 (&raw mut (*header).given).write(given.clone());
                 (&raw mut (*header).site).write(Site {
-                    region: Region::new(first, shape),
+                    region: Region::new(first, shape, blocks.addr() / O::GRANULE),
                     blocks: NonNull::new_unchecked(blocks),
                     next: &(*header).next,
                 });

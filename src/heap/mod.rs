@@ -40,6 +40,9 @@ use storage::Storage;
 /// A new heap is all zeroes, so a `static` one costs no flash. `N` defaults to 0, for a heap whose
 /// memory [arrives later](#regions). `O` holds the [options](HeapOptions).
 ///
+/// A block takes its size rounded up to a granule (16 bytes by default), and to its alignment as
+/// far as 64 bytes. It has no header.
+///
 /// # Progress and cost
 ///
 /// No call takes a lock, masks interrupts or waits for another, and none panics. On a core without
@@ -70,10 +73,10 @@ pub struct Heap<const N: usize = 0, O: HeapOptions = DefaultHeapOptions> {
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// The most atomic steps (loads, stores and read-modify-writes) that
     /// [`allocate_wait_free`](Self::allocate_wait_free) takes in each region.
-    pub const WAIT_FREE_STEPS: usize = 2000;
+    pub const WAIT_FREE_STEPS: usize = 220;
 
     /// The most atomic steps that freeing a block takes, once it has found the block's region.
-    pub const FREE_STEPS: usize = 70;
+    pub const FREE_STEPS: usize = 55;
 
     const_unless_loom! {
         /// An empty heap.
@@ -120,7 +123,8 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     ///
     /// In each region it tries the cache, up to three listed holes, and the untouched end. So it
     /// can fail with memory free: if only merging cached blocks would make room, if the holes that
-    /// fit are barely long enough, or if races have hidden or taken them.
+    /// fit are barely long enough or were freed in large parts, or if races have hidden or taken
+    /// them.
     ///
     /// # Errors
     /// [`AllocError::TooLarge`] or [`AllocError::GaveUp`].
@@ -140,7 +144,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             let aligned = NonNull::new(ptr::without_provenance_mut(layout.align()));
             return Ok(aligned.unwrap_or(NonNull::dangling()));
         }
-        self.take(layout, effort).ok_or_else(|| self.refuse(layout, cause))
+        self.take(layout, effort).ok_or_else(|| self.explain(layout, cause))
     }
 
     /// Frees a block, from any thread or interrupt.
@@ -152,7 +156,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     pub unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
         if layout.size() != 0 {
             // SAFETY: the caller gives up these granules.
-            unsafe { self.give(block.as_ptr(), Self::granules(layout.size())) };
+            unsafe { self.give(block.as_ptr(), Self::granules(layout)) };
         }
     }
 
@@ -182,8 +186,8 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         }
         let aligned = block.addr().get() & (new.align() - 1) == 0;
         // SAFETY: the caller vouches for the block, and neither size is 0.
-        unsafe { self.resize(block, old.size(), new, aligned) }
-            .ok_or_else(|| self.refuse(new, AllocError::Full))
+        unsafe { self.resize(block, old, new, aligned) }
+            .ok_or_else(|| self.explain(new, AllocError::Full))
     }
 }
 

@@ -71,3 +71,14 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         });
     }
 }
+
+#[cfg(tensorheap_steps)]
+impl<const N: usize, O: HeapOptions> Heap<N, O> {
+    /// Makes every hint wrong, with numbers from `below(bound)`. Only test builds have this.
+    pub fn scramble_hints(&self, mut below: impl FnMut(usize) -> usize) {
+        self.storage.find::<()>(|site| {
+            site.region.scramble_hints(&mut below);
+            None
+        });
+    }
+}

@@ -100,17 +100,12 @@ impl<const N: usize, O: HeapOptions> Storage<N, O> {
     /// Makes loom's atomics in the zeroed bytes.
     #[cfg(tensorheap_loom)]
     fn prepare(&self) {
-        // SAFETY: the storage is new and zeroed, and these parts are where `root`, `meter` and
-        // `built_in` find them.
+        let tables = if N > 0 { Self::SHAPE.words() } else { 0 };
+        let words = Self::TABLES / size_of::<Word>() - 1 + tables;
+        // SAFETY: the storage is new, and has a pointer and then this many words at its front.
         unsafe {
             self.base().cast::<Pointer<Added>>().write(Pointer::null());
-            crate::sync::clear_table(
-                self.base().cast::<Word>().add(1),
-                Self::TABLES / size_of::<Word>() - 1,
-            );
-            if N > 0 {
-                Region::prepare(self.base().add(Self::TABLES), &Self::SHAPE);
-            }
+            crate::sync::clear_table(self.base().cast::<Word>().add(1), words);
         }
     }
 
@@ -146,9 +141,10 @@ impl<const N: usize, O: HeapOptions> Storage<N, O> {
         // SAFETY: `SHAPE` leaves room in the `N` bytes for the tables, which `new` made valid,
         // and behind them for the blocks at any address of the heap.
         unsafe {
+            let (tables, blocks) = (self.base().add(Self::TABLES), self.base().add(blocks));
             Some(Site {
-                region: Region::new(self.base().add(Self::TABLES), Self::SHAPE),
-                blocks: NonNull::new_unchecked(self.base().add(blocks)),
+                region: Region::new(tables, Self::SHAPE, blocks.addr() / O::GRANULE),
+                blocks: NonNull::new_unchecked(blocks),
                 next: &self.root().added,
             })
         }
@@ -157,7 +153,7 @@ impl<const N: usize, O: HeapOptions> Storage<N, O> {
     /// The region that is tried first.
     #[inline(always)]
     pub fn first(&self) -> Option<Site<'_>> {
-        self.built_in().or_else(|| Added::behind(&self.root().added).map(|added| added.site))
+        if N > 0 { self.built_in() } else { Some(Added::behind(&self.root().added)?.site) }
     }
 
     /// Calls `visit` with each region in turn, until it returns something.

@@ -142,7 +142,7 @@ fn empty_layouts_take_no_memory() {
     let heap = Heap::<{ 4 * KIB }>::new();
     let mut block = Block::new(&heap, Layout::new::<()>()).unwrap();
     block.resize(layout(40, 64)).unwrap();
-    assert_eq!(heap.stats().used, 48);
+    assert_eq!(heap.stats().used, 64);
     block.resize(layout(0, 128)).unwrap();
     assert_eq!(heap.stats().used, 0);
 }

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tensorheap::{AllocError, DefaultHeapOptions, Heap, HeapOptions};
 
-use crate::support::{Block, KIB, Memory, layout};
+use crate::support::{Block, KIB, Memory, layout, rounded};
 
 #[derive(Clone, Debug)]
 enum Call {
@@ -47,7 +47,7 @@ struct Model<'a, O: HeapOptions> {
 }
 
 fn fits(run: &Range<usize>, layout: Layout) -> bool {
-    run.start.next_multiple_of(layout.align()) + layout.size() <= run.end
+    run.start.next_multiple_of(layout.align()) + rounded(layout) <= run.end
 }
 
 impl<O: HeapOptions> Model<'_, O> {
@@ -102,7 +102,7 @@ impl<O: HeapOptions> Model<'_, O> {
                     // A move holds both blocks for a moment.
                     Ok(()) => self.peak = self.peak.max(self.used() + old.len()),
                     Err(error) => {
-                        let in_place = old.start + new.size() <= behind.end;
+                        let in_place = old.start + rounded(new) <= behind.end;
                         assert!(!in_place || !old.start.is_multiple_of(new.align()));
                         self.refused(error, new, AllocError::Full);
                     }

@@ -177,14 +177,14 @@ mod inaccessible {
         });
     }
 
-    /// With granules of one byte, a region reaches its limit at 1 GiB, or 128 MiB on 32 bits.
+    /// With granules of one byte, a region reaches its limit near 512 MiB, or 128 MiB on 32 bits.
     #[test]
     fn bug_18_a_region_past_the_limit_is_divided() {
         struct Bytes;
         impl HeapOptions for Bytes {
             const GRANULE: usize = 1;
         }
-        let piece = if usize::BITS == 64 { (1 << 30) - 64 } else { (1 << 27) - 1 };
+        let piece = if usize::BITS == 64 { (1 << 29) - 128 * 64 } else { (1 << 27) - 1 };
         let tables = Heap::<0, Bytes>::bookkeeping_size(piece + MIB);
         assert!(tables < piece, "{tables} bytes of bookkeeping");
         with_heap::<Bytes>(piece + MIB, |heap| {

@@ -13,6 +13,11 @@ pub fn layout(size: usize, align: usize) -> Layout {
     Layout::from_size_align(size, align).unwrap()
 }
 
+/// A size as the heap rounds it, apart from the granule.
+pub fn rounded(layout: Layout) -> usize {
+    layout.size().next_multiple_of(layout.align().min(64))
+}
+
 /// Page-aligned bytes that are not zero.
 pub struct Memory {
     base: *mut u8,
@@ -117,7 +122,7 @@ impl<'a, const N: usize, O: HeapOptions> Block<'a, N, O> {
     /// The addresses of its granules.
     pub fn addresses(&self) -> Range<usize> {
         let start = self.start.addr().get();
-        start..start + self.layout.size().next_multiple_of(O::GRANULE)
+        start..start + rounded(self.layout).next_multiple_of(O::GRANULE)
     }
 }
 

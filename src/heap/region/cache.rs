@@ -7,7 +7,7 @@
 use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::Region;
+use super::{Region, Want};
 use crate::sync::Word;
 
 pub(super) const COUNT_BITS: u32 = usize::BITS.ilog2();
@@ -26,16 +26,17 @@ impl Region<'_> {
         (index < self.shape.cached).then(|| (core * self.shape.cached + index) * self.shape.stride)
     }
 
-    /// Takes the newest cached block of `len` granules, if its position is `suitable`.
-    #[inline(always)]
-    pub fn pop(&self, core: usize, len: usize, suitable: impl Fn(usize) -> bool) -> Option<usize> {
+    /// Takes the newest cached block of `len` granules, if it is aligned.
+    #[inline]
+    pub fn pop(&self, want: Want, core: usize) -> Option<usize> {
+        let len = want.len;
         let stack = self.stack(core, len)?;
         let height_word = self.stacks.get(stack)?;
         let height = height_word.load(Relaxed);
         let slot = self.stacks.get(stack + height).filter(|_| height > 0)?;
         let entry = slot.load(Relaxed);
         let (position, count) = unpack(entry);
-        if !suitable(position) {
+        if self.aligned(position, want) != position {
             return None;
         }
         height_word.store(height - usize::from(count <= 1), Relaxed);
@@ -47,7 +48,7 @@ impl Region<'_> {
 
     /// Caches `count` adjacent blocks of `len` granules. If it returns false, they are still the
     /// caller's.
-    #[inline(always)]
+    #[inline]
     pub fn push(&self, core: usize, position: usize, len: usize, count: usize) -> bool {
         let pushed = || {
             let stack = self.stack(core, len)?;

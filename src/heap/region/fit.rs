@@ -1,199 +1,196 @@
 //! Choosing a hole for a request, and taking it.
 
+use core::ops::ControlFlow;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::token::{Kind, Token, has_border, home};
+use super::holes::{Hole, without_lowest_run};
 use super::{Region, WIDTH, cache};
 
-/// The most tokens of a chain that an ordinary search follows.
-const CHAIN: usize = 10;
+/// A class above every list.
+const NOWHERE: usize = usize::MAX;
 
 /// A request for one block.
 #[derive(Clone, Copy)]
 pub(in crate::heap) struct Want {
-    /// At least 1, and at most the region's granules.
+    /// At least 1.
     pub len: usize,
     /// The alignment, less 1.
     pub align_mask: usize,
-    /// The address of position 0, in granules.
-    pub origin: usize,
-    /// Whose cache to use.
-    pub core: usize,
-}
-
-impl Want {
-    /// The first aligned position from `start` on.
-    #[inline(always)]
-    pub fn align(&self, start: usize) -> usize {
-        start + (self.origin.wrapping_add(start).wrapping_neg() & self.align_mask)
-    }
-
-    #[inline(always)]
-    pub fn fits(&self, start: usize, end: usize) -> bool {
-        self.align(start) + self.len <= end
-    }
 }
 
 /// How many holes a search tries before it gives up.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::heap) enum Effort {
+    /// It does not follow chains either, so its steps have a small bound.
     Brief = 4,
-    Full = 64,
+    Full = if cfg!(tensorheap_narrow) { 5 } else { 64 },
 }
 
-impl<'a> Region<'a> {
-    /// Takes a block from the cache, a listed hole or the top.
+impl Region<'_> {
+    /// The first position from `start` on that is aligned for `want`.
     #[inline(always)]
-    pub fn allocate(&self, want: &Want, effort: Effort) -> Option<usize> {
-        self.pop(want.core, want.len, |position| want.align(position) == position)
-            .or_else(|| self.fit(want, effort))
+    pub(super) fn aligned(&self, start: usize, want: Want) -> usize {
+        start + (self.origin.wrapping_add(start).wrapping_neg() & want.align_mask)
     }
 
-    /// Takes a block from the shortest listed hole that fits, or else from the top.
+    #[inline(always)]
+    pub(super) fn fits(&self, hole: Hole, want: Want) -> bool {
+        self.aligned(hole.start, want) + want.len <= hole.end
+    }
+
+    /// Whether the empty region could meet `want`. Every other function needs that to be so.
+    #[inline(always)]
+    pub fn could_fit(&self, want: Want) -> bool {
+        want.len <= self.shape.granules && self.fits(Hole::new(0, self.shape.granules), want)
+    }
+
+    /// Takes a block from the cache, or else the shortest listed hole that fits, or else the top.
+    #[inline]
+    pub fn allocate(&self, want: Want, core: usize, effort: Effort) -> Option<usize> {
+        if let found @ Some(_) = self.pop(want, core) {
+            return found;
+        }
+        match self.attempt(want, self.class(want.len), core, effort) {
+            ControlFlow::Break(position) => Some(position),
+            ControlFlow::Continue(from) => self.retry(want, from, core, effort),
+        }
+    }
+
+    /// Out of line, or the compiler prepares for this loop before every first attempt.
     #[inline(never)]
-    pub(super) fn fit(&self, want: &Want, effort: Effort) -> Option<usize> {
-        let mut from = self.class(want.len);
-        for left in (0..effort as usize).rev() {
-            // The last try goes to the top, however many wrong hints are left.
-            let listed = self.first_listed(from).filter(|_| left > 0);
-            let hole = match listed {
-                Some((_, index)) => self.hole_in(index, want),
-                None => Some(self.top()),
-            };
-            let hole = hole.map(|last| (self.chain_start(last), last.end));
-            if let Some((first, end)) = hole.filter(|(first, end)| want.fits(first.start, *end)) {
-                match self.place(first, end, want, CHAIN) {
-                    None => continue,
-                    found => return found,
-                }
+    fn retry(&self, want: Want, mut from: usize, core: usize, effort: Effort) -> Option<usize> {
+        for left in (1..effort as usize).rev() {
+            if from == NOWHERE {
+                break;
             }
-            let (class, index) = listed?;
-            // A hole in a higher class than this fits, wherever it starts.
-            let doubtful = self.class(want.len - 1 + want.align_mask);
-            if class <= doubtful {
-                from = doubtful + 1;
-            } else {
-                self.correct(class, index);
+            // The last attempt goes to the top, however many wrong hints are left.
+            match self.attempt(want, if left > 1 { from } else { NOWHERE }, core, effort) {
+                ControlFlow::Break(position) => return Some(position),
+                ControlFlow::Continue(next) => from = next,
             }
         }
         None
     }
 
-    /// The first run in leaf `index` that fits, or else its span.
-    #[inline(always)]
-    fn hole_in(&self, index: usize, want: &Want) -> Option<Token<'a>> {
-        let leaf = self.leaves.get(index)?;
-        if want.len < WIDTH {
-            let seen = leaf.bits.load(Relaxed);
-            let mut rest = seen;
-            while rest != 0 {
-                let run = Token::run(leaf, seen, index * WIDTH + rest.trailing_zeros() as usize);
-                if want.fits(run.start, run.end) {
-                    return Some(run);
-                }
-                rest &= rest.wrapping_add(rest & rest.wrapping_neg());
-            }
-        }
-        Some(Token::span(leaf, index)).filter(|span| span.len() > 0)
-    }
-
-    /// The first token of the chain that ends with `token`.
-    #[inline(always)]
-    fn chain_start(&self, mut token: Token<'a>) -> Token<'a> {
-        for _ in 1..CHAIN {
-            let Some(below) = self.ending_at(token.start) else { break };
-            if token.kind == Kind::Span {
-                self.post_sign(&token);
-            }
-            token = below;
-        }
-        token
-    }
-
-    /// Takes a block from the hole that begins with `first` and reaches `end`. It fits there.
-    ///
-    /// A small block takes some more of its length along, for the cache.
-    #[inline(always)]
-    pub(super) fn place(
+    /// Tries the first hole that is listed in class `from` or higher, or the top if there is none.
+    /// Returns a position, or the class to go on from.
+    #[inline(never)]
+    fn attempt(
         &self,
-        first: Token<'a>,
-        end: usize,
-        want: &Want,
-        tokens: usize,
-    ) -> Option<usize> {
-        let position = want.align(first.start);
-        let mut stop = position + want.len;
+        want: Want,
+        from: usize,
+        core: usize,
+        effort: Effort,
+    ) -> ControlFlow<usize, usize> {
+        let listed = self.first_occupied(from).map(|class| (class, self.first_leaf(class)));
+        let token = listed.map_or_else(|| self.top(), |(_, index)| self.hole_in(index, want));
+        let is_chain = effort == Effort::Full && self.below(token.start).len() > 0;
+        let hole = if is_chain { self.chain_to(token) } else { token };
+        if self.fits(hole, want) {
+            let position = self.place(hole, is_chain, want, core);
+            return position.map_or(ControlFlow::Continue(from), ControlFlow::Break);
+        }
+        let Some((class, index)) = listed else { return ControlFlow::Continue(NOWHERE) };
+        // Any hole in a higher class than this fits, wherever it starts.
+        let doubtful = self.class(want.len - 1 + want.align_mask);
+        if class <= doubtful {
+            return ControlFlow::Continue(doubtful + 1);
+        }
+        self.correct(class, index);
+        ControlFlow::Continue(from)
+    }
+
+    /// The first run in leaf `index` that fits, or else its span, which may be empty.
+    #[inline(always)]
+    fn hole_in(&self, index: usize, want: Want) -> Hole {
+        let Some(leaf) = self.leaves.get(index) else { return Hole::new(0, 0) };
+        let mut bits = if want.len < WIDTH { leaf.bits.load(Relaxed) } else { 0 };
+        while bits != 0 {
+            let run = Hole::lowest_run(index, bits);
+            if self.fits(run, want) {
+                return run;
+            }
+            bits = without_lowest_run(bits);
+        }
+        leaf.span(index)
+    }
+
+    /// The whole chain that ends with `last`.
+    #[cold]
+    #[inline(never)]
+    fn chain_to(&self, last: Hole) -> Hole {
+        let mut start = last.start;
+        while let below = self.below(start)
+            && below.len() > 0
+        {
+            start = below.start;
+        }
+        Hole::new(start, last.end)
+    }
+
+    /// Takes a block from `hole`, where it fits. A small one brings more along, for the cache.
+    #[inline(always)]
+    fn place(&self, hole: Hole, is_chain: bool, want: Want, core: usize) -> Option<usize> {
+        let position = self.aligned(hole.start, want);
+        let end = position + want.len;
         let mut spare = 0;
         if want.len <= self.shape.cached && want.align_mask == 0 {
-            let room = (end - stop).min(self.shape.refill.saturating_sub(want.len));
+            let room = (hole.end - end).min(self.shape.refill.saturating_sub(want.len));
             spare = (room as u32).checked_div(want.len as u32).unwrap_or(0) as usize;
             spare = spare.min(cache::MAX_COUNT);
-            stop += spare * want.len;
         }
-        if !self.claim(first, stop, tokens) {
+        let stop = end + spare * want.len;
+        if !(if is_chain { self.claim(hole.start, stop) } else { self.take_front(hole, stop) }) {
             return None;
         }
         if spare > 0 {
-            if !self.push(want.core, position + want.len, want.len, spare) {
-                self.release(position + want.len, stop);
+            if !self.push(core, end, want.len, spare) {
+                self.release(end, stop);
             }
             self.note_move();
         }
-        if first.start < position {
-            self.release(first.start, position);
+        if hole.start < position {
+            self.release(hole.start, position);
         }
         Some(position)
     }
 
-    /// Takes everything from the start of `token` to `stop`, out of at most `tokens`, or nothing.
-    #[inline(always)]
-    fn claim(&self, mut token: Token<'a>, stop: usize, tokens: usize) -> bool {
-        let start = token.start;
-        let mut reached = start;
-        for _ in 0..tokens {
-            if !self.take_front(&token, token.end.min(stop)) {
-                break;
+    /// Takes `start..stop` if a chain of tokens from `start` on has all of it, or else nothing.
+    #[inline(never)]
+    pub fn claim(&self, start: usize, stop: usize) -> bool {
+        // Look first, so as not to disturb a chain that is too short.
+        for taking in [false, true] {
+            let mut reached = start;
+            while reached < stop {
+                let token = self.above(reached);
+                if token.len() == 0 || taking && !self.take_front(token, token.end.min(stop)) {
+                    self.release(start, if taking { reached } else { start });
+                    return false;
+                }
+                reached = token.end;
             }
-            if token.end >= stop {
-                return true;
-            }
-            reached = token.end;
-            let Some(next) = self.starting_at(reached) else { break };
-            token = next;
-        }
-        self.release(start, reached);
-        false
-    }
-
-    /// Takes `token` up to `stop`, unless its word has changed.
-    #[inline(always)]
-    fn take_front(&self, token: &Token<'_>, stop: usize) -> bool {
-        // What is left of a span without its border is a run.
-        let stays = token.kind != Kind::Span || has_border(stop, token.end);
-        if !token.resize(if stays { stop } else { token.end }, token.end) {
-            return false;
-        }
-        if !stays && stop < token.end {
-            self.publish(stop, token.end);
-            self.note_move();
-        }
-        if token.kind != Kind::Top {
-            self.relist(home(token.end), 0);
         }
         true
     }
 
-    /// Takes `start..stop`, which follows a block of the caller's, if it is free.
-    #[inline(never)]
-    pub fn extend(&self, start: usize, stop: usize) -> bool {
-        let Some(first) = self.starting_at(start).filter(|_| stop <= self.shape.granules) else {
-            return false;
-        };
-        let (mut end, mut tokens) = (first.end, 1);
-        while end < stop {
-            let Some(next) = self.starting_at(end) else { return false };
-            (end, tokens) = (next.end, tokens + 1);
+    /// Takes `token` up to `stop`, unless it has changed.
+    #[inline]
+    fn take_front(&self, token: Hole, stop: usize) -> bool {
+        let rest = Hole::new(stop, token.end);
+        if token.end == self.shape.granules {
+            return self.change(token, rest);
         }
-        self.claim(first, stop, tokens)
+        // What is left of a span without its border is a run.
+        let moves = token.has_border() && !rest.has_border();
+        if !self.change(token, if moves { Hole::new(rest.end, rest.end) } else { rest }) {
+            return false;
+        }
+        if moves && rest.len() > 0 {
+            self.publish(rest);
+            self.note_move();
+        }
+        self.post_sign(rest);
+        self.relist(token.home());
+        true
     }
 }

@@ -1,17 +1,25 @@
 //! Segregated lists of leaves, by the longest hole in each. All of it is hints.
 //!
+//! [`Region::links`] has a cell for the head of each class's list, and then two for each leaf:
+//!
+//! - `back`: the index of the cell that points to this leaf, then [`CLASS_BITS`] for the list's
+//!   class. It is 0 in no list.
+//! - `next`: the next leaf in the list, or 0. A leaf's *node* is the index of this cell. The first
+//!   leaf that a span covers in full is in no list, and has the span's home here: its *sign*.
+//!
 //! The lists are changed with plain loads and stores, so a race can tear one. Nobody walks a list,
 //! and a link is only changed while it still points back, so the harm is that some holes drop out
 //! of sight until a neighbour is freed or a sweep rebuilds the lists.
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::token::{Token, home, next_border};
-use super::{Leaf, Region, WIDTH};
+use super::holes::{Hole, next_border, without_lowest_run};
+use super::{Region, WIDTH};
+use crate::sync::Hint;
 
-/// `Leaf::previous` is `link << CLASS_BITS | class`. Class 0 is no list.
 const CLASS_BITS: u32 = 8;
-pub(super) const MAX_LEAVES: usize = (u32::MAX >> CLASS_BITS) as usize;
+const CLASS_MASK: usize = (1 << CLASS_BITS) - 1;
+pub(super) const MAX_LEAVES: usize = ((u32::MAX >> CLASS_BITS) as usize - CLASS_MASK) / 2;
 pub(super) const MASK_BITS: usize = usize::BITS as usize;
 
 /// A length's class: exact up to `2 << precision`, then `1 << precision` classes to a doubling.
@@ -21,153 +29,158 @@ pub(super) const fn class_of(len: usize, precision: u32) -> usize {
     ((shift as usize) << precision) + (len >> shift)
 }
 
-/// The length of the longest run of set bits. Bit 0 is clear.
-#[inline(always)]
-fn longest_run(mut bits: usize) -> usize {
-    let mut longest = 0;
-    while bits != 0 {
-        bits >>= bits.trailing_zeros();
-        let len = bits.trailing_ones();
-        longest = longest.max(len);
-        bits >>= len;
-    }
-    longest as usize
-}
-
-// A link is a leaf's index plus 1, so that 0 is none.
-
-impl Leaf {
-    /// The leaf that holds the span that first covers this one.
-    #[inline(always)]
-    pub(super) fn signpost(&self) -> usize {
-        self.next.get().wrapping_sub(1)
-    }
-
-    /// The class of the list that this leaf is in, or 0.
-    #[inline(always)]
-    pub(super) fn class(&self) -> usize {
-        self.previous.get() % (1 << CLASS_BITS)
-    }
-}
-
 impl Region<'_> {
-    #[inline(always)]
+    /// The class of the list for holes of `len`. Class 0, for no hole, has no list.
+    #[inline]
     pub(super) fn class(&self, len: usize) -> usize {
-        class_of(len, self.shape.precision).min(self.heads.len())
+        class_of(len, self.shape.precision).min(self.shape.last_class)
     }
 
-    /// The lowest occupied class from `class` up, and the first leaf in its list.
     #[inline(always)]
-    pub(super) fn first_listed(&self, class: usize) -> Option<(usize, usize)> {
+    fn node(&self, index: usize) -> usize {
+        self.shape.last_class + 2 + 2 * index
+    }
+
+    /// The `back` cell of `node`, unless that is 0.
+    #[inline(always)]
+    fn back(&self, node: usize) -> Option<&Hint> {
+        self.links.get(node.wrapping_sub(1))
+    }
+
+    #[inline(always)]
+    fn read(&self, cell: usize) -> usize {
+        self.links.get(cell).map_or(0, Hint::get)
+    }
+
+    /// The class of the list that leaf `index` is in.
+    #[inline(always)]
+    pub(super) fn listed_class(&self, index: usize) -> usize {
+        self.read(self.node(index) - 1) & CLASS_MASK
+    }
+
+    /// The home of the span that covers leaf `index` first, if that span ends in another leaf.
+    #[inline(always)]
+    pub(super) fn read_sign(&self, index: usize) -> usize {
+        self.read(self.node(index))
+    }
+
+    /// Lets [`Region::above`] find `hole` from its start.
+    #[inline]
+    pub(super) fn post_sign(&self, hole: Hole) {
+        let border = next_border(hole.start);
+        if border < hole.home()
+            && let Some(sign) = self.links.get(self.node(border))
+        {
+            sign.set(hole.home());
+        }
+    }
+
+    #[inline(always)]
+    fn mark(&self, class: usize, occupied: bool) {
+        if let Some(word) = self.mask.get(class / MASK_BITS) {
+            let (old, bit) = (word.load(Relaxed), 1 << (class % MASK_BITS));
+            word.store(if occupied { old | bit } else { old & !bit }, Relaxed);
+        }
+    }
+
+    /// The lowest occupied class from `class` up.
+    #[inline(always)]
+    pub(super) fn first_occupied(&self, class: usize) -> Option<usize> {
         let mut index = class / MASK_BITS;
         let mut occupied = self.mask.get(index)?.load(Relaxed) & usize::MAX << (class % MASK_BITS);
         while occupied == 0 {
             index += 1;
             occupied = self.mask.get(index)?.load(Relaxed);
         }
-        let class = index * MASK_BITS + occupied.trailing_zeros() as usize;
-        Some((class, self.heads.get(class.wrapping_sub(1))?.get().wrapping_sub(1)))
+        Some(index * MASK_BITS + occupied.trailing_zeros() as usize)
     }
 
-    /// Makes `link` the first in the list for `class`.
+    /// The index of the first leaf in the list for `class`. It is out of range if there is none.
     #[inline(always)]
-    fn set_head(&self, class: usize, link: usize) {
-        let (head, word) =
-            (self.heads.get(class.wrapping_sub(1)), self.mask.get(class / MASK_BITS));
-        if let (Some(head), Some(word)) = (head, word) {
-            head.set(link);
-            let shift = class % MASK_BITS;
-            word.store(
-                word.load(Relaxed) & !(1 << shift) | usize::from(link != 0) << shift,
-                Relaxed,
-            );
+    pub(super) fn first_leaf(&self, class: usize) -> usize {
+        self.read(class).wrapping_sub(self.node(0)) / 2
+    }
+
+    /// Moves leaf `index` to the list for its longest hole.
+    #[inline]
+    pub(super) fn relist(&self, index: usize) {
+        if let Some(leaf) = self.leaves.get(index) {
+            self.list(index, leaf.span(index).len());
         }
     }
 
-    /// The link to the first leaf in the list for `class`.
-    #[inline(always)]
-    fn head(&self, class: usize) -> usize {
-        self.heads.get(class.wrapping_sub(1)).map_or(0, |head| head.get())
-    }
-
-    #[inline(always)]
-    fn linked(&self, link: usize) -> Option<&Leaf> {
-        self.leaves.get(link.wrapping_sub(1))
-    }
-
-    #[inline(always)]
-    fn unlink(&self, leaf: &Leaf, link: usize) {
-        let previous = leaf.previous.get();
-        if previous == 0 {
+    /// Moves leaf `index` to the list for a span of `len`, or for a longer run that it has.
+    #[inline(never)]
+    pub(super) fn list(&self, index: usize, mut len: usize) {
+        if len < WIDTH {
+            let mut bits = self.leaves.get(index).map_or(0, |leaf| leaf.bits.load(Relaxed));
+            while bits != 0 {
+                len = len.max(Hole::lowest_run(0, bits).len());
+                bits = without_lowest_run(bits);
+            }
+        }
+        let (class, node) = (self.class(len), self.node(index));
+        let (Some(next), Some(back)) = (self.links.get(node), self.back(node)) else { return };
+        let old = back.get();
+        if old & CLASS_MASK == class {
             return;
         }
-        let (class, next) = (previous % (1 << CLASS_BITS), leaf.next.get());
-        match self.linked(previous >> CLASS_BITS) {
-            Some(before) if before.next.get() == link => before.next.set(next),
-            _ if self.head(class) == link => self.set_head(class, next),
+        if old != 0 {
+            self.unlink(node, old, next.get());
+        }
+        back.set(class << CLASS_BITS | class);
+        if let Some(head) = self.links.get(class).filter(|_| class != 0) {
+            let first = head.get();
+            next.set(first);
+            head.set(node);
+            if let Some(first) = self.back(first) {
+                first.set(node << CLASS_BITS | class);
+            }
+            self.mark(class, true);
+        }
+    }
+
+    /// Closes the list around `node`, whose cells hold `back` and `next`.
+    #[inline(always)]
+    fn unlink(&self, node: usize, back: usize, next: usize) {
+        let (cell, class) = (back >> CLASS_BITS, back & CLASS_MASK);
+        let Some(before) = self.links.get(cell).filter(|before| before.get() == node) else {
+            return;
+        };
+        before.set(next);
+        match self.back(next) {
+            Some(after) if after.get() == node << CLASS_BITS | class => after.set(back),
+            None if cell == class => self.mark(class, false),
             _ => {}
         }
-        if let Some(after) = self.linked(next)
-            && after.previous.get() == link << CLASS_BITS | class
-        {
-            after.previous.set(previous);
-        }
-        leaf.previous.set(0);
     }
 
-    #[inline(always)]
-    fn link(&self, leaf: &Leaf, link: usize, class: usize) {
-        let next = self.head(class);
-        leaf.next.set(next);
-        leaf.previous.set(class);
-        if let Some(after) = self.linked(next) {
-            after.previous.set(link << CLASS_BITS | class);
-        }
-        self.set_head(class, link);
-    }
-
-    /// Lets [`Region::starting_at`] find `span` from its start.
-    #[inline(always)]
-    pub(super) fn post_sign(&self, span: &Token<'_>) {
-        let (border, index) = (next_border(span.start), home(span.end));
-        if let Some(first) = self.leaves.get(border).filter(|_| border < index) {
-            first.next.set(index + 1);
-        }
-    }
-
-    /// Moves leaf `index` to the list for its longest hole, taking that to be `at_least` long.
-    #[inline(never)]
-    pub(super) fn relist(&self, index: usize, at_least: usize) {
-        let Some(leaf) = self.leaves.get(index) else { return };
-        self.unlink(leaf, index + 1);
-        let span = Token::span(leaf, index);
-        self.post_sign(&span);
-        let mut longest = span.len().max(at_least);
-        if longest < WIDTH {
-            longest = longest.max(longest_run(leaf.bits.load(Relaxed)));
-        }
-        if longest > 0 {
-            self.link(leaf, index + 1, self.class(longest));
-        }
+    fn clear_list(&self, class: usize) {
+        self.links.get(class).inspect(|head| head.set(0));
+        self.mark(class, false);
     }
 
     /// Corrects the list for `class`, whose first leaf, `index`, has no hole of that class.
     #[cold]
     pub(super) fn correct(&self, class: usize, index: usize) {
-        self.relist(index, 0);
-        let listed = self.leaves.get(index).map_or(0, Leaf::class);
-        if listed != class && self.head(class) == index.wrapping_add(1) {
-            // The list is torn, and nothing says where it went on.
-            self.set_head(class, 0);
+        self.relist(index);
+        if self.first_leaf(class) == index {
+            // The list is empty or torn, and nothing says where it went on.
+            self.clear_list(class);
         }
     }
 
     /// Empties every list, and lists the leaves below the top afresh.
     pub(super) fn rebuild_lists(&self) {
-        (1..self.heads.len() + 1).for_each(|class| self.set_head(class, 0));
-        for (index, leaf) in self.leaves.iter().enumerate().take(self.leaves_in_use()) {
-            leaf.previous.set(0);
-            self.relist(index, 0);
+        (0..self.shape.last_class + 1).for_each(|class| self.clear_list(class));
+        for index in 0..next_border(self.top().start) {
+            if let (Some(leaf), Some(back)) = (self.leaves.get(index), self.back(self.node(index)))
+            {
+                back.set(0);
+                let span = leaf.span(index);
+                self.post_sign(span);
+                self.list(index, span.len());
+            }
         }
     }
 }

@@ -16,11 +16,11 @@
 
 mod cache;
 mod fit;
+mod holes;
 mod lists;
 mod release;
 mod shape;
 mod sweep;
-mod token;
 
 pub(super) use fit::{Effort, Want};
 pub(super) use shape::{MAX_GRANULES, Shape};
@@ -48,11 +48,6 @@ struct Leaf {
     /// `len * WIDTH + last`: a hole of `len` granules that includes granule 0 of this leaf, and
     /// whose last is granule `last` of it. So the owner of granule 0 knows that this word is 0.
     span: Word,
-    /// The next leaf in this one's list. In the first leaf that a span covers from granule 0, the
-    /// leaf that holds the span.
-    next: Hint,
-    /// The previous leaf in this one's list, and the list's class.
-    previous: Hint,
 }
 
 /// A view of one region's tables.
@@ -61,66 +56,41 @@ pub(super) struct Region<'a> {
     control: &'a Control,
     /// A bit for each list that may be occupied. These words are hints.
     mask: &'a [Word],
-    /// The first leaf in each list.
-    heads: &'a [Hint],
     stacks: &'a [Word],
     leaves: &'a [Leaf],
+    /// The cells of the [`lists`].
+    links: &'a [Hint],
+    /// The address of position 0, in granules.
+    origin: usize,
     pub shape: Shape,
 }
 
 impl Region<'_> {
-    /// Divides up the tables at `first`.
+    /// Divides up the tables at `first`, for blocks that start `origin` granules into memory.
     ///
     /// # Safety
     /// `first` is aligned for a word and starts `shape.table_bytes()` bytes that only views of
-    /// this shape use while this one lives. They began as zeroes and then went through
-    /// [`Self::prepare`], which only loom needs.
+    /// this shape use while this one lives. They began as zeroes, and under loom the first
+    /// `shape.words()` words then went through [`sync::clear_table`].
     #[inline(always)]
-    pub unsafe fn new(first: *mut u8, shape: Shape) -> Self {
-        let (control, mask, heads, stacks, leaves) = Self::divide(first, &shape);
-        // SAFETY: `table_bytes` is the sum of these parts, each is a whole number of words, and
-        // all their fields are atomics that hold a value.
+    pub unsafe fn new(first: *mut u8, shape: Shape, origin: usize) -> Self {
+        // SAFETY: `table_bytes` is the sum of these parts, and all their fields are atomics that
+        // hold a value. Only the last is not made of words.
         unsafe {
+            let control = first.cast::<Control>();
+            let mask = control.add(1).cast::<Word>();
+            let stacks = mask.add(shape.mask_words());
+            let leaves = stacks.add(shape.stack_words).cast::<Leaf>();
+            let links = leaves.add(shape.leaves()).cast::<Hint>();
             Self {
                 control: &*control,
-                mask: sync::table(mask, shape.mask_len()),
-                heads: sync::table(heads, shape.classes),
+                mask: sync::table(mask, shape.mask_words()),
                 stacks: sync::table(stacks, shape.stack_words),
                 leaves: sync::table(leaves, shape.leaves()),
+                links: sync::table(links, shape.links()),
+                origin,
                 shape,
             }
         }
-    }
-
-    /// Makes the words of zeroed tables usable. This does nothing except under loom.
-    ///
-    /// # Safety
-    /// `first` is aligned for a word and starts `shape.table_bytes()` zeroes that the caller owns.
-    #[inline(always)]
-    pub unsafe fn prepare(first: *mut u8, shape: &Shape) {
-        if cfg!(tensorheap_loom) {
-            let (control, _, _, stacks, leaves) = Self::divide(first, shape);
-            let control_words = size_of::<Control>() / size_of::<Word>();
-            // SAFETY: these are the words of the tables; a leaf begins with two. The mask follows
-            // the control words.
-            unsafe {
-                sync::clear_table(control.cast(), control_words + shape.mask_len());
-                sync::clear_table(stacks, shape.stack_words);
-                (0..shape.leaves()).for_each(|leaf| sync::clear_table(leaves.add(leaf).cast(), 2));
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn divide(
-        first: *mut u8,
-        shape: &Shape,
-    ) -> (*mut Control, *mut Word, *mut Hint, *mut Word, *mut Leaf) {
-        let control = first.cast::<Control>();
-        let mask = control.wrapping_add(1).cast::<Word>();
-        let heads = mask.wrapping_add(shape.mask_len());
-        let head_words = (shape.classes * size_of::<Hint>()).div_ceil(size_of::<Word>());
-        let stacks = heads.wrapping_add(head_words);
-        (control, mask, heads.cast(), stacks, stacks.wrapping_add(shape.stack_words).cast())
     }
 }

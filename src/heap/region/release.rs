@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::Region;
-use super::token::{Kind, has_border, home};
+use super::holes::Hole;
 
 impl Region<'_> {
     /// Frees `start..end`, which the caller owns. It may be empty.
@@ -11,51 +11,54 @@ impl Region<'_> {
     /// Each merge is tried once, so this is wait-free. A merge that is lost to a race, or that
     /// would put too much in transit, leaves a *chain* of adjacent tokens. Searches follow chains.
     #[inline(never)]
-    pub fn release(&self, mut start: usize, mut end: usize) {
-        if start >= end {
+    pub fn release(&self, start: usize, end: usize) {
+        if start < end {
+            self.merge(Hole::new(start, end));
+            self.note_move();
+        }
+    }
+
+    #[inline(always)]
+    fn merge(&self, mut own: Hole) {
+        let (below, above) = (self.below(own.start), self.above(own.end));
+        let whole = Hole::new(below.start, above.end);
+        let reaches_top = above.end == self.shape.granules;
+
+        if !reaches_top && !whole.has_border() {
+            // Adjacent runs are one run as soon as their bits are set.
+            self.publish(own);
+            if self.listed_class(own.home()) < self.class(whole.len()) {
+                self.relist(own.home());
+            }
             return;
         }
-        let (below, above) = (self.ending_at(start), self.starting_at(end));
-        let (low, high) = (below.map_or(start, |it| it.start), above.map_or(end, |it| it.end));
-        // The token that grows to include the rest. It stays in sight throughout.
-        let mut keeper = above.filter(|above| above.kind != Kind::Run);
 
-        if keeper.is_none() && !has_border(low, high) {
-            // Adjacent runs are one run as soon as their bits are set.
-            self.publish(start, end);
-            if self.leaves.get(home(end)).is_some_and(|leaf| leaf.class() < self.class(high - low))
-            {
-                self.relist(home(end), 0);
-            }
-            return self.note_move();
+        // The token that grows to include the rest, if any. It stays in sight throughout.
+        let mut keeper = (reaches_top || above.has_border()).then_some(above);
+        let mut room = self.shape.transit;
+        if keeper.is_none() && above.len() > 0 && self.take(above) {
+            own.end = above.end;
+            room -= above.len();
         }
-
-        let mut in_transit = 0;
-        if let Some(run) = above.filter(|above| above.kind == Kind::Run && above.take()) {
-            (end, in_transit) = (run.end, run.len());
-        }
-        if let Some(below) = below {
-            if keeper.is_none() && below.kind == Kind::Span && home(start) == home(end) {
+        if below.len() > 0 {
+            if keeper.is_none() && below.home() == own.home() && below.has_border() {
                 keeper = Some(below);
-            } else if in_transit + below.len() <= self.shape.transit && below.take() {
-                start = below.start;
-                self.relist(home(below.end), 0);
+            } else if below.len() <= room && self.take(below) {
+                own.start = below.start;
+                self.relist(below.home());
             }
         }
 
-        if let Some(keeper) = keeper {
-            if keeper.kind == Kind::Top && self.control.high_water.load(Relaxed) < end {
-                self.control.high_water.fetch_max(end, Relaxed);
-            }
-            if keeper.resize(keeper.start.min(start), keeper.end.max(end)) {
-                if keeper.kind == Kind::Span {
-                    self.relist(home(keeper.end), high - low);
-                }
-                return self.note_move();
-            }
+        if reaches_top && self.control.high_water.load(Relaxed) < own.end {
+            self.control.high_water.fetch_max(own.end, Relaxed);
         }
-        self.publish(start, end);
-        self.relist(home(end), end - low);
-        self.note_move();
+        let grown = |old: Hole| Hole::new(old.start.min(own.start), old.end.max(own.end));
+        match keeper.filter(|&keeper| self.change(keeper, grown(keeper))) {
+            Some(_) if reaches_top => return,
+            Some(keeper) => own = grown(keeper),
+            None => self.publish(own),
+        }
+        self.post_sign(own);
+        self.list(own.home(), own.end - whole.start);
     }
 }

@@ -21,8 +21,8 @@ pub(in crate::heap) struct Shape {
     pub refill: usize,
     /// Each doubling of a hole's length has `1 << precision` classes.
     pub precision: u32,
-    /// The number of classes, and of lists.
-    pub classes: usize,
+    /// The class that takes all longer holes too.
+    pub last_class: usize,
     /// The most granules of its neighbours that a call may take in order to merge with them.
     pub transit: usize,
 }
@@ -31,7 +31,7 @@ impl Shape {
     /// The shape for `granules`, at most [`MAX_GRANULES`], with a cache for each of `cores`.
     pub const fn new(granules: usize, cores: usize) -> Self {
         let cached = clamp(granules / 512, clamp(granules.saturating_sub(128) / 48, 1, 16), 64);
-        let stride = 2 + (granules >= 512) as usize + min(granules / 4096, 254);
+        let stride = 2 + (granules >= 512) as usize + min(granules / 4096, 4094);
         let refill = clamp(granules / 1024, 1, 256);
         let precision = match granules {
             0..900 => 0,
@@ -49,7 +49,7 @@ impl Shape {
             stack_words: cores * cached * stride,
             refill,
             precision,
-            classes: min(lists::class_of(granules, precision), 1 + granules / 48),
+            last_class: min(lists::class_of(granules, precision), 1 + granules / 50),
             transit: eighth - clamp(refill, cached, usize::MAX),
         }
     }
@@ -72,17 +72,24 @@ impl Shape {
         self.granules.div_ceil(WIDTH)
     }
 
-    /// Hints in the mask of occupied lists.
-    pub const fn mask_len(&self) -> usize {
-        self.classes / lists::MASK_BITS + 1
+    pub const fn mask_words(&self) -> usize {
+        self.last_class / lists::MASK_BITS + 1
+    }
+
+    pub const fn links(&self) -> usize {
+        self.last_class + 1 + 2 * self.leaves()
+    }
+
+    /// The words in all the tables but the links, which follow them.
+    pub const fn words(&self) -> usize {
+        let records = size_of::<Control>() + self.leaves() * size_of::<Leaf>();
+        records / size_of::<Word>() + self.mask_words() + self.stack_words
     }
 
     /// The bytes that [`Region::new`](super::Region::new) divides up: a whole number of words.
     pub const fn table_bytes(&self) -> usize {
-        size_of::<Control>()
-            + (self.mask_len() + self.stack_words) * size_of::<Word>()
-            + (self.classes * size_of::<Hint>()).next_multiple_of(size_of::<Word>())
-            + self.leaves() * size_of::<Leaf>()
+        let links = self.links() * size_of::<Hint>();
+        self.words() * size_of::<Word>() + links.next_multiple_of(size_of::<Word>())
     }
 }
 

@@ -1,14 +1,13 @@
 //! Walks over a whole region: the last resort of a request, and the census behind statistics.
 
-use core::ops::ControlFlow;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::token::{Token, next_border};
-use super::{Effort, Region, WIDTH, Want};
+use super::holes::Hole;
+use super::{Region, WIDTH, Want};
 
 /// How many times a request sweeps a region in which other calls keep moving holes. Without a
 /// limit, one that cannot be met would go on for as long as they do.
-const LOOKS: usize = 16;
+const LOOKS: usize = if cfg!(tensorheap_narrow) { 2 } else { 16 };
 
 /// A region's figures, in granules.
 pub(in crate::heap) struct Census {
@@ -17,9 +16,9 @@ pub(in crate::heap) struct Census {
     pub high_water: usize,
 }
 
-impl<'a> Region<'a> {
+impl Region<'_> {
     /// Tells any sweep in progress that a hole has arrived where it may already have looked.
-    #[inline(always)]
+    #[inline]
     pub(super) fn note_move(&self) {
         if self.control.moves.load(Relaxed) % 2 == 1 {
             // Releases the hole to the next look in `scavenge`.
@@ -27,76 +26,62 @@ impl<'a> Region<'a> {
         }
     }
 
-    /// The number of leaves with a granule below the top.
-    #[inline(always)]
-    pub(super) fn leaves_in_use(&self) -> usize {
-        next_border(self.top().start)
-    }
-
-    /// Calls `visit` with each token in address order, after the first token of its chain.
-    #[inline(always)]
-    fn walk<B>(
-        &self,
-        mut visit: impl FnMut(Token<'a>, Token<'a>) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
-        let mut leaves = self.leaves.iter().enumerate().take(self.leaves_in_use());
-        let mut runs = None;
-        let mut chain: Option<(Token<'a>, usize)> = None;
-        loop {
-            let mut last = false;
-            let token = if let Some((index, leaf, seen, rest @ 1..)) = runs {
-                let rest: usize = rest;
-                runs =
-                    Some((index, leaf, seen, rest & rest.wrapping_add(rest & rest.wrapping_neg())));
-                Token::run(leaf, seen, index * WIDTH + rest.trailing_zeros() as usize)
-            } else if let Some((index, leaf)) = leaves.next() {
-                let seen = leaf.bits.load(Relaxed);
-                runs = Some((index, leaf, seen, seen));
-                Token::span(leaf, index)
-            } else {
-                last = true;
-                self.top()
-            };
-            if token.len() > 0 {
-                let first = chain.filter(|chain| chain.1 == token.start).map_or(token, |it| it.0);
-                chain = Some((first, token.end));
-                visit(first, token)?;
+    /// The first token that ends after `position`, or else the top. This trusts no hint.
+    fn token_after(&self, position: usize) -> Hole {
+        let (top, mut index) = (self.top(), position / WIDTH);
+        let mut unseen = usize::MAX << (position % WIDTH);
+        while let Some(leaf) = self.leaves.get(index).filter(|_| index * WIDTH < top.start) {
+            let span = leaf.span(index);
+            if span.len() > 0 && span.end > position {
+                return span;
             }
-            if last {
-                return ControlFlow::Continue(());
+            let bits = leaf.bits.load(Relaxed) & unseen;
+            if bits != 0 {
+                return Hole::lowest_run(index, bits);
             }
+            (index, unseen) = (index + 1, usize::MAX);
         }
+        top
     }
 
-    /// Merges what the cache holds and repairs every hint.
+    /// Each token in address order, with the start of its chain.
+    #[inline(always)]
+    fn tokens(&self) -> impl Iterator<Item = (usize, Hole)> {
+        let mut chain = Hole::new(0, 0);
+        core::iter::from_fn(move || {
+            let token = (chain.end < self.shape.granules).then(|| self.token_after(chain.end))?;
+            let start = if token.start == chain.end { chain.start } else { token.start };
+            chain = Hole::new(start, token.end);
+            Some((start, token))
+        })
+    }
+
+    /// Merges what the cache holds, and repairs every hint.
     pub fn trim(&self) {
         self.drain();
         self.rebuild_lists();
     }
 
-    /// Finds a block wherever there is room for one, trusting no hint.
+    /// Takes a block wherever there is room for one.
     #[cold]
-    pub fn scavenge(&self, want: &Want) -> Option<usize> {
+    pub fn scavenge(&self, want: Want) -> Option<usize> {
         for _ in 0..LOOKS {
             // Acquires from `note_move`.
             let moves = self.control.moves.fetch_or(1, Acquire) | 1;
-            self.drain();
-            if let found @ Some(_) = self.fit(want, Effort::Full) {
-                return found;
-            }
-            self.rebuild_lists();
+            self.trim();
             let mut lost_a_race = false;
-            let walk = self.walk(|first, last| {
-                if want.fits(first.start, last.end) {
-                    if let Some(position) = self.place(first, last.end, want, usize::MAX) {
-                        return ControlFlow::Break(position);
+            for (start, token) in self.tokens() {
+                let position = self.aligned(start, want);
+                if position + want.len <= token.end {
+                    if self.claim(start, position + want.len) {
+                        self.release(start, position);
+                        return Some(position);
                     }
                     lost_a_race = true;
                 }
-                ControlFlow::Continue(())
-            });
-            if walk.is_break() || !lost_a_race && self.control.moves.load(Relaxed) == moves {
-                return walk.break_value();
+            }
+            if !lost_a_race && self.control.moves.load(Relaxed) == moves {
+                break;
             }
         }
         None
@@ -105,20 +90,36 @@ impl<'a> Region<'a> {
     /// Counts the free granules. It only reads.
     pub fn census(&self) -> Census {
         let (mut free, mut largest_free) = (0_usize, 0);
-        self.for_each_entry(|len| {
+        let mut count = |len: usize, run: usize| {
             free = free.saturating_add(len);
-            largest_free = largest_free.max(len);
-        });
-        let _ = self.walk::<()>(|first, last| {
-            free = free.saturating_add(last.len());
-            largest_free = largest_free.max(last.end - first.start);
-            ControlFlow::Continue(())
-        });
+            largest_free = largest_free.max(run);
+        };
+        self.for_each_entry(|len| count(len, len));
+        self.tokens().for_each(|(start, token)| count(token.len(), token.end - start));
         Census {
             // A hole that moves can be counted twice.
             free: free.min(self.shape.granules),
             largest_free,
             high_water: self.top().start.max(self.control.high_water.load(Relaxed)),
+        }
+    }
+}
+
+#[cfg(tensorheap_steps)]
+impl Region<'_> {
+    /// Overwrites every hint. A stack's height is only ever below its stride.
+    pub fn scramble_hints(&self, below: &mut dyn FnMut(usize) -> usize) {
+        let cells = self.links.len();
+        for link in self.links {
+            // As plausible as possible: a node, a leaf, or a cell with a class.
+            let values = [0, below(cells), below(cells) << 8 | below(64), below(1 << 31)];
+            link.set(values[below(values.len())]);
+        }
+        self.mask
+            .iter()
+            .for_each(|word| word.store(below(1 << 31).wrapping_mul(0x1234_5677), Relaxed));
+        for height in self.stacks.iter().step_by(self.shape.stride) {
+            height.store(below(self.shape.stride), Relaxed);
         }
     }
 }
