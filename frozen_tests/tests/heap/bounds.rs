@@ -1,0 +1,102 @@
+//! The documented numbers of atomic steps.
+
+use tensorheap::{AllocError, DefaultHeapOptions, Heap, steps};
+
+use crate::scene::{Call, Scene};
+use crate::support::{Block, KIB, MIB, Memory, layout};
+
+#[test]
+fn a_small_allocate_or_free_is_one_update() {
+    let memory = Memory::new(MIB);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    for size in [1, 64, 1000] {
+        drop(Block::new(&heap, layout(size, 8)));
+        let (block, allocate) = steps::count(6, || Block::new(&heap, layout(size, 8)).unwrap());
+        let ((), free) = steps::count(6, || drop(block));
+        assert_eq!((allocate.updates, free.updates), (1, 1));
+    }
+}
+
+#[test]
+fn stats_only_reads() {
+    for seed in 0..50 {
+        Scene::with(2, 16 * KIB, seed, |scene| {
+            let (_, count) = steps::count(1000, || scene.heap.stats());
+            assert_eq!((count.updates, count.stores), (0, 0));
+        });
+    }
+}
+
+/// Runs `call` while, before every one of its steps, hints go wrong or other calls intervene.
+/// Returns its steps.
+fn harassed<'a>(scene: &Scene<'a>, call: Call<'a>, seed: u64) -> usize {
+    let mut taken = 0;
+    scene.heap.scramble_hints(|bound| scene.below(bound));
+    let hook = |_| {
+        taken += 1;
+        match seed % 4 {
+            0 => {}
+            1 => scene.heap.scramble_hints(|bound| scene.below(bound)),
+            2 => scene.run(scene.call()),
+            _ => scene.heap.trim(),
+        }
+    };
+    steps::with_hook(hook, || scene.run(call));
+    taken
+}
+
+#[test]
+fn wait_free_calls_keep_their_bounds_with_stale_hints_and_interference() {
+    let mut most = (0, 0);
+    for seed in 0..3000 {
+        let regions = 1 + seed as usize / 4 % 2;
+        Scene::with(regions, 24 * KIB, seed, |scene| {
+            let allocate = harassed(scene, Call::AllocateWaitFree(scene.layout()), seed);
+            assert!(allocate <= regions * <Heap>::WAIT_FREE_STEPS);
+            let free = scene.block().map_or(0, |block| harassed(scene, Call::Free(block), seed));
+            assert!(free <= <Heap>::FREE_STEPS + regions);
+            most = (most.0.max(allocate / regions), most.1.max(free));
+        });
+    }
+    assert!(most.0 > 45 && most.1 > 30, "the calls had it too easy: {most:?}");
+}
+
+#[test]
+fn a_wait_free_request_gives_up_where_a_full_one_succeeds() {
+    let heap = Heap::<{ 16 * KIB }>::new();
+    let mut blocks = crate::support::fill(&heap, 1000);
+    blocks.remove(4);
+    heap.scramble_hints(|_| 0);
+    assert_eq!(heap.allocate_wait_free(layout(1000, 8)), Err(AllocError::GaveUp));
+    assert!(heap.allocate(layout(1000, 8)).is_ok());
+}
+
+#[test]
+fn wrong_hints_cost_no_memory() {
+    for seed in 0..500 {
+        Scene::with(1, 24 * KIB, seed, |scene| {
+            for _ in 0..20 {
+                scene.heap.scramble_hints(|bound| scene.below(bound));
+                scene.run(scene.call());
+                scene.check_at_rest();
+            }
+        });
+    }
+}
+
+/// Others keep moving holes, none of which is long enough.
+#[test]
+fn an_impossible_request_ends_while_others_go_on() {
+    let heap = Heap::<{ 8 * KIB }>::new();
+    let _kept = Block::new(&heap, layout(4 * KIB, 16)).unwrap();
+    let request = || heap.allocate(layout(6 * KIB, 16));
+    let (_, alone) = steps::count(1000, request);
+    let mut taken = 0;
+    let churn = |_| {
+        taken += 1;
+        assert!(taken <= 20 * alone.steps);
+        drop(Block::new(&heap, layout(KIB, 16)));
+    };
+    assert_eq!(steps::with_hook(churn, request), Err(AllocError::Full));
+    assert!(taken > 8 * alone.steps, "it did not look again");
+}

@@ -1,0 +1,11 @@
+//! The heap, with calls stopped before each of their atomic steps.
+
+extern crate tensorheap_stepped as tensorheap;
+
+mod bounds;
+mod bugs;
+mod interleavings;
+mod scene;
+#[allow(dead_code)]
+#[path = "../../../tests/heap/support.rs"]
+mod support;

@@ -1,0 +1,173 @@
+//! A heap whose blocks are loom cells.
+
+use std::alloc::Layout;
+use std::ptr::{self, NonNull};
+use std::rc::Rc;
+
+use loom::cell::UnsafeCell;
+use tensorheap_loom::{Heap, HeapOptions};
+
+struct Bytes;
+
+impl HeapOptions for Bytes {
+    const GRANULE: usize = 1;
+}
+
+/// The alignment of the first region, so that padding is the same in every run.
+const BASE: usize = 64;
+/// The length of each region that a model adds.
+const ADDED: usize = 16;
+
+/// A call. Sizes are in granules, and blocks are named by their index in the model's first state.
+#[derive(Clone, Copy, Debug)]
+pub enum Call {
+    Allocate(usize),
+    Aligned(usize, usize),
+    WaitFree(usize),
+    Free(usize),
+    Resize(usize, usize),
+    AddRegion(usize),
+    Trim,
+    Stats,
+}
+
+impl Call {
+    pub fn block(self) -> Option<usize> {
+        match self {
+            Self::Free(block) | Self::Resize(block, _) => Some(block),
+            _ => None,
+        }
+    }
+}
+
+type Block = (NonNull<u8>, Layout);
+
+struct World {
+    heap: Heap<0, Bytes>,
+    len: usize,
+    /// Real memory, which only a reallocation that moves ever copies.
+    memory: *mut u8,
+    /// Whether each granule is in a live block.
+    owned: Vec<UnsafeCell<bool>>,
+    bookkeeping: [*mut [usize]; 3],
+}
+
+impl World {
+    fn add(&self, which: usize, offset: usize, len: usize) {
+        let tables = self.bookkeeping[which];
+        let (blocks, tables_len) =
+            (self.memory.wrapping_add(offset), size_of::<usize>() * tables.len());
+        // SAFETY: each part of the memory and each bookkeeping is added once, and outlives the heap.
+        unsafe {
+            self.heap.add_raw_region_with_bookkeeping(blocks, len, tables.cast(), tables_len)
+        }
+        .unwrap();
+    }
+
+    /// Checks that the block's granules change hands, in an order that loom can see.
+    fn mark(&self, (start, layout): Block, owned: bool) -> Block {
+        let offset = start.addr().get() - self.memory.addr();
+        for cell in &self.owned[offset..][..layout.size()] {
+            // SAFETY: loom checks that no other access is concurrent.
+            cell.with_mut(|was| assert_ne!(unsafe { ptr::replace(was, owned) }, owned));
+        }
+        (start, layout)
+    }
+
+    fn allocate(&self, size: usize, align: usize) -> Option<Block> {
+        let layout = Layout::from_size_align(size, align).unwrap().pad_to_align();
+        Some(self.mark((self.heap.allocate(layout).ok()?, layout), true))
+    }
+
+    fn free(&self, block: Block) {
+        self.mark(block, false);
+        // SAFETY: the block is live with this layout.
+        unsafe { self.heap.deallocate(block.0, block.1) };
+    }
+
+    /// Returns the block that the call leaves live, if any.
+    fn run(&self, call: Call, blocks: &[Block]) -> Option<Block> {
+        let bytes = |size| Layout::from_size_align(size, 1).unwrap();
+        match call {
+            Call::Allocate(size) => return self.allocate(size, 1),
+            Call::Aligned(size, align) => return self.allocate(size, align),
+            Call::WaitFree(size) => {
+                let start = self.heap.allocate_wait_free(bytes(size)).ok()?;
+                return Some(self.mark((start, bytes(size)), true));
+            }
+            Call::Free(block) => self.free(blocks[block]),
+            Call::Resize(block, size) => {
+                let (start, old) = self.mark(blocks[block], false);
+                // SAFETY: the block is live with this layout.
+                let moved = unsafe { self.heap.reallocate(start, old, bytes(size)) };
+                return Some(self.mark(moved.map_or((start, old), |it| (it, bytes(size))), true));
+            }
+            Call::AddRegion(which) => self.add(1 + which, self.len + which * ADDED, ADDED),
+            Call::Trim => self.heap.trim(),
+            Call::Stats => {
+                let stats = self.heap.stats();
+                assert!(
+                    stats.used + stats.free >= self.len && stats.largest_free <= self.len + ADDED
+                );
+            }
+        }
+        None
+    }
+}
+
+/// Explores `threads` in a region of `len` granules that starts as `blocks`: lengths, live or
+/// freed. Afterwards the figures must be exact, and the region must come back whole.
+pub fn model(len: usize, blocks: &'static [(usize, bool)], threads: &[&[Call]]) {
+    bounded_model(if threads.len() > 2 { 2 } else { 3 }, len, blocks, threads);
+}
+
+pub fn bounded_model(
+    preemptions: usize,
+    len: usize,
+    blocks: &'static [(usize, bool)],
+    threads: &[&[Call]],
+) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(preemptions);
+    builder.max_branches = 100_000;
+    let threads: Vec<Vec<Call>> = threads.iter().map(|calls| calls.to_vec()).collect();
+    println!("{threads:?}");
+    builder.check(move || {
+        let total = len + 2 * ADDED;
+        let mut memory = vec![0_u8; total + BASE];
+        let words = Heap::<0, Bytes>::bookkeeping_size(total).div_ceil(size_of::<usize>());
+        let mut bookkeeping = [(); 3].map(|()| vec![0_usize; words]);
+        let skip = memory.as_ptr().addr().wrapping_neg() % BASE;
+        // loom runs its threads on this one, and an `Rc` gives it nothing more to explore.
+        let world = Rc::new(World {
+            heap: Heap::new(),
+            len,
+            memory: memory[skip..].as_mut_ptr(),
+            owned: (0..total).map(|_| UnsafeCell::new(false)).collect(),
+            bookkeeping: bookkeeping.each_mut().map(|words| &raw mut words[..]),
+        });
+        world.add(0, 0, len);
+        let first: Vec<_> = blocks.iter().map(|it| world.allocate(it.0, 1).unwrap()).collect();
+        first.iter().zip(blocks).filter(|it| !it.1.1).for_each(|it| world.free(*it.0));
+
+        let work = |calls: &Vec<Call>| {
+            let (world, calls, first) = (world.clone(), calls.clone(), first.clone());
+            move || calls.iter().filter_map(|&call| world.run(call, &first)).collect::<Vec<_>>()
+        };
+        let others: Vec<_> = threads[1..].iter().map(|it| loom::thread::spawn(work(it))).collect();
+        let mut live = work(&threads[0])();
+        live.extend(others.into_iter().flat_map(|thread| thread.join().unwrap()));
+
+        let untouched = |index| threads.iter().flatten().all(|call| call.block() != Some(index));
+        live.extend(
+            (0..blocks.len()).filter(|&it| blocks[it].1 && untouched(it)).map(|it| first[it]),
+        );
+        loom::stop_exploring();
+        let stats = world.heap.stats();
+        let added = threads.iter().flatten().filter(|it| matches!(it, Call::AddRegion(_))).count();
+        assert_eq!(stats.used, live.iter().map(|block| block.1.size()).sum());
+        assert_eq!(stats.used + stats.free, len + added * ADDED);
+        live.into_iter().for_each(|block| world.free(block));
+        assert!(world.allocate(len, 1).is_some());
+    });
+}
