@@ -51,10 +51,8 @@ pub fn timed() -> Vec<Contestant> {
     vec![OURS, TALC, RLSF, BUDDY, MIMALLOC, SYSTEM]
 }
 
-/// The contestants that live in a region, however slowly.
-pub fn bounded() -> Vec<Contestant> {
-    vec![OURS, TALC, RLSF, BUDDY, LINKED_LIST]
-}
+/// The contestants that are both fast and frugal, and so can work in a tight region.
+pub const RIVALS: [Contestant; 3] = [OURS, TALC, RLSF];
 
 /// Moves `heap` to the front of the region, so that its size counts, and lets `claim` give it the rest.
 ///
@@ -87,6 +85,25 @@ pub const OURS: Contestant = Contestant {
     },
 };
 
+/// A cache for each of two threads.
+struct TwoCores;
+
+impl tensorheap::HeapOptions for TwoCores {
+    const CORES: usize = 2;
+
+    fn core_index() -> usize {
+        tensorheap::thread_index()
+    }
+}
+
+pub const PER_CORE: Contestant = Contestant {
+    column: Column::new("per-core caches", Class::Ours),
+    build: |base, len| unsafe {
+        let heap = tensorheap::Heap::<0, TwoCores>::new();
+        place(base, len, heap, |heap, start, len| heap.add_raw_region(start, len).is_ok())
+    },
+};
+
 pub const TALC: Contestant = Contestant {
     column: Column::new("talc", Class::Peer),
     build: |base, len| unsafe {
@@ -113,17 +130,6 @@ pub const BUDDY: Contestant = Contestant {
         let heap = buddy_system_allocator::LockedHeap::<32>::new();
         place(base, len, heap, |heap, start, len| {
             heap.lock().init(start.expose_provenance(), len);
-            true
-        })
-    },
-};
-
-pub const LINKED_LIST: Contestant = Contestant {
-    column: Column::new("linked_list", Class::Peer),
-    build: |base, len| unsafe {
-        let heap = linked_list_allocator::LockedHeap::empty();
-        place(base, len, heap, |heap, start, len| {
-            heap.lock().init(start, len);
             true
         })
     },

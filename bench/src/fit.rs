@@ -7,13 +7,17 @@ use crate::region::Region;
 use crate::report::Cell;
 use crate::trace::{Replay, Trace};
 
-/// Peak live bytes, in per cent of the smallest region that bisection finds, to within 0.1%.
-pub fn fit(contestant: &Contestant, trace: &Trace, region: &mut Region) -> Cell {
+/// Peak live bytes, in per cent of the smallest region that bisection finds, to within 0.1%, in
+/// which the trace completes `replays` times in a row.
+pub fn fit(contestant: &Contestant, trace: &Trace, replays: usize, region: &mut Region) -> Cell {
     let limit = region.size();
     let mut completes = |len| {
         let heap = contestant.build(region, len);
         let completed =
-            heap.is_some_and(|heap| Replay::new(Client::new(heap.allocator), trace).play());
+            heap.is_some_and(|heap| {
+            let mut replay = Replay::new(Client::new(heap.allocator), trace);
+            (0..replays).all(|_| replay.play())
+        });
         take_failures();
         completed
     };

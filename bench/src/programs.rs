@@ -12,7 +12,7 @@ use crate::tensors;
 use crate::trace::Trace;
 
 pub fn traces() -> Vec<Trace> {
-    let mut traces = vec![json(), regex(), collections()];
+    let mut traces = vec![json(), regex(), collections(), syntax(), manifests()];
     traces.extend(tensors::traces());
     traces
 }
@@ -118,6 +118,64 @@ fn collections() -> Trace {
             black_box(summary);
             index.retain(|_, _| !rng.one_in(4));
             index.values_mut().step_by(5).for_each(Vec::shrink_to_fit);
+        }
+    })
+}
+
+/// Parses Rust source files with syn, and keeps a copy of every third item.
+fn syntax() -> Trace {
+    let mut rng = Rng::new(4);
+    let files: Vec<String> =
+        (0..8).map(|_| (0..rng.uniform(5..=25)).map(|_| function(&mut rng)).collect()).collect();
+
+    record("syn", || {
+        let mut kept = Vec::new();
+        for source in &files {
+            let file = syn::parse_file(source).unwrap();
+            kept.extend(file.items.iter().step_by(3).cloned());
+        }
+        black_box(kept);
+    })
+}
+
+fn function(rng: &mut Rng) -> String {
+    let statement = |rng: &mut Rng| {
+        let [a, b, c] = [(); 3].map(|()| format!("x_{}", rng.word()));
+        match rng.below(3) {
+            0 => format!("let {a}: Vec<u8> = {b}.{c}(1, \"{}\")?;", rng.words(1..=6)),
+            1 => format!("if {a} < {b} + 2 {{ return {c}(&{a}[..4]); }}"),
+            _ => format!("match {a} {{ Some({b}) => {c} += {b}, None => {{}} }}"),
+        }
+    };
+    let body: String = (0..rng.uniform(1..=10)).map(|_| statement(rng)).collect();
+    format!("/// {}\npub fn x_{}<T: Clone>(x: &mut T) {{ {body} }}\n", rng.words(3..=12), rng.word())
+}
+
+/// Parses, edits and prints TOML documents with toml_edit, keeping the last two.
+fn manifests() -> Trace {
+    let mut rng = Rng::new(5);
+    let table = |rng: &mut Rng, index| {
+        let entry = |key| match rng.below(3) {
+            0 => format!("k{key} = \"{}\" # {}\n", rng.words(1..=8), rng.word()),
+            1 => format!("k{key} = {{ version = {}, path = \"{}\" }}\n", rng.below(99), rng.word()),
+            _ => format!("k{key} = [\"{}\", \"{}\"]\n", rng.word(), rng.word()),
+        };
+        format!("[t{index}]\n{}", (0..3 + index % 17).map(entry).collect::<String>())
+    };
+    let documents: Vec<String> = (0..12)
+        .map(|_| (0..rng.uniform(10..=60)).map(|index| table(&mut rng, index)).collect())
+        .collect();
+
+    record("toml", || {
+        let mut recent = [const { None }; 2];
+        for (index, text) in documents.iter().enumerate() {
+            let mut document: toml_edit::DocumentMut = text.parse().unwrap();
+            for (_, table) in document.iter_mut() {
+                table["checked"] = toml_edit::value(format!("pass {index}"));
+                table.as_table_mut().unwrap().remove("k1");
+            }
+            black_box(document.to_string());
+            recent[index % 2] = Some(document);
         }
     })
 }

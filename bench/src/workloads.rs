@@ -38,38 +38,43 @@ pub fn batch(client: Client) -> impl Worker {
 }
 
 /// Which live block to replace next and with what: too long for a branch predictor to learn.
-pub struct Script(Vec<Choice>);
+pub struct Script {
+    choices: Vec<Choice>,
+    live: usize,
+}
 
 #[derive(Clone, Copy)]
 struct Choice {
     size: u32,
-    slot: u16,
+    slot: u32,
     align: u16,
 }
 
 impl Script {
     /// 8 to 256 B, uniform.
     pub fn small(thread: usize) -> Self {
-        Self::new(thread, |rng| (rng.uniform(8..=256), 8))
+        Self::new(thread, LIVE, |rng| (rng.uniform(8..=256), 8))
     }
 
     /// 16 B to 64 KiB, log-uniform, a quarter of them aligned to 64.
     pub fn mixed(thread: usize) -> Self {
-        Self::new(thread, |rng| (rng.log_uniform(16..=64 * KIB), rng.pick(&[8, 8, 8, 64])))
+        Self::new(thread, LIVE, |rng| (rng.log_uniform(16..=64 * KIB), rng.pick(&[8, 8, 8, 64])))
     }
 
-    fn new(thread: usize, request: impl Fn(&mut Rng) -> (usize, u16)) -> Self {
+    /// `request` gives the size and alignment of each block, of which `live` exist at a time.
+    pub fn new(thread: usize, live: usize, request: impl Fn(&mut Rng) -> (usize, u16)) -> Self {
         let mut rng = Rng::new(thread as u64);
         let choice = |index| {
             let (size, align) = request(&mut rng);
-            let slot = if index < LIVE { index } else { rng.below(LIVE) };
-            Choice { size: size as u32, slot: slot as u16, align }
+            let slot = if index < live { index } else { rng.below(live) };
+            Choice { size: size as u32, slot: slot as u32, align }
         };
-        Self((0..64 * LIVE).map(choice).collect())
+        let len = (64 * LIVE).max((4 * live).next_multiple_of(LIVE));
+        Self { choices: (0..len).map(choice).collect(), live }
     }
 }
 
-/// Replaces random members of a live set of 1000 blocks.
+/// Replaces random members of a set of live blocks.
 pub struct Churn<'a> {
     client: Client<'a>,
     script: &'a Script,
@@ -80,9 +85,9 @@ pub struct Churn<'a> {
 impl<'a> Churn<'a> {
     /// Fills the live set and turns it over a few times.
     pub fn new(client: Client<'a>, script: &'a Script) -> Self {
-        let live = vec![(ptr::null_mut(), layout(1, 1)); LIVE];
+        let live = vec![(ptr::null_mut(), layout(1, 1)); script.live];
         let mut churn = Self { client, script, position: 0, live };
-        for _ in 0..4 {
+        for _ in 0..(4 * script.live).div_ceil(LIVE) {
             churn.step();
         }
         churn
@@ -92,8 +97,8 @@ impl<'a> Churn<'a> {
     #[inline]
     pub fn observed_step(&mut self, observer: &mut impl Observer) -> usize {
         let client = self.client;
-        for choice in &self.script.0[self.position..][..LIVE] {
-            let (block, layout) = &mut self.live[usize::from(choice.slot)];
+        for choice in &self.script.choices[self.position..][..LIVE] {
+            let (block, layout) = &mut self.live[choice.slot as usize];
             // SAFETY: a slot holds null or a live block with its layout; the script's layouts are valid.
             unsafe {
                 observer.observe(|| client.free(*block, *layout));
@@ -102,7 +107,7 @@ impl<'a> Churn<'a> {
                 observer.observe(|| *block = client.alloc(*layout));
             }
         }
-        self.position = (self.position + LIVE) % self.script.0.len();
+        self.position = (self.position + LIVE) % self.script.choices.len();
         2 * LIVE
     }
 }

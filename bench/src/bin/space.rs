@@ -22,7 +22,7 @@ const FILLS: [(&str, usize, u64); 4] =
 
 fn main() -> ExitCode {
     let traces = programs::traces();
-    let contestants = contestants::bounded();
+    let contestants = contestants::RIVALS;
     let mut region = Region::new(256 * MIB);
     check::verify(&contestants, &mut region);
 
@@ -35,9 +35,11 @@ fn main() -> ExitCode {
         });
         report.push(format!("fill/{name}"), cells.collect());
     }
-    for trace in &traces {
-        let cells = contestants.iter().map(|contestant| fit(contestant, trace, &mut region));
-        report.push(format!("fit/{}", trace.name), cells.collect());
+    for (name, replays) in [("fit", 1), ("tenth", 10)] {
+        for trace in &traces {
+            let cells = contestants.iter().map(|it| fit(it, trace, replays, &mut region));
+            report.push(format!("{name}/{}", trace.name), cells.collect());
+        }
     }
     report.finish()
 }
