@@ -17,7 +17,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// blocks would have a useless hole behind each, and every call would spend time on one.
     #[inline(always)]
     pub(super) fn granules(layout: Layout) -> usize {
-        (layout.size().wrapping_sub(1) | (layout.align() - 1) % CACHE_LINE) / O::GRANULE + 1
+        (layout.size().wrapping_sub(1) | ((layout.align() - 1) % CACHE_LINE)) / O::GRANULE + 1
     }
 
     #[inline(always)]

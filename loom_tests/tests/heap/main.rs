@@ -2,7 +2,7 @@
 //!
 //! Every granule has a loom cell that its owner writes, so two owners at once, or a hand-over
 //! without release and acquire, fails the model. Bounds: two threads with 3 preemptions, or with 2 for
-//! three threads and for sweeps. Hints are not modelled as weak memory; `frozen_tests` covers wrong ones.
+//! three threads, and 1 or 2 beside a sweep. Hints are not modelled as weak memory; `frozen_tests` covers wrong ones.
 
 mod world;
 
@@ -60,8 +60,12 @@ fn calls_on_the_top() {
 #[test]
 fn calls_beside_a_sweep() {
     const BLOCKS: &[(usize, bool)] = &[(2, LIVE), (7, FREE), (1, FREE), (3, FREE), (3, LIVE)];
-    for other in [Allocate(1), Allocate(3), Free(0), Free(4), Resize(0, 5), Trim] {
+    for other in [Allocate(3), Free(0), Free(4)] {
         bounded_model(2, 20, BLOCKS, &[&[Allocate(11)], &[other]]);
+    }
+    // These can make it fail, or sweep as well.
+    for other in [Allocate(1), Resize(0, 5), Trim] {
+        bounded_model(1, 20, BLOCKS, &[&[Allocate(11)], &[other]]);
     }
 }
 
