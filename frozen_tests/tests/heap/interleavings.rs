@@ -111,8 +111,8 @@ fn a_region_is_added_whole_or_not_yet() {
 
     steps::at_each_step(|at| {
         let (memory, heap) = (Memory::new(8 * KIB), <tensorheap::Heap>::new());
-        // SAFETY: the halves are disjoint, and outlive the heap.
         let add = |half: usize| {
+            // SAFETY: the halves are disjoint, and outlive the heap.
             unsafe { heap.add_raw_region(memory.at(half * 4 * KIB), 4 * KIB) }.unwrap()
         };
         let handler = || {
