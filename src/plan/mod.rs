@@ -37,6 +37,7 @@ mod random;
 mod reorder;
 mod search;
 mod skyline;
+mod slots;
 mod solver;
 
 pub use buffer::Buffer;

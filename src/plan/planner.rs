@@ -44,8 +44,9 @@ impl Default for Budget {
 
 /// Gives buffers their offsets: in the smallest arena, or in one of a given capacity.
 ///
-/// Planning runs on the calling thread and allocates, so it is not for interrupt handlers. Its time
-/// is O(n log n) plus the [`Budget`].
+/// Planning runs on the calling thread and allocates, so it is not for interrupt handlers. It takes
+/// the time of one greedy plan, which grows little faster than the number of buffers, plus at most
+/// the [`Budget`].
 ///
 /// ```
 /// use tensorheap::plan::{Budget, Buffer, Outcome, Planner};
@@ -100,8 +101,8 @@ impl Planner {
     /// Like [`plan`](Self::plan), but calls `progress` about once in a million units of work, and
     /// returns the best plan so far as soon as that breaks.
     ///
-    /// The longest wait for a call is a sort of the buffers. A stop before the first greedy plan is
-    /// complete gives a valid but wasteful plan.
+    /// The longest wait for a call is a few sorts of the buffers. A stop before the first greedy
+    /// plan is complete gives a valid but wasteful plan.
     ///
     /// # Errors
     ///

@@ -2,6 +2,7 @@
 
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use super::bound::lower_bound;
 use super::first_fit::first_fit;
@@ -10,6 +11,7 @@ use super::problem::{Problem, top_of};
 use super::random::Rng;
 use super::reorder::Preference;
 use super::skyline::Skyline;
+use super::slots::rough_plan;
 use super::solver::{Finding, Solver};
 use super::{Budget, Progress};
 
@@ -35,16 +37,8 @@ struct Part {
 }
 
 impl<'a> Portfolio<'a> {
-    /// Starts with every item above the one before, so that there is a plan from the outset.
     pub fn new(problem: &'a Problem, capacity: Option<u64>, mut meter: Meter<'a>) -> Self {
-        let mut top = problem.top_of_pins();
-        let stacked = problem.items.iter().map(|item| {
-            item.pin.unwrap_or_else(|| {
-                top = item.align(top) + item.size;
-                top - item.size
-            })
-        });
-        let best: Vec<_> = stacked.collect();
+        let best = rough_plan(problem);
         meter.progress.peak = problem.peak(&best);
         meter.progress.lower_bound = lower_bound(problem);
         Self { problem, capacity, meter, best }
@@ -56,7 +50,7 @@ impl<'a> Portfolio<'a> {
         self.meter.limit = budget.work();
 
         let Self { problem, best, .. } = self;
-        let part = |range: core::ops::Range<usize>| Part {
+        let part = |range: Range<usize>| Part {
             peak: top_of(&problem.items[range.clone()], &best[range.clone()]),
             start: range.start,
             end: range.end,

@@ -119,6 +119,15 @@ impl Problem {
         }
     }
 
+    /// What is live during `sections`, cut to them. Any plan of the whole is a plan of this.
+    pub fn window(&self, sections: Range<u64>) -> Result<Self, Error> {
+        let clip = |&Item { start, end, size, alignment, pin, .. }: &Item| {
+            let (start, end) = (sections.start.max(start.into()), sections.end.min(end.into()));
+            (start < end).then_some(Buffer { start, end, size, alignment, pin })
+        };
+        Self::new(&self.items.iter().filter_map(clip).collect::<Vec<_>>())
+    }
+
     /// The later items that item `index` meets in time.
     pub fn later_neighbours(&self, index: usize) -> Range<usize> {
         index + 1..self.items.partition_point(|item| item.start < self.items[index].end)

@@ -1,9 +1,7 @@
-//! Greedy plans built from the bottom up: the lowest ledge takes the first item that fits on it.
+//! Greedy plans built from the bottom up: each valley takes the first item that fits in it.
 
-use alloc::collections::BinaryHeap;
 use alloc::vec;
 use alloc::vec::Vec;
-use core::cmp::Reverse;
 use core::ops::Range;
 
 use super::meter::{Halt, Meter};
@@ -44,81 +42,69 @@ impl Skyline {
         meter.spend_on_sort(order.len())?;
         let mut offsets: Vec<_> = problem.items.iter().map(|item| item.pin.unwrap_or(0)).collect();
         let mut waiting = Waiting::new(problem, order, &self.leaves);
-        let mut ledges = Ledges::new(problem.loads.len() as u32, problem.top_of_pins());
+        let whole = Ledge { span: 0..problem.loads.len() as u32, height: problem.top_of_pins() };
+        let mut ledges = Ledges { left: Vec::new(), right: vec![whole] };
         while !waiting.is_empty() {
-            let (ledge, height) = ledges.take_lowest();
-            let (rank, visited) = waiting.first_within(&ledge);
-            meter.spend(150 + 8 * visited)?;
+            let Ledge { span, height } = ledges.take_valley();
+            let (rank, visited) = waiting.first_within(&span);
+            meter.spend(100 + 6 * visited)?;
             let Some(rank) = rank else {
-                ledges.set(ledge.clone(), ledges.lower_neighbour(&ledge));
+                ledges.put(span, ledges.rim());
                 continue;
             };
             let index = order[rank as usize] as usize;
             let item = &problem.items[index];
             offsets[index] = item.align(height);
             waiting.remove(self.leaves[index] as usize);
-            ledges.set(ledge.start..item.start, height);
-            ledges.set(item.start..item.end, offsets[index] + item.size);
-            ledges.set(item.end..ledge.end, height);
+            ledges.put(item.end..span.end, height);
+            ledges.put(item.start..item.end, offsets[index] + item.size);
+            ledges.put(span.start..item.start, height);
         }
         Ok(offsets)
     }
 }
 
-/// The top of what is placed, as runs of sections of one height.
+/// The top of what is placed, on either side of a cursor, nearest last.
+///
+/// Valleys do not affect each other, so the cursor stays at the leftmost, which keeps its data in
+/// the cache.
 struct Ledges {
-    /// Valid at the first and the last section of each ledge.
-    ends: Vec<Ledge>,
-    /// Heights and starts, of which some are stale.
-    lowest: BinaryHeap<Reverse<(u64, u32)>>,
+    /// Each is lower than the one before.
+    left: Vec<Ledge>,
+    right: Vec<Ledge>,
 }
 
-#[derive(Clone, Default)]
+/// A run of sections of one height.
 struct Ledge {
     span: Range<u32>,
     height: u64,
 }
 
 impl Ledges {
-    fn new(sections: u32, height: u64) -> Self {
-        let ends = vec![Ledge::default(); sections as usize];
-        let mut ledges = Self { ends, lowest: BinaryHeap::new() };
-        ledges.set(0..sections, height);
-        ledges
+    /// Removes the leftmost ledge that is lower than both its neighbours.
+    fn take_valley(&mut self) -> Ledge {
+        let mut valley = self.left.pop().or_else(|| self.right.pop()).expect("ledges cover time");
+        while let Some(next) = self.right.pop_if(|next| next.height <= valley.height) {
+            if next.height == valley.height {
+                valley.span.end = next.span.end;
+            } else {
+                self.left.push(core::mem::replace(&mut valley, next));
+            }
+        }
+        valley
     }
 
-    fn set(&mut self, span: Range<u32>, height: u64) {
+    /// Fills the gap that a valley left, from right to left.
+    fn put(&mut self, span: Range<u32>, height: u64) {
         if !span.is_empty() {
-            self.lowest.push(Reverse((height, span.start)));
-            for end in [span.start, span.end - 1] {
-                self.ends[end as usize] = Ledge { span: span.clone(), height };
-            }
+            self.right.push(Ledge { span, height });
         }
     }
 
-    /// Removes the lowest ledge, with the neighbours that are level with it. The caller sets all of
-    /// its sections again.
-    fn take_lowest(&mut self) -> (Range<u32>, u64) {
-        loop {
-            let Reverse((height, start)) = self.lowest.pop().expect("ledges cover every section");
-            // Level ledges leave the heap from left to right, so only those to the right can join.
-            let mut end = start;
-            while let Some(ledge) = self.ends.get_mut(end as usize)
-                && (ledge.span.start, ledge.height) == (end, height)
-                && !ledge.span.is_empty()
-            {
-                end = core::mem::take(ledge).span.end;
-            }
-            if end > start {
-                return (start..end, height);
-            }
-        }
-    }
-
-    fn lower_neighbour(&self, span: &Range<u32>) -> u64 {
-        let sides = [span.start.checked_sub(1), Some(span.end)].into_iter().flatten();
-        let heights = sides.filter_map(|side| Some(self.ends.get(side as usize)?.height));
-        heights.min().expect("every item fits on a ledge that spans all time")
+    /// The lower of the heights beside the gap.
+    fn rim(&self) -> u64 {
+        let heights = self.left.last().into_iter().chain(self.right.last()).map(|side| side.height);
+        heights.min().expect("every item fits in a valley that spans all time")
     }
 }
 

@@ -31,6 +31,8 @@ enum Method {
     Reorder,
     Search(Aim),
     Grouping(Aim),
+    /// Search a short window of time, which can only raise the lower bound.
+    Window,
 }
 
 /// The capacity that a search tries.
@@ -47,7 +49,7 @@ impl Method {
         match self {
             Self::Search(_) => 1,
             Self::Reorder | Self::Grouping(Aim::Goal) => 2,
-            Self::Grouping(Aim::Better) => 4,
+            Self::Grouping(Aim::Better) | Self::Window => 4,
         }
     }
 }
@@ -86,6 +88,7 @@ impl Solver {
             if Search::can_hold(&problem) {
                 let debt = fixed_orders + 4 * items * problem.loads.len() as u64;
                 lanes.extend(aims.map(|aim| lane(Method::Search(aim), debt)));
+                lanes.push(lane(Method::Window, debt));
             }
             if Grouping::can_hold(&problem) {
                 let debt = fixed_orders + 200 * problem.pairs();
@@ -129,6 +132,10 @@ impl Solver {
                 let capacity = self.capacity(aim, goal, peak, rng);
                 self.search(capacity, patience, rng, meter)?
             }
+            Method::Window => {
+                let capacity = self.capacity(Aim::Better, goal, peak, rng);
+                self.search_window(capacity, patience, rng, meter)?
+            }
             Method::Grouping(aim) => {
                 let capacity = self.capacity(aim, goal.max(self.grouping_bound), peak, rng);
                 self.search_groupings(capacity, patience, meter)?
@@ -158,6 +165,28 @@ impl Solver {
             Verdict::Found(offsets) => Finding::Plan(offsets),
             Verdict::Exhausted => Finding::LowerBound(capacity + self.granule),
             Verdict::GaveUp => Finding::Nothing,
+        })
+    }
+
+    fn search_window(
+        &self,
+        capacity: u64,
+        patience: u64,
+        rng: &mut Rng,
+        meter: &mut Meter<'_>,
+    ) -> Result<Finding, Halt> {
+        let centre = self.search.as_ref().map_or(0, |search| search.troubled_section(rng)) as u64;
+        let reach = rng.pick(&[1, 2, 4, 8, 16]);
+        let sections = centre.saturating_sub(rng.below(reach))..centre + 1 + rng.below(reach);
+        meter.spend(1000 + 4 * self.problem.items.len())?;
+        let window = self.problem.window(sections).expect("a window of valid items is valid");
+        let bound = lower_bound(&window);
+        if bound > capacity {
+            return Ok(Finding::LowerBound(bound));
+        }
+        Ok(match Search::new(&window).attempt(capacity, patience, rng, meter)? {
+            Verdict::Exhausted => Finding::LowerBound(capacity + self.granule),
+            Verdict::Found(_) | Verdict::GaveUp => Finding::Nothing,
         })
     }
 

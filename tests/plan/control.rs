@@ -64,6 +64,14 @@ fn a_stop_at_any_call_gives_the_plan_that_was_reported() {
 }
 
 #[test]
+fn a_stop_before_the_first_plan_still_reuses_memory() {
+    let buffers = scattered(10_000, 100, 0);
+    let plan = Planner::new().plan_with_progress(&buffers, |_| ControlFlow::Break(())).unwrap();
+    assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.peak()));
+    assert!(plan.peak() < 5 * plan.lower_bound());
+}
+
+#[test]
 fn progress_is_reported_steadily() {
     let mut last = 0;
     let planner = Planner::new().with_budget(Budget::new(300_000_000));

@@ -48,6 +48,17 @@ fn a_capacity_at_the_load_can_be_proved_impossible() {
     assert_eq!((plan.outcome(), plan.peak(), plan.is_optimal()), (Outcome::Impossible, 5, true));
 }
 
+/// One short stretch needs more than the load, and the plan is proved optimal despite the rest.
+#[test]
+fn a_local_obstacle_in_a_long_problem_is_proved() {
+    let mut buffers = Vec::from_iter((0..2000).map(|t| Buffer::new(t..t + 3, 1 + t * t % 23)));
+    buffers.extend((1..=6).map(|n| Buffer::new(1000 + n..1010, 64 * n + n).with_alignment(64)));
+    let plan = Planner::new().plan(&buffers).unwrap();
+    assert_eq!(plan.outcome(), Outcome::Optimal);
+    assert!(plan.peak() > plan::max_load(&buffers).unwrap().bytes);
+    assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.peak()));
+}
+
 #[test]
 fn a_common_alignment_counts_towards_the_lower_bound() {
     let buffers =

@@ -10,6 +10,8 @@
 mod chains;
 mod claims;
 mod deduce;
+#[cfg(test)]
+mod tests;
 
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;

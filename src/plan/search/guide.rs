@@ -63,6 +63,13 @@ impl Guide {
         state.waiting_in(section).for_each(|piece| self.piece_conflicts[piece] += 1);
     }
 
+    /// A section, picked in proportion to the conflicts in it.
+    pub fn troubled_section(&self, rng: &mut Rng) -> usize {
+        let mut left = rng.below(self.section_conflicts.iter().sum());
+        let is_hit = |&count: &u64| left.checked_sub(count).map(|rest| left = rest).is_none();
+        self.section_conflicts.iter().position(is_hit).unwrap_or(0)
+    }
+
     /// The section with the least cost is decided first. `slack` is what it may still waste.
     pub fn section_cost(&self, section: usize, moves: usize, slack: u64, state: &State) -> f32 {
         let (moves, slack) = (moves as f32, slack as f32 / state.capacity as f32);

@@ -121,6 +121,11 @@ impl Search {
         Ok(Verdict::Found(self.state.pieces.iter().map(|piece| piece.offset).collect()))
     }
 
+    /// A section in which attempts tend to fail.
+    pub fn troubled_section(&self, rng: &mut Rng) -> usize {
+        self.guide.troubled_section(rng)
+    }
+
     /// Makes the next move of `frame`. The error is the cause of a dead end.
     fn advance(&mut self, frame: Frame) -> Result<(), Span> {
         let &step = self.moves[frame.first_move..].last().ok_or(frame.cause)?;

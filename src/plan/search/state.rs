@@ -153,6 +153,7 @@ impl State {
         };
         for (index, item) in problem.items.iter().enumerate() {
             state.add_to_sections(index);
+            state.work += 300 + 8 * item.span().len();
             for section in item.span() {
                 state.covers[section].push(index as u32);
                 state.sections[section].witness = index as u32;
