@@ -1,33 +1,46 @@
 //! What sizes and alignments alone say about the peak.
 
 use alloc::collections::BinaryHeap;
+use alloc::vec;
 
 use super::problem::{Item, Problem};
 
-/// The greatest load, counting the padding that the items' common alignment forces on all but the
-/// topmost of a section.
+/// How many different alignments the lower bound looks at, since each costs a pass.
+const MAX_ALIGNMENTS: usize = 8;
+
+/// A peak below which there is no plan. It is at least the greatest load.
 pub(super) fn lower_bound(problem: &Problem) -> u64 {
-    let alignment = common_alignment(&problem.items);
-    let mut changes = alloc::vec![0u64; problem.loads.len() + 1];
+    let mut alignments = vec![common_alignment(&problem.items)];
+    for item in &problem.items {
+        if alignments.len() < MAX_ALIGNMENTS && !alignments.contains(&item.alignment) {
+            alignments.push(item.alignment);
+        }
+    }
+    let loads = alignments.into_iter().map(|alignment| padded_load(problem, alignment));
+    loads.fold(problem.least_peak, u64::max)
+}
+
+/// The greatest load of the items that start at a multiple of `alignment`. All but the topmost of
+/// a section are padded up to the next multiple.
+fn padded_load(problem: &Problem, alignment: u64) -> u64 {
+    let mut ending = vec![0; problem.loads.len() + 1];
     let mut paddings = BinaryHeap::new();
-    let mut items = problem.items.iter().peekable();
-    let (mut padding, mut bound) = (0, problem.least_peak);
-    for (section, load) in problem.loads.iter().enumerate() {
-        padding -= changes[section];
+    let mut items = problem.items.iter().filter(|item| item.alignment % alignment == 0).peekable();
+    let (mut load, mut greatest) = (0, 0);
+    for section in 0..problem.loads.len() {
+        load -= ending[section];
         while let Some(item) = items.next_if(|item| item.span().start == section) {
-            let own = item.size.next_multiple_of(alignment) - item.size;
-            if own > 0 {
-                padding += own;
-                changes[item.span().end] += own;
-                paddings.push((own, item.span().end));
-            }
+            let padded = item.size.next_multiple_of(alignment);
+            load += padded;
+            ending[item.span().end] += padded;
+            paddings.extend((padded > item.size).then_some((padded - item.size, item.span().end)));
         }
         while paddings.peek().is_some_and(|&(_, end)| end <= section) {
             paddings.pop();
         }
-        bound = bound.max(load + padding - paddings.peek().map_or(0, |&(most, _)| most));
+        greatest = greatest.max(load - paddings.peek().map_or(0, |&(most, _)| most));
     }
-    bound
+    greatest
 }
 
 /// The greatest number that divides every offset.

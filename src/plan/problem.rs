@@ -119,11 +119,18 @@ impl Problem {
         }
     }
 
-    /// What is live during `sections`, cut to them. Any plan of the whole is a plan of this.
-    pub fn window(&self, sections: Range<u64>) -> Result<Self, Error> {
+    /// The items of at least `least_size` bytes, cut to `sections`. Any plan of the whole is a plan
+    /// of this.
+    pub fn window(&self, sections: Range<u64>, least_size: u64) -> Result<Self, Error> {
         let clip = |&Item { start, end, size, alignment, pin, .. }: &Item| {
             let (start, end) = (sections.start.max(start.into()), sections.end.min(end.into()));
-            (start < end).then_some(Buffer { start, end, size, alignment, pin })
+            (start < end && size >= least_size).then_some(Buffer {
+                start,
+                end,
+                size,
+                alignment,
+                pin,
+            })
         };
         Self::new(&self.items.iter().filter_map(clip).collect::<Vec<_>>())
     }

@@ -179,7 +179,10 @@ impl Solver {
         let reach = rng.pick(&[1, 2, 4, 8, 16]);
         let sections = centre.saturating_sub(rng.below(reach))..centre + 1 + rng.below(reach);
         meter.spend(1000 + 4 * self.problem.items.len())?;
-        let window = self.problem.window(sections).expect("a window of valid items is valid");
+        // Small items multiply the branches, and are seldom what is in the way.
+        let least_size = rng.pick(&[0, capacity]) >> (3 + rng.below(6));
+        let window =
+            self.problem.window(sections, least_size).expect("a window of valid items is valid");
         let bound = lower_bound(&window);
         if bound > capacity {
             return Ok(Finding::LowerBound(bound));

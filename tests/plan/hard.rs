@@ -46,11 +46,19 @@ fn a_capacity_at_the_load_can_be_proved_impossible() {
     assert_eq!((plan::max_load(&buffers).unwrap().bytes, naive::least_peak(&buffers)), (4, 5));
     let plan = Planner::new().with_capacity(4).plan(&buffers).unwrap();
     assert_eq!((plan.outcome(), plan.peak(), plan.is_optimal()), (Outcome::Impossible, 5, true));
+
+    // The same obstacle, in the middle of a long problem that is otherwise easy.
+    let mut long = Vec::from_iter((0..1000).map(|t| Buffer::new(t..t + 3, 1 + t * t % 7)));
+    long.extend(buffers.map(|buffer| {
+        Buffer::new(500 + buffer.lifetime().start..500 + buffer.lifetime().end, 100 * buffer.size())
+    }));
+    let plan = Planner::new().with_capacity(499).plan(&long).unwrap();
+    assert_eq!(plan.outcome(), Outcome::Impossible);
+    assert!(plan::max_load(&long).unwrap().bytes < 499);
 }
 
-/// One short stretch needs more than the load, and the plan is proved optimal despite the rest.
 #[test]
-fn a_local_obstacle_in_a_long_problem_is_proved() {
+fn an_alignment_that_only_some_share_counts_towards_the_lower_bound() {
     let mut buffers = Vec::from_iter((0..2000).map(|t| Buffer::new(t..t + 3, 1 + t * t % 23)));
     buffers.extend((1..=6).map(|n| Buffer::new(1000 + n..1010, 64 * n + n).with_alignment(64)));
     let plan = Planner::new().plan(&buffers).unwrap();
