@@ -195,13 +195,31 @@ impl Options {
         let planner = Planner::new().with_budget(self.budget);
         let planner =
             self.capacity.map_or(planner.clone(), |capacity| planner.with_capacity(capacity));
-        let found = planner.plan_with_progress(&buffers, progress).map_err(named)?;
+        let mut found = planner.plan_with_progress(&buffers, progress).map_err(named)?;
         let greedy_size = greedy_size(&buffers, || ControlFlow::Continue(())).map_err(named)?;
+        // A search that ends early can leave a plan that is worse than a greedy one, and far worse if
+        // it ends before its own first.
+        let fallback = match greedy_size {
+            Some(greedy) if greedy < found.peak() => {
+                Some(Planner::new().with_capacity(greedy).with_budget(Budget::BRIEF))
+            }
+            None if found.peak() / 2 > found.lower_bound() => {
+                Some(Planner::new().with_budget(Budget::GREEDY))
+            }
+            _ => None,
+        };
+        let mut lower_bound = found.lower_bound();
+        if let Some(planner) = fallback {
+            found = std::cmp::min_by_key(
+                found,
+                planner.plan(&buffers).map_err(named)?,
+                plan::Plan::peak,
+            );
+        }
         let mut peak = plan::max_load(&buffers).map_err(named)?;
         peak.live.iter_mut().for_each(|index| *index = main[*index]);
 
         let mut warnings = input.warnings.clone();
-        let mut lower_bound = found.lower_bound();
         if entries.iter().any(|entry| !entry.gaps.is_empty()) {
             warnings.push("gaps are treated as occupied: the plan is safe, but one that uses them may be smaller".into());
             // What the search proved does not hold for a plan that uses the gaps.

@@ -36,8 +36,15 @@ pub(super) struct Checker<'p> {
 
 /// What memory safety needs.
 impl<'p> Checker<'p> {
+    /// The whole proof, of right results too.
+    pub(super) const fn all(&self) -> Checked {
+        check!(self.placement());
+        check!(self.exclusion());
+        self.flow()
+    }
+
     /// Every id is known; every placed tensor is aligned and ends within `isize::MAX`; what a step
-    /// changes is placed and overlaps no other view of that step; pairs are equal in size.
+    /// changes is placed; pairs are equal in size.
     pub(super) const fn placement(&self) -> Checked {
         let mut index = 0;
         while index < self.tensors.len() {
@@ -104,6 +111,58 @@ impl<'p> Checker<'p> {
         let mut index = 0;
         while let Some(id) = step.changed(index) {
             check!(self.placed(id));
+            index += 1;
+        }
+        Ok(())
+    }
+
+    /// What a step changes overlaps no other view of that step. Relies on `placement`.
+    const fn exclusion(&self) -> Checked {
+        let mut index = 0;
+        while index < self.steps.len() {
+            check!(in_step(index, self.step_is_exclusive(&self.steps[index])));
+            index += 1;
+        }
+        Ok(())
+    }
+
+    /// The same proof by sorting, which stays quick for a step with thousands of operands.
+    #[cfg(feature = "alloc")]
+    pub(super) fn exclusion_by_sorting(&self) -> Checked {
+        let mut uses = alloc::vec::Vec::new();
+        for (index, step) in self.steps.iter().enumerate() {
+            let copied = step.in_place_pairs().iter().filter(|pair| self.is_copied(pair.0, pair.1));
+            let reads = step.inputs().iter().chain(copied.map(|(source, _)| source));
+            let changes = (0..).map_while(|position| step.changed(position));
+            uses.clear();
+            uses.extend(reads.map(|&id| (id, false)).chain(changes.map(|id| (id, true))));
+            uses.sort_unstable_by_key(|(id, _)| self.tensors[id.index()].place());
+
+            // Of the tensors so far, and of those changed, the one that reaches highest.
+            let (mut used, mut changed) = (None, None);
+            let top =
+                |id: TensorId| (self.tensors[id.index()].memory, self.tensors[id.index()].end());
+            for &(id, is_changed) in
+                uses.iter().filter(|(id, _)| self.tensors[id.index()].size() > 0)
+            {
+                if let Some(other) = if is_changed { used } else { changed } {
+                    in_step(index, self.apart(id, other))?;
+                }
+                used = used.filter(|&used| top(used) > top(id)).or(Some(id));
+                changed = if is_changed { Some(id) } else { changed };
+            }
+        }
+        Ok(())
+    }
+
+    /// A source that lies apart from its result is copied, so it is read like an input.
+    const fn is_copied(&self, source: TensorId, result: TensorId) -> bool {
+        !self.tensors[source.index()].starts_with(&self.tensors[result.index()])
+    }
+
+    const fn step_is_exclusive(&self, step: &Step<'_>) -> Checked {
+        let mut index = 0;
+        while let Some(id) = step.changed(index) {
             let mut earlier = 0;
             while earlier < index {
                 if let Some(other) = step.changed(earlier) {
@@ -115,8 +174,7 @@ impl<'p> Checker<'p> {
                 check!(self.apart(id, input));
             });
             each!((source, result) in step.in_place_pairs() => {
-                // A source that lies elsewhere is copied, so it is read like an input.
-                if !self.tensors[source.index()].starts_with(&self.tensors[result.index()]) {
+                if self.is_copied(source, result) {
                     check!(self.apart(id, source));
                 }
             });
@@ -137,7 +195,7 @@ impl<'p> Checker<'p> {
 /// What right results need. These rely on [`placement`](Self::placement).
 impl Checker<'_> {
     /// Inputs lie apart, state lies apart from everything, and each value is there when needed.
-    pub(super) const fn flow(&self) -> Checked {
+    const fn flow(&self) -> Checked {
         let mut index = 0;
         while index < self.tensors.len() {
             check!(self.is_undisturbed(TensorId::new(index)));
@@ -237,6 +295,37 @@ impl Checker<'_> {
             Ok(end)
         } else {
             fail(Fault::Unwritten, id, None)
+        }
+    }
+}
+
+#[cfg(all(test, feature = "alloc"))]
+mod tests {
+    use super::*;
+    use crate::arena::{ElementType, Memory, OperatorId};
+
+    /// Every placing of four small tensors in two memories, in steps that use them in three ways.
+    #[test]
+    #[cfg_attr(miri, ignore = "too many cases")]
+    fn the_two_proofs_of_exclusion_agree() {
+        let [a, b, c, d] = [0, 1, 2, 3].map(TensorId::new);
+        let (pairs, step) = ([(a, b)], Step::new(OperatorId::new(0), ""));
+        let (three, two, last) = ([a, b, c], [c, d], [d]);
+        let steps = [
+            step.reads(&three).writes(&last),
+            step.reads(&three[..2]).scratch(&two),
+            step.in_place(&pairs).reads(&two[..1]).writes(&last),
+        ];
+        for case in 0..24_usize.pow(4) {
+            let tensors = [0, 1, 2, 3].map(|index| {
+                let digit = case / 24_usize.pow(index) % 24;
+                let shape: &[usize] = [&[0], &[1], &[3]][digit % 3];
+                Tensor::new("", ElementType::U8, shape).at(Memory::ALL[digit / 12], digit / 3 % 4)
+            });
+            for steps in steps.chunks(1) {
+                let checker = Checker { tensors: &tensors, steps };
+                assert_eq!(checker.exclusion().is_ok(), checker.exclusion_by_sorting().is_ok());
+            }
         }
     }
 }

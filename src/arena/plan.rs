@@ -12,7 +12,7 @@ use super::{InvalidPlan, Memory, Step, Storage, Tensor, TensorId, each};
 /// step's operands. In a `const` it is done by the compiler, and none of it is in the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan<'p> {
-    // Memory safety rests on these two having passed `Checker::placement`.
+    // Memory safety rests on these two having passed the checks of placement and exclusion.
     tensors: &'p [Tensor<'p>],
     steps: &'p [Step<'p>],
     /// For each memory, the highest end and the largest alignment among its tensors.
@@ -42,23 +42,25 @@ impl<'p> Plan<'p> {
         tensors: &'p [Tensor<'p>],
         steps: &'p [Step<'p>],
     ) -> Result<Self, InvalidPlan> {
-        match Self::without_flow_check(tensors, steps) {
-            Ok(plan) => match (Checker { tensors, steps }).flow() {
-                Ok(()) => Ok(plan),
-                Err(error) => Err(error),
-            },
-            error => error,
+        match (Checker { tensors, steps }).all() {
+            Ok(()) => Ok(Self::measured(tensors, steps)),
+            Err(error) => Err(error),
         }
     }
 
     /// Checks only what memory safety needs, for plans whose lifetimes were checked another way.
-    pub(crate) const fn without_flow_check(
+    #[cfg(feature = "alloc")]
+    pub(crate) fn without_flow_check(
         tensors: &'p [Tensor<'p>],
         steps: &'p [Step<'p>],
     ) -> Result<Self, InvalidPlan> {
-        if let Err(error) = (Checker { tensors, steps }).placement() {
-            return Err(error);
-        }
+        let checker = Checker { tensors, steps };
+        checker.placement()?;
+        checker.exclusion_by_sorting()?;
+        Ok(Self::measured(tensors, steps))
+    }
+
+    const fn measured(tensors: &'p [Tensor<'p>], steps: &'p [Step<'p>]) -> Self {
         let mut plan = Self { tensors, steps, sizes: [0; 2], alignments: [1; 2] };
         each!(tensor in tensors => {
             if let Some(memory) = tensor.memory {
@@ -71,7 +73,7 @@ impl<'p> Plan<'p> {
                 }
             }
         });
-        Ok(plan)
+        plan
     }
 
     /// The bytes that it needs in `memory`, from an address that has its

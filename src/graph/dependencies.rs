@@ -9,6 +9,10 @@ use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 
+/// How many parts, beyond one a read, all reads of tensors written in parts may span. Many readers
+/// of a tensor in many parts would otherwise take quadratic time and memory.
+const MAX_EXTRA_PARTS: usize = 10_000_000;
+
 /// The operator at index `to` must run after the one at `from`, because of `tensor`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Edge {
@@ -19,7 +23,8 @@ pub(super) struct Edge {
 
 /// The edges of a graph whose operators are right, and right in the order given.
 pub(super) fn edges(graph: &Graph, tensors: &Tensors) -> Result<Vec<Edge>, GraphError> {
-    let mut flow = Flow { graph, tensors, writes: BTreeMap::new(), edges: Vec::new() };
+    let mut flow =
+        Flow { graph, tensors, writes: BTreeMap::new(), edges: Vec::new(), extra_parts: 0 };
     for (index, operator) in graph.operators.iter().enumerate() {
         flow.check_pairs(operator)?;
         flow.check_state(operator)?;
@@ -58,6 +63,7 @@ struct Flow<'g> {
     /// The writes to computed tensors, which are disjoint, by whole tensor and first byte.
     writes: BTreeMap<(TensorId, usize), Write>,
     edges: Vec<Edge>,
+    extra_parts: usize,
 }
 
 impl Flow<'_> {
@@ -145,6 +151,10 @@ impl Flow<'_> {
     fn read(&mut self, id: TensorId, reader: Option<usize>) -> Result<(), GraphError> {
         if self.tensors[id].kind != Kind::Computed {
             return Ok(());
+        }
+        self.extra_parts += self.writes_to(id).skip(1).count();
+        if self.extra_parts > MAX_EXTRA_PARTS {
+            return Err(GraphError::TooManyParts { tensor: self.graph.name(id) });
         }
         let mut edges = core::mem::take(&mut self.edges);
         let mut missing = self.tensors[id].bytes.clone();

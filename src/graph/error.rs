@@ -34,6 +34,9 @@ pub enum GraphError {
     /// Some of `tensor` is never written, though `reader` reads it or, if none, it is an output.
     #[non_exhaustive]
     NeverWritten { tensor: String, reader: Option<String> },
+    /// The reads of tensors that are written in parts span over ten million parts, by `tensor`.
+    #[non_exhaustive]
+    TooManyParts { tensor: String },
     /// `reader` reads `tensor`, but comes before `writer`.
     #[non_exhaustive]
     ReadBeforeWritten { tensor: String, reader: String, writer: String },
@@ -85,6 +88,9 @@ impl fmt::Display for GraphError {
             }
             Self::NeverWritten { tensor, reader: None } => {
                 write!(f, "the output {tensor:?} is never fully written")
+            }
+            Self::TooManyParts { tensor } => {
+                write!(f, "tensor {tensor:?} is read too often for the parts that it has")
             }
             Self::ReadBeforeWritten { tensor, reader, writer } => {
                 write!(f, "operator {reader:?} reads {tensor:?} before {writer:?} writes it")

@@ -9,7 +9,7 @@ fn error<T>(build: impl FnOnce(&mut Graph, [TensorId; 3]) -> T) -> String {
     let ids =
         [graph.input("x", U8, &[16]), graph.tensor("a", U8, &[16]), graph.tensor("b", U8, &[16])];
     build(&mut graph, ids);
-    graph.plan().unwrap_err().to_string()
+    graph.plan().map(drop).unwrap_err().to_string()
 }
 
 fn f() -> Operator {
@@ -52,6 +52,21 @@ fn every_byte_is_written_exactly_once() {
     assert_eq!(hole, r#"the output "a" is never fully written"#);
     let input = error(|graph, [x, ..]| graph.operator(f().writes([x])));
     assert_eq!(input, r#"operator "f" writes "x", an input or a constant"#);
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too large")]
+fn many_readers_of_many_parts_are_refused_before_they_take_quadratic_time() {
+    let message = error(|graph, _| {
+        let joined = graph.tensor("joined", U8, &[20_000]);
+        for offset in 0..20_000 {
+            let part = graph.view("part", U8, &[1], joined, offset);
+            graph.operator(f().writes([part]));
+            let all = graph.view("all", U8, &[20_000], joined, 0);
+            graph.output(all);
+        }
+    });
+    assert_eq!(message, r#"tensor "all" is read too often for the parts that it has"#);
 }
 
 #[test]

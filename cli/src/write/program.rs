@@ -13,6 +13,7 @@ pub(super) const VERSION: u32 = 1;
 
 /// The most tensors or steps in generated code. The compiler has to check the plan.
 const MAX_ITEMS: usize = 20_000;
+const MAX_OPERANDS: usize = 100_000;
 
 /// Calls `write` with the plan, checked as the arena will check it.
 pub(super) fn with_plan<T>(planned: &Planned<'_>, write: impl FnOnce(Plan<'_>) -> T) -> Result<T> {
@@ -20,9 +21,15 @@ pub(super) fn with_plan<T>(planned: &Planned<'_>, write: impl FnOnce(Plan<'_>) -
         return Err(Error::refused("the arena is larger than a program can address"));
     }
     let check = |tensors: &[Tensor<'_>], steps: &[Step<'_>]| {
-        if tensors.len().max(steps.len()) > MAX_ITEMS {
+        let operands = steps.iter().map(|step| {
+            step.inputs().len()
+                + step.outputs().len()
+                + step.in_place_pairs().len()
+                + step.scratch_tensors().len()
+        });
+        if tensors.len().max(steps.len()) > MAX_ITEMS || operands.sum::<usize>() > MAX_OPERANDS {
             return Err(Error::refused(format_args!(
-                "generated code takes at most {MAX_ITEMS} tensors and as many steps"
+                "generated code takes at most {MAX_ITEMS} tensors or steps, and {MAX_OPERANDS} operands"
             )));
         }
         Plan::try_new(tensors, steps).map(write).map_err(|error| {

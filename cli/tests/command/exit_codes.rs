@@ -29,8 +29,10 @@ fn a_plan_that_cannot_fit_is_still_written() {
 #[test]
 fn at_the_timeout_the_best_plan_is_written() {
     let sandbox = Sandbox::with("in.csv", scattered_csv(20_000));
-    let bound =
-        sandbox.run("plan in.csv --timeout 0 --json").expect(0, "").json()["lower_bound"].clone();
+    let report = sandbox.run("plan in.csv --timeout 0 --json").expect(0, "").json();
+    let [bound, size, greedy] =
+        ["lower_bound", "size", "greedy_size"].map(|field| report[field].as_u64().unwrap());
+    assert!(size <= greedy, "{size} > {greedy}");
     sandbox
         .run(&format!("plan in.csv --timeout 0 --capacity {bound} -o p.json"))
         .expect(3, "no fit found");
