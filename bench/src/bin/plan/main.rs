@@ -132,6 +132,9 @@ fn read_csv(path: &str) -> Result<Vec<Buffer>> {
         let column = header.iter().position(|title| title.trim().eq_ignore_ascii_case(name));
         column.ok_or(format!("there is no column `{name}`"))
     };
+    if let Some(name) = ["alignment", "offset", "gaps"].into_iter().find(|&n| column(n).is_ok()) {
+        return Err(format!("this runner does not read the column `{name}`").into());
+    }
     let columns = [column("lower")?, column("upper")?, column("size")?];
     let rows = lines.filter(|(line, _)| !line.trim().is_empty());
     rows.map(|(line, number)| {
