@@ -119,14 +119,14 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     #[inline]
     pub(super) unsafe fn give(&self, block: *mut u8, len: usize) {
         self.count_given(len);
-        let cached = self.storage.first().is_some_and(|site| {
-            Self::position(&site, block)
-                .is_some_and(|position| site.region.push(Self::core(), position, len, 1))
-        });
-        if !cached {
-            // SAFETY: the granules are still the caller's.
-            unsafe { self.give_slowly(block, len) };
+        if let Some(site) = self.storage.first()
+            && let Some(position) = Self::position(&site, block)
+            && site.region.push(Self::core(), position, len, 1)
+        {
+            return;
         }
+        // SAFETY: the granules are still the caller's.
+        unsafe { self.give_slowly(block, len) };
     }
 
     /// # Safety
@@ -139,7 +139,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             let tried = core::mem::take(&mut first);
             let position = Self::position(site, block)?;
             if tried || !site.region.push(Self::core(), position, len, 1) {
-                site.region.release(position, position + len);
+                site.region.overflow(position, len);
             }
             Some(())
         });
@@ -182,7 +182,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         // SAFETY: the caller owns `old` granules, and `new` if this succeeds.
         let stays = || may_stay && unsafe { self.resize_in_place(block.as_ptr(), old, new) };
         // A small block is quicker to move, through the cache.
-        let small = self.storage.first().is_some_and(|site| new <= site.region.shape.cached);
+        let small = matches!(self.storage.first(), Some(site) if new <= site.region.shape.cached);
         if may_stay && old == new || (new < old || !small) && stays() {
             return Some(block);
         }

@@ -50,15 +50,18 @@ use storage::Storage;
 ///
 /// | Call | Progress | Usual cost | Worst cost |
 /// |---|---|---|---|
-/// | [`allocate`](Self::allocate), `alloc` | lock-free | one read-modify-write if small, else up to three | linear in the bookkeeping, when it is about to fail |
+/// | [`allocate`](Self::allocate), `alloc` | lock-free | one read-modify-write if small, else up to three | linear in the bookkeeping: before it fails, and once after a long series of small frees |
 /// | [`allocate_wait_free`](Self::allocate_wait_free) | wait-free | the same | [`WAIT_FREE_STEPS`](Self::WAIT_FREE_STEPS) per region |
 /// | [`deallocate`](Self::deallocate), `dealloc` | wait-free | one read-modify-write if small, else none to two | [`FREE_STEPS`](Self::FREE_STEPS), and a load per region |
 /// | [`reallocate`](Self::reallocate), `realloc` | lock-free | as one or both of them | as `allocate` |
 ///
+/// "Small" is up to 32 bytes in a 4 KiB region, 256 bytes from 16 KiB, and 1 KiB from 4 MiB, when
+/// the cache has a block or room for one.
+///
 /// # Failure with memory free
 ///
 /// While no other call is in progress, a request fails only if no region has an aligned free run
-/// of its size. Otherwise it can also fail if every such run overlaps:
+/// of its rounded size. Otherwise it can also fail if every such run overlaps:
 ///
 /// - memory that another call holds. A stopped call holds its own block (two in a reallocation)
 ///   and its alignment padding, and beyond them at most an eighth of one region, or 128 granules

@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout};
 
 use tensorheap::{AllocError, DefaultHeapOptions, Heap, HeapOptions};
 
-use crate::support::{Block, KIB, MIB, Memory, fill, layout};
+use crate::support::{Block, KIB, MIB, Memory, Rng, fill, layout};
 
 /// <https://github.com/mattconte/tlsf/issues/22>: sizes and alignments at the edge of `Layout`.
 #[test]
@@ -192,4 +192,17 @@ fn a_moved_heap_stays_in_its_own_bytes() {
     let second = Shifted([0; 112], first.1);
     assert_eq!(use_up(&second.1), count);
     assert_eq!(use_up(&Shifted([0; 16], second.1).1), count);
+}
+
+#[test]
+fn a_heap_that_was_emptied_starts_again_from_compact_memory() {
+    let memory = Memory::new(256 * KIB);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let capacity = heap.stats().free;
+    let (mut blocks, mut rng) = (fill(&heap, 48), Rng(3));
+    while !blocks.is_empty() {
+        blocks.swap_remove(rng.below(blocks.len()));
+    }
+    let _survivors = [(); 8].map(|()| Block::new(&heap, layout(48, 8)).unwrap());
+    assert!(Block::new(&heap, layout(capacity - KIB, 16)).is_ok());
 }

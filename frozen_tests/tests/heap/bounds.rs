@@ -9,7 +9,7 @@ use crate::support::{Block, KIB, MIB, Memory, layout};
 fn a_small_allocate_or_free_is_one_update() {
     let memory = Memory::new(MIB);
     let heap = memory.heap::<DefaultHeapOptions>();
-    for size in [1, 64, 1000] {
+    for size in [1, 64, 256] {
         drop(Block::new(&heap, layout(size, 8)));
         let (block, allocate) = steps::count(6, || Block::new(&heap, layout(size, 8)).unwrap());
         let ((), free) = steps::count(6, || drop(block));

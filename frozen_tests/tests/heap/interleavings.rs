@@ -80,7 +80,7 @@ fn interrupts_nest_three_deep_at_every_step() {
 #[test]
 fn a_request_finds_a_hole_that_moves_during_its_search() {
     for (len, seed) in
-        (0..60).map(|seed| (8 * KIB, seed)).chain((0..12).map(|seed| (48 * KIB, seed)))
+        (0..60).map(|seed| (8 * KIB, seed)).chain((0..12).map(|seed| (80 * KIB, seed)))
     {
         let largest = Scene::with(1, len, seed, |scene| {
             scene.heap.trim();

@@ -47,10 +47,12 @@ impl Region<'_> {
     /// Takes a block from the cache, or else the shortest listed hole that fits, or else the top.
     #[inline]
     pub fn allocate(&self, want: Want, core: usize, effort: Effort) -> Option<usize> {
-        if let found @ Some(_) = self.pop(want, core) {
+        if want.len <= self.shape.cached
+            && let found @ Some(_) = self.pop_or_reopen(want, core, effort)
+        {
             return found;
         }
-        match self.attempt(want, self.class(want.len), core, effort) {
+        match self.attempt(want, 0, core, effort) {
             ControlFlow::Break(position) => Some(position),
             ControlFlow::Continue(from) => self.retry(want, from, core, effort),
         }
@@ -82,7 +84,9 @@ impl Region<'_> {
         core: usize,
         effort: Effort,
     ) -> ControlFlow<usize, usize> {
-        let listed = self.first_occupied(from).map(|class| (class, self.first_leaf(class)));
+        let listed = self
+            .first_occupied(from.max(self.class(want.len)))
+            .map(|class| (class, self.first_leaf(class)));
         let token = listed.map_or_else(|| self.top(), |(_, index)| self.hole_in(index, want));
         let is_chain = effort == Effort::Full && self.below(token.start).len() > 0;
         let hole = if is_chain { self.chain_to(token) } else { token };
@@ -178,18 +182,30 @@ impl Region<'_> {
     fn take_front(&self, token: Hole, stop: usize) -> bool {
         let rest = Hole::new(stop, token.end);
         if token.end == self.shape.granules {
-            return self.change(token, rest);
+            return self.move_top(token.start, stop);
         }
-        // What is left of a span without its border is a run.
-        let moves = token.has_border() && !rest.has_border();
-        if !self.change(token, if moves { Hole::new(rest.end, rest.end) } else { rest }) {
+        if !rest.has_border() {
+            return self.take_leaving_a_run(token, rest);
+        }
+        let taken = self.resize_span(token, rest);
+        if taken {
+            self.post_sign(rest);
+            self.list(rest.home(), rest.len());
+        }
+        taken
+    }
+
+    /// Takes all of `token` but `rest`, which has no border and may be empty.
+    #[inline(never)]
+    fn take_leaving_a_run(&self, token: Hole, rest: Hole) -> bool {
+        let taken = if token.has_border() { token } else { Hole::new(token.start, rest.start) };
+        if !self.take(taken) {
             return false;
         }
-        if moves && rest.len() > 0 {
+        if rest.start < taken.end {
             self.publish(rest);
             self.note_move();
         }
-        self.post_sign(rest);
         self.relist(token.home());
         true
     }

@@ -1,12 +1,13 @@
 //! Reading and changing the tokens that name holes: the top, spans and runs.
 //!
 //! A hole's bounds say which word holds its token, and what value that word must have. So a hole
-//! that was only seen is just two numbers, and only [`Region::change`] shows that it is there.
+//! that was only seen is just two numbers, and only an [`exchange`] shows that it is there.
 
 use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
 use super::{Leaf, Region, WIDTH};
+use crate::sync::Word;
 
 /// The granules `start..end`.
 #[derive(Clone, Copy)]
@@ -70,6 +71,13 @@ pub(super) fn next_border(position: usize) -> usize {
     (position + WIDTH - 1) / WIDTH
 }
 
+/// Changes a token in one step.
+#[inline(always)]
+fn exchange(token: &Word, old: usize, new: usize) -> bool {
+    // Acquires from `publish`; acquires from, and releases to, every other `exchange`.
+    token.compare_exchange(old, new, AcqRel, Relaxed).is_ok()
+}
+
 impl Leaf {
     /// The span in this leaf, whose index is `index`. It is empty if there is none.
     #[inline(always)]
@@ -92,13 +100,14 @@ impl Region<'_> {
     pub(super) fn below(&self, end: usize) -> Hole {
         let none = Hole::new(end, end);
         let Some(leaf) = self.leaves.get(none.home()) else { return none };
-        let span = leaf.span(none.home());
-        let mut len = select_unpredictable(span.end == end, span.len(), 0);
-        let bits = leaf.bits.load(Relaxed) << (usize::BITS as usize - 1 - (end - 1) % WIDTH);
-        if (bits as isize) < 0 {
-            len = bits.leading_ones() as usize;
+        let last = (end - 1) % WIDTH;
+        let bits = leaf.bits.load(Relaxed);
+        if bits >> last & 1 == 1 {
+            let used = !bits & ((1 << last) - 1);
+            return Hole::new(end - last + (used | 1).ilog2() as usize, end);
         }
-        Hole::new(end - len, end)
+        let span = leaf.span.load(Relaxed);
+        Hole::new(end - select_unpredictable(span % WIDTH == last, span / WIDTH, 0), end)
     }
 
     /// The hole that starts at `start`, or an empty one. A wrong sign can hide a span.
@@ -122,41 +131,37 @@ impl Region<'_> {
         Hole::new(start, end().unwrap_or(start))
     }
 
-    /// Makes the token for `old` name `new` instead, in one step, unless it does not name `old`.
-    /// The caller then owns what the token lost, and no longer what it gained.
-    ///
-    /// The top keeps its end. A span keeps its home and its border, or becomes empty. A run only
-    /// loses its front.
-    #[inline]
-    pub(super) fn change(&self, old: Hole, new: Hole) -> bool {
-        let (word, from, to);
-        if old.end == self.shape.granules {
-            (word, from, to) = (&self.control.top, old.start, new.start);
-        } else {
-            let Some(leaf) = self.leaves.get(old.home()) else { return false };
-            if old.has_border() {
-                let value = select_unpredictable(new.len() == 0, 0, new.as_span());
-                (word, from, to) = (&leaf.span, old.as_span(), value);
-            } else {
-                let (bits, taken) = (leaf.bits.load(Relaxed), Hole::new(old.start, new.start));
-                (word, from, to) = (&leaf.bits, bits | taken.as_bits(), bits & !taken.as_bits());
-            }
-        }
-        // Acquires from `publish`; acquires from, and releases to, every other `change`.
-        word.compare_exchange(from, to, AcqRel, Relaxed).is_ok()
+    // In each of the next three, the caller owns what the token lost, and no longer what it gained.
+
+    /// Moves the start of the top, unless it is not at `old`.
+    #[inline(always)]
+    pub(super) fn move_top(&self, old: usize, new: usize) -> bool {
+        exchange(&self.control.top, old, new)
     }
 
-    /// Takes all of `hole`, which is not empty, unless its token has changed.
+    /// Makes the span `old` into `new`, which has the same home and a border, unless it is gone.
     #[inline(always)]
+    pub(super) fn resize_span(&self, old: Hole, new: Hole) -> bool {
+        let leaf = self.leaves.get(old.home());
+        leaf.is_some_and(|leaf| exchange(&leaf.span, old.as_span(), new.as_span()))
+    }
+
+    /// Takes a whole span or any part of a run, unless it is gone.
+    #[inline]
     pub(super) fn take(&self, hole: Hole) -> bool {
-        self.change(hole, Hole::new(hole.end, hole.end))
+        let Some(leaf) = self.leaves.get(hole.home()) else { return false };
+        if hole.has_border() {
+            return exchange(&leaf.span, hole.as_span(), 0);
+        }
+        let bits = leaf.bits.load(Relaxed);
+        exchange(&leaf.bits, bits | hole.as_bits(), bits & !hole.as_bits())
     }
 
     /// Makes a token for `hole`, which the caller owns. It is not empty, and not the top.
     #[inline]
     pub(super) fn publish(&self, hole: Hole) {
         let Some(leaf) = self.leaves.get(hole.home()) else { return };
-        // Both release to `change`.
+        // Both release to `exchange`.
         if hole.has_border() {
             // The caller owns the leaf's first granule, so the word is 0 and nobody can change it.
             leaf.span.store(hole.as_span(), Release);

@@ -48,8 +48,15 @@ impl Region<'_> {
     }
 
     #[inline(always)]
-    fn read(&self, cell: usize) -> usize {
+    pub(super) fn read(&self, cell: usize) -> usize {
         self.links.get(cell).map_or(0, Hint::get)
+    }
+
+    #[inline(always)]
+    pub(super) fn write(&self, cell: usize, value: usize) {
+        if let Some(cell) = self.links.get(cell) {
+            cell.set(value);
+        }
     }
 
     /// The class of the list that leaf `index` is in.
@@ -68,10 +75,8 @@ impl Region<'_> {
     #[inline]
     pub(super) fn post_sign(&self, hole: Hole) {
         let border = next_border(hole.start);
-        if border < hole.home()
-            && let Some(sign) = self.links.get(self.node(border))
-        {
-            sign.set(hole.home());
+        if border < hole.home() {
+            self.write(self.node(border), hole.home());
         }
     }
 
@@ -156,7 +161,7 @@ impl Region<'_> {
     }
 
     fn clear_list(&self, class: usize) {
-        self.links.get(class).inspect(|head| head.set(0));
+        self.write(class, 0);
         self.mark(class, false);
     }
 

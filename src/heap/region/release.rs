@@ -22,43 +22,53 @@ impl Region<'_> {
     fn merge(&self, mut own: Hole) {
         let (below, above) = (self.below(own.start), self.above(own.end));
         let whole = Hole::new(below.start, above.end);
-        let reaches_top = above.end == self.shape.granules;
 
-        if !reaches_top && !whole.has_border() {
+        // One token grows to include the rest, if it can. That one stays in sight throughout.
+        let grown = if above.end == self.shape.granules {
+            own.start = self.absorb(below, 0);
+            if self.control.high_water.load(Relaxed) < own.end {
+                self.control.high_water.fetch_max(own.end, Relaxed);
+            }
+            if self.move_top(own.end, own.start) {
+                return;
+            }
+            None
+        } else if above.has_border() {
+            own.start = self.absorb(below, 0);
+            Some((above, Hole::new(own.start, above.end)))
+        } else if whole.has_border() {
+            let held = if above.len() > 0 && self.take(above) { above.len() } else { 0 };
+            own.end += held;
+            let in_place = below.home() == own.home() && below.has_border();
+            if !in_place {
+                own.start = self.absorb(below, held);
+            }
+            in_place.then_some((below, Hole::new(below.start, own.end)))
+        } else {
             // Adjacent runs are one run as soon as their bits are set.
             self.publish(own);
             if self.listed_class(own.home()) < self.class(whole.len()) {
                 self.relist(own.home());
             }
             return;
-        }
+        };
 
-        // The token that grows to include the rest, if any. It stays in sight throughout.
-        let mut keeper = (reaches_top || above.has_border()).then_some(above);
-        let mut room = self.shape.transit;
-        if keeper.is_none() && above.len() > 0 && self.take(above) {
-            own.end = above.end;
-            room -= above.len();
-        }
-        if below.len() > 0 {
-            if keeper.is_none() && below.home() == own.home() && below.has_border() {
-                keeper = Some(below);
-            } else if below.len() <= room && self.take(below) {
-                own.start = below.start;
-                self.relist(below.home());
-            }
-        }
-
-        if reaches_top && self.control.high_water.load(Relaxed) < own.end {
-            self.control.high_water.fetch_max(own.end, Relaxed);
-        }
-        let grown = |old: Hole| Hole::new(old.start.min(own.start), old.end.max(own.end));
-        match keeper.filter(|&keeper| self.change(keeper, grown(keeper))) {
-            Some(_) if reaches_top => return,
-            Some(keeper) => own = grown(keeper),
-            None => self.publish(own),
+        match grown {
+            Some((old, new)) if self.resize_span(old, new) => own = new,
+            _ => self.publish(own),
         }
         self.post_sign(own);
         self.list(own.home(), own.end - whole.start);
+    }
+
+    /// Takes `below` if that and the `held` granules are not too much to have in transit. Returns
+    /// where the caller's granules now start.
+    #[inline]
+    fn absorb(&self, below: Hole, held: usize) -> usize {
+        if below.len() == 0 || held + below.len() > self.shape.transit || !self.take(below) {
+            return below.end;
+        }
+        self.relist(below.home());
+        below.start
     }
 }

@@ -30,9 +30,10 @@ pub(in crate::heap) struct Shape {
 impl Shape {
     /// The shape for `granules`, at most [`MAX_GRANULES`], with a cache for each of `cores`.
     pub const fn new(granules: usize, cores: usize) -> Self {
-        let cached = clamp(granules / 512, clamp(granules.saturating_sub(128) / 48, 1, 16), 64);
-        let stride = 2 + (granules >= 512) as usize + min(granules / 4096, 4094);
-        let refill = clamp(granules / 1024, 1, 256);
+        let cached = clamp(granules / 4096, clamp(granules.saturating_sub(128) / 48, 1, 16), 64);
+        let depth = min(min(granules / 4096, 64 + granules / 8192), 4096);
+        let stride = 2 + (granules >= 512) as usize + depth;
+        let refill = clamp(granules / 2048, 1, 256);
         let precision = match granules {
             0..900 => 0,
             900..3000 => 1,

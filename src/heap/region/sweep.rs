@@ -107,7 +107,7 @@ impl Region<'_> {
 
 #[cfg(tensorheap_steps)]
 impl Region<'_> {
-    /// Overwrites every hint. A stack's height is only ever below its stride.
+    /// Overwrites every hint. A stack's height is never above its stride.
     pub fn scramble_hints(&self, below: &mut dyn FnMut(usize) -> usize) {
         let cells = self.links.len();
         for link in self.links {
@@ -119,7 +119,7 @@ impl Region<'_> {
             .iter()
             .for_each(|word| word.store(below(1 << 31).wrapping_mul(0x1234_5677), Relaxed));
         for height in self.stacks.iter().step_by(self.shape.stride) {
-            height.store(below(self.shape.stride), Relaxed);
+            height.store(below(self.shape.stride + 1), Relaxed);
         }
     }
 }
