@@ -161,12 +161,14 @@ impl Options {
             // That plan stays in the model, so it is the one that has to fit.
             let fits = self.capacity.is_none_or(|capacity| embedded.size <= capacity);
             planned.verdict = if fits { Verdict::Fits } else { Verdict::Impossible };
-        } else if let Some((size, entries)) = embedded.filter(|&(size, _)| size <= planned.size) {
+            return Ok(planned);
+        }
+        if let Some((size, entries)) = embedded.filter(|&(size, _)| size <= planned.size) {
             (planned.entries, planned.size) = (entries, size);
-            planned.verdict = self.verdict(size, planned.lower_bound);
         } else if !model.scratch_steps.is_empty() {
             leave_room_for_scratch(&mut planned, model);
         }
+        planned.verdict = self.verdict(planned.size, planned.lower_bound);
         Ok(planned)
     }
 
