@@ -78,7 +78,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         let (mut granules, mut limit) = (0, room / O::GRANULE);
         while granules < limit {
             let middle = limit - (limit - granules) / 2;
-            if front + Self::tables_for(middle) <= room - middle * O::GRANULE {
+            if Self::tables_for(middle).saturating_add(front) <= room - middle * O::GRANULE {
                 granules = middle;
             } else {
                 limit = middle - 1;
@@ -154,7 +154,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         if granules == 0 {
             return Err(RegionError::TooSmall);
         }
-        if front + Self::tables_for(granules) > bookkeeping_len {
+        if Self::tables_for(granules).saturating_add(front) > bookkeeping_len {
             return Err(RegionError::BookkeepingTooSmall { needed: Self::bookkeeping_size(len) });
         }
         // SAFETY: both parts are aligned, and within the caller's disjoint ranges.

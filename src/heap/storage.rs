@@ -65,7 +65,26 @@ union Bytes<const N: usize> {
 /// A [`Root`], a [`Meter`] if the options ask for one, then the built-in region's tables and
 /// blocks. It holds no pointer into itself.
 #[repr(transparent)]
-pub(super) struct Storage<const N: usize, O>(UnsafeCell<MaybeUninit<Bytes<N>>>, PhantomData<fn(O)>);
+pub(super) struct Storage<const N: usize, O>(UnsafeCell<MaybeUninit<Bytes<N>>>, Invariant<O>);
+
+/// A subtype of `O` can have other options, which would lay other tables over the same bytes.
+///
+/// ```compile_fail,E0308
+/// # use tensorheap::{Heap, HeapOptions};
+/// struct Options<F>(F);
+/// impl<F> HeapOptions for Options<F> {}
+/// type Narrow = Heap<0, Options<fn(&'static ())>>;
+/// fn convert(heap: &Narrow) -> &Heap<0, Options<fn(&())>> { heap }
+/// ```
+///
+/// ```compile_fail,E0308
+/// # use tensorheap::{Heap, HeapOptions};
+/// struct Options<F>(F);
+/// impl<F> HeapOptions for Options<F> {}
+/// type Narrow = Heap<0, Options<fn(&'static ())>>;
+/// fn convert(heap: &Heap<0, Options<fn(&())>>) -> &Narrow { heap }
+/// ```
+type Invariant<O> = PhantomData<fn(O) -> O>;
 
 // SAFETY: the front is accessed only through atomics, and each block has one owner at a time.
 unsafe impl<const N: usize, O> Sync for Storage<N, O> {}
@@ -76,7 +95,8 @@ impl<const N: usize, O: HeapOptions> Storage<N, O> {
     /// The built-in region's shape. It has no granules if `N` is 0.
     const SHAPE: Shape = {
         assert!(O::GRANULE.is_power_of_two(), "HeapOptions::GRANULE must be a power of two");
-        assert!(O::CORES >= 1 && O::CORES <= 4096, "HeapOptions::CORES must be from 1 to 4096");
+        // With more, the tables of the largest region would overflow a 32-bit size.
+        assert!(O::CORES >= 1 && O::CORES <= 2048, "HeapOptions::CORES must be from 1 to 2048");
         // Blocks end at the last granule border, which can be this far from the end.
         let slack = O::GRANULE.saturating_sub(ALIGN) + N % ALIGN % O::GRANULE;
         let shape = Shape::within(N.saturating_sub(Self::TABLES + slack), O::GRANULE, O::CORES);

@@ -88,6 +88,29 @@ impl HeapOptions for Frames {
     const CORES: usize = 2;
 }
 
+/// On a 32-bit target, these options need more bookkeeping than a `usize` can count.
+#[test]
+fn bug_13_the_size_of_the_bookkeeping_does_not_wrap() {
+    struct Extreme;
+
+    impl HeapOptions for Extreme {
+        const GRANULE: usize = 1;
+        const CORES: usize = 2048;
+    }
+
+    let (memory, heap) = (Memory::new(4 * KIB), Heap::<0, Extreme>::new());
+    let len = 1 << 30;
+    // At least one of these ranges has neither the heap nor the bookkeeping in it.
+    let errors = [1, 2, 3].map(|part| {
+        let base = std::ptr::without_provenance_mut(part * len - 1);
+        // SAFETY: the call fails, so it touches neither range.
+        unsafe { heap.add_raw_region_with_bookkeeping(base, len, memory.at(1), KIB) }.unwrap_err()
+    });
+    let is_named =
+        |it| matches!(it, RegionError::BookkeepingTooSmall { needed, .. } if needed > len);
+    assert!(errors.into_iter().any(is_named));
+}
+
 #[test]
 fn the_sizing_functions_name_enough_and_little_more() {
     fn check<O: HeapOptions>(capacity: usize, offset: usize) {
