@@ -147,23 +147,29 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
 
     /// Makes `block` `new` granules long where it is, if the granules behind it are free.
     ///
+    /// The result is made from the region's pointer: the caller's may reach only the old size.
+    ///
     /// # Safety
     /// The caller owns `old` granules at `block`, and from then on uses only as many as it owns.
     #[inline(never)]
-    unsafe fn resize_in_place(&self, block: *mut u8, old: usize, new: usize) -> bool {
-        let resized = self.storage.find(|site| {
+    unsafe fn resize_in_place(
+        &self,
+        block: *mut u8,
+        old: usize,
+        new: usize,
+    ) -> Option<NonNull<u8>> {
+        self.storage.find(|site| {
             let position = Self::position(site, block)?;
-            if new < old {
+            if new <= old {
                 self.count_given(old - new);
                 site.region.release(position + new, position + old);
             } else if site.region.claim(position + old, position + new) {
                 self.count_taken(new - old);
             } else {
-                return Some(false);
+                return Some(None);
             }
-            Some(true)
-        });
-        resized == Some(true)
+            Some(Some(Self::address(site, position)))
+        })?
     }
 
     /// Changes a block's size and alignment, keeping its contents, or counts a failure.
@@ -180,17 +186,20 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     ) -> Option<NonNull<u8>> {
         let (old, new) = (Self::granules(old_layout), Self::granules(layout));
         // SAFETY: the caller owns `old` granules, and `new` if this succeeds.
-        let stays = || may_stay && unsafe { self.resize_in_place(block.as_ptr(), old, new) };
+        let stays =
+            || may_stay.then(|| unsafe { self.resize_in_place(block.as_ptr(), old, new) })?;
         // A small block is quicker to move, through the cache.
         let small = matches!(self.storage.first(), Some(site) if new <= site.region.shape.cached);
-        if may_stay && old == new || (new < old || !small) && stays() {
-            return Some(block);
+        if (new <= old || !small)
+            && let stayed @ Some(_) = stays()
+        {
+            return stayed;
         }
         let Some(moved) = self.take(layout, Effort::Full) else {
             // The search has merged the caches, which may have freed the granules behind it.
             let stayed = stays();
-            self.storage.root().failures.fetch_sub(usize::from(stayed), Relaxed);
-            return stayed.then_some(block);
+            self.storage.root().failures.fetch_sub(usize::from(stayed.is_some()), Relaxed);
+            return stayed;
         };
         // SAFETY: the blocks are distinct and both hold this many bytes. The old one is not used
         // again.

@@ -120,6 +120,26 @@ fn bug_30_a_box_dropped_by_value_can_be_reused() {
     assert_eq!(((&raw const *second).addr(), *second), (address, [2; 16]));
 }
 
+/// The same for a block that grows where it is, within its granules and past them. Under Miri, a
+/// result that was made from the narrowed pointer could not reach the new bytes.
+#[test]
+fn bug_30_a_block_that_grows_in_place_gets_a_pointer_to_all_of_it() {
+    let heap = Heap::<{ 4 * KIB }>::new();
+    let (mut block, mut size) = (heap.allocate(layout(100, 1)).unwrap(), 100);
+    for larger in [110, 1000] {
+        // SAFETY: the block is live with `size` bytes, and then with `larger`.
+        unsafe {
+            block.write_bytes(1, size);
+            let narrowed = std::slice::from_raw_parts_mut(block.as_ptr(), size);
+            let narrowed = std::ptr::NonNull::from(narrowed).cast();
+            let grown = heap.reallocate(narrowed, layout(size, 1), layout(larger, 1)).unwrap();
+            assert_eq!(grown, block);
+            grown.write_bytes(2, larger);
+            (block, size) = (grown, larger);
+        }
+    }
+}
+
 #[test]
 fn a_large_block_grows_and_shrinks_in_place() {
     let heap = Heap::<{ 64 * KIB }>::new();
