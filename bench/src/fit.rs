@@ -13,8 +13,7 @@ pub fn fit(contestant: &Contestant, trace: &Trace, replays: usize, region: &mut 
     let limit = region.size();
     let mut completes = |len| {
         let heap = contestant.build(region, len);
-        let completed =
-            heap.is_some_and(|heap| {
+        let completed = heap.is_some_and(|heap| {
             let mut replay = Replay::new(Client::new(heap.allocator), trace);
             (0..replays).all(|_| replay.play())
         });

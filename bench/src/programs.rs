@@ -148,7 +148,11 @@ fn function(rng: &mut Rng) -> String {
         }
     };
     let body: String = (0..rng.uniform(1..=10)).map(|_| statement(rng)).collect();
-    format!("/// {}\npub fn x_{}<T: Clone>(x: &mut T) {{ {body} }}\n", rng.words(3..=12), rng.word())
+    format!(
+        "/// {}\npub fn x_{}<T: Clone>(x: &mut T) {{ {body} }}\n",
+        rng.words(3..=12),
+        rng.word()
+    )
 }
 
 /// Parses, edits and prints TOML documents with toml_edit, keeping the last two.

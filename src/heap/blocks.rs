@@ -80,7 +80,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         let want = Want { len: layout.size().wrapping_sub(1) / O::GRANULE + 1, align_mask: 0 };
         if layout.align() <= O::GRANULE
             && let Some(site) = self.storage.first()
-            && let Some(position) = site.region.pop(want, Self::core())
+            && let Some(position) = site.region.pop(want, Self::core(), effort)
         {
             self.count_taken(want.len);
             return Some(Self::address(&site, position));

@@ -55,6 +55,9 @@ use storage::Storage;
 /// | [`deallocate`](Self::deallocate), `dealloc` | wait-free | one read-modify-write if small, else none to two | [`FREE_STEPS`](Self::FREE_STEPS), and a load per region |
 /// | [`reallocate`](Self::reallocate), `realloc` | lock-free | as one or both of them | as `allocate` |
 ///
+/// On 64-bit targets a lock-free request that loses a race pauses for a few microseconds, whatever
+/// the winner does: contending cores get more done by taking turns.
+///
 /// "Small" is up to 32 bytes in a 4 KiB region, 256 bytes from 16 KiB, and 1 KiB from 4 MiB, when
 /// the cache has a block or room for one.
 ///

@@ -45,7 +45,7 @@ impl Region<'_> {
 
     /// Takes the newest cached block for `want`, if it is aligned.
     #[inline(always)]
-    pub fn pop(&self, want: Want, core: usize) -> Option<usize> {
+    pub fn pop(&self, want: Want, core: usize, effort: Effort) -> Option<usize> {
         let stack = self.stack(core, want.len)?;
         let height_word = self.stacks.get(stack)?;
         let height = height_word.load(Relaxed);
@@ -60,6 +60,7 @@ impl Region<'_> {
         let rest = select_unpredictable(count > 1, advanced, 0);
         // Acquires from the `push` that made the entry.
         if entry == 0 || slot.compare_exchange(entry, rest, Acquire, Relaxed).is_err() {
+            effort.back_off();
             return None;
         }
         Some(position)
@@ -108,7 +109,7 @@ impl Region<'_> {
                 self.drain();
             }
         }
-        self.pop(want, core)
+        self.pop(want, core, effort)
     }
 
     /// Calls `visit` with each stack's length of block, and its words.

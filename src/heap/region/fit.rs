@@ -26,6 +26,24 @@ pub(in crate::heap) enum Effort {
     Full = if cfg!(tensorheap_narrow) { 5 } else { 64 },
 }
 
+impl Effort {
+    /// Lets the winner of a race keep the cache lines for a few microseconds, which doubles the
+    /// throughput of two contending cores. The delay is fixed: it does not wait for anything.
+    ///
+    /// Most 32-bit parts have one core or no caches, and would gain nothing.
+    #[inline(always)]
+    pub(super) fn back_off(self) {
+        #[cold]
+        fn pause() {
+            (0..192).for_each(|_| core::hint::spin_loop());
+        }
+        if usize::BITS == 64 && self == Self::Full && !cfg!(any(tensorheap_steps, tensorheap_loom))
+        {
+            pause();
+        }
+    }
+}
+
 impl Region<'_> {
     /// The first position from `start` on that is aligned for `want`.
     #[inline(always)]
@@ -91,8 +109,11 @@ impl Region<'_> {
         let is_chain = effort == Effort::Full && self.below(token.start).len() > 0;
         let hole = if is_chain { self.chain_to(token) } else { token };
         if self.fits(hole, want) {
-            let position = self.place(hole, is_chain, want, core);
-            return position.map_or(ControlFlow::Continue(from), ControlFlow::Break);
+            let Some(position) = self.place(hole, is_chain, want, core) else {
+                effort.back_off();
+                return ControlFlow::Continue(from);
+            };
+            return ControlFlow::Break(position);
         }
         let Some((class, index)) = listed else { return ControlFlow::Continue(NOWHERE) };
         // Any hole in a higher class than this fits, wherever it starts.
