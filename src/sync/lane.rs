@@ -25,21 +25,7 @@ pub(crate) fn lane() -> usize {
 /// A model must repeat exactly, and addresses do not: under loom the thread's number decides.
 #[cfg(tensorheap_loom)]
 pub(crate) fn lane() -> usize {
-    use core::hash::{Hash, Hasher};
-
-    struct Sum(u64);
-
-    impl Hasher for Sum {
-        fn write(&mut self, bytes: &[u8]) {
-            self.0 += bytes.iter().copied().map(u64::from).sum::<u64>();
-        }
-
-        fn finish(&self) -> u64 {
-            self.0
-        }
-    }
-
-    let mut sum = Sum(0);
-    loom::thread::current().id().hash(&mut sum);
-    sum.finish() as usize % LANES
+    // loom shows that number only as `ThreadId(n)`. Its hash differs from one run to the next.
+    let name = std::format!("{:?}", loom::thread::current().id());
+    name.bytes().rfind(u8::is_ascii_digit).map_or(0, |digit| usize::from(digit - b'0') % LANES)
 }

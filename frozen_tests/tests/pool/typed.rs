@@ -1,0 +1,200 @@
+//! `Pool`, and so the free list.
+
+use std::cell::RefCell;
+use std::iter::from_fn;
+use std::ptr;
+
+use tensorheap_stepped::steps::{self, at_each_step, interrupt};
+use tensorheap_stepped::{Pool, PoolBox};
+
+use crate::nest::{Limits, explore, within};
+use crate::shadow::Shadow;
+
+type Block<'a> = PoolBox<'a, u8>;
+
+fn address(block: &Block) -> usize {
+    ptr::from_ref(&**block).addr()
+}
+
+/// Every free block, by index.
+fn drain<const N: usize>(pool: &Pool<u8, N>) -> Vec<Block<'_>> {
+    let mut all: Vec<_> = from_fn(|| pool.alloc(0).ok()).take(N).collect();
+    all.sort_by_key(address);
+    all
+}
+
+/// The pool is full but for its last `reserve` blocks. They fill the stash, so other blocks go
+/// through the tree until a plain `alloc` makes room.
+fn nested_calls<const N: usize>(reserve: usize, thinning: [usize; 2]) {
+    let limits = Limits::of(N);
+    explore(thinning, |script| {
+        let (pool, shadow) = (Pool::<u8, N>::new(), Shadow::default());
+        let mut all = drain(&pool);
+        let base = address(&all[0]);
+        let give = |block: Block| shadow.give(address(&block) - base, || drop(block));
+        all.drain(N - reserve..).for_each(give);
+        let (held, taken) = (RefCell::new(all), RefCell::new(Vec::new()));
+
+        let take = |reserve: usize| {
+            let alloc =
+                || if reserve == 0 { pool.alloc(0) } else { pool.alloc_leaving(reserve, 0) };
+            let indexed = || alloc().ok().map(|block| (address(&block) - base, block));
+            shadow.take(|index| index < N - reserve, indexed)
+        };
+        let keep = |block: Option<_>| taken.borrow_mut().extend(block);
+        let pick = |first: bool| {
+            let mut held = held.borrow_mut();
+            if first && !held.is_empty() { Some(held.remove(0)) } else { held.pop() }
+        };
+        let through_raw = |block| {
+            // SAFETY: it came from `into_raw`.
+            unsafe { pool.from_raw(PoolBox::into_raw(block)) }.unwrap()
+        };
+        let played = script.play(
+            &[
+                &|| keep(take(0)),
+                &|| keep(take(reserve)),
+                &|| pick(true).into_iter().for_each(give),
+                &|| pick(false).map(through_raw).into_iter().for_each(give),
+            ],
+            &|| {
+                let most = limits.take + limits.sweep;
+                pick(false).into_iter().for_each(|block| within(limits.give, || give(block)));
+                let mut got = Vec::from_iter(from_fn(|| within(most, || take(reserve))));
+                got.extend(within(most, || take(0)));
+                got.into_iter().rev().for_each(|block| within(limits.give, || give(block)));
+            },
+        );
+        let free = within(limits.sweep + limits.stash, || pool.free_count());
+        assert_eq!(free + held.borrow().len() + taken.borrow().len(), N);
+        assert_eq!(drain(&pool).len(), free);
+        played
+    });
+}
+
+/// Allocations and frees interrupt each other three deep. All return, with distinct blocks.
+/// <https://github.com/embed-rs/stm32f7-discovery/issues/40>
+#[test]
+fn bug_01_an_interrupt_never_waits_for_the_call_that_it_stopped() {
+    nested_calls::<5>(1, [1, 1]);
+}
+
+#[test]
+fn nested_calls_across_words_find_every_free_block() {
+    nested_calls::<70>(1, [1, 1]);
+}
+
+#[test]
+fn nested_calls_across_levels_and_lanes_find_every_free_block() {
+    nested_calls::<4120>(14, [7, 67]);
+}
+
+/// A searcher is stopped twice: a block is freed at the first stop, and wanted at the second.
+#[test]
+fn a_marker_stopped_with_a_wrong_mark_hides_nothing() {
+    at_each_step(|first| {
+        let mut reached = false;
+        for second in first.. {
+            let pool = Pool::<u8, 131>::new();
+            let mut held = drain(&pool);
+            held.pop();
+            let (mut step, mut kept, mut wanted) = (0, None, None);
+            let hook = |_| {
+                if step == first {
+                    // Leads the cursor away from the last leaf, then frees two blocks there.
+                    held.remove(0);
+                    kept = pool.alloc_leaving(1, 0).ok();
+                    held.truncate(held.len() - 2);
+                    reached = true;
+                }
+                if step == second {
+                    wanted = Some(pool.alloc_leaving(1, 0));
+                }
+                step += 1;
+            };
+            let _marker = steps::with_hook(hook, || pool.alloc_leaving(1, 0));
+            match wanted {
+                Some(wanted) => assert!(wanted.is_ok(), "stopped at {first} and {second}"),
+                None => break,
+            }
+        }
+        reached
+    });
+}
+
+/// A take is stopped; the handler takes two of the three blocks and returns the first.
+/// <https://github.com/rust-embedded/heapless/issues/180>
+#[test]
+fn bug_02_a_resumed_take_never_gets_a_block_that_is_held() {
+    for used_before in [false, true] {
+        at_each_step(|at| {
+            let pool = Pool::<u8, 3>::new();
+            if used_before {
+                drop(drain(&pool));
+            }
+            let handler = || {
+                let [first, second] = [1, 2].map(|value| pool.alloc(value).unwrap());
+                drop(first);
+                second
+            };
+            let (resumed, held) = interrupt(at, || pool.alloc(0).unwrap(), handler);
+            held.inspect(|held| assert_eq!((*resumed, **held, pool.free_count()), (0, 2, 1)))
+                .is_some()
+        });
+    }
+}
+
+/// Of four blocks, one take or free is stopped for good while 1,000 pairs go through.
+/// <https://github.com/rust-embedded/heapless/issues/583>
+#[test]
+fn bug_04_a_stopped_caller_blocks_nobody() {
+    at_each_step(|at| {
+        let pool = Pool::<u8, 4>::new();
+        let pairs =
+            || (0..1000).for_each(|_| drop(within(Limits::of(4).take, || pool.alloc(0)).unwrap()));
+        interrupt(at, || drop([pool.alloc(0).unwrap(), pool.alloc(0).unwrap()]), pairs).1.is_some()
+    });
+}
+
+/// A free in a full pool of two is stopped while the handler allocates.
+/// <https://github.com/ARM-software/CMSIS_5/issues/342>
+#[test]
+fn bug_06_the_count_agrees_with_the_blocks() {
+    at_each_step(|at| {
+        let pool = Pool::<u8, 2>::new();
+        let both = drain(&pool);
+        let ((), taken) = interrupt(at, || drop(both), || drain(&pool));
+        assert_eq!(pool.free_count() + taken.as_ref().map_or(0, Vec::len), 2);
+        let reached = taken.map(drop).is_some();
+        assert_eq!(drain(&pool).len(), 2);
+        reached
+    });
+}
+
+#[test]
+fn no_call_costs_more_than_its_limit_in_a_large_and_nearly_full_pool() {
+    const N: usize = 300_000;
+    static POOL: Pool<u8, N> = Pool::new();
+    let limits = Limits::of(N);
+    let take = || within(limits.take, || POOL.alloc(0).ok());
+    let mut held: Vec<_> = from_fn(take).collect();
+    assert_eq!(held.len(), N);
+    for round in 1..500 {
+        for victim in 0..round % 50 {
+            let block = held.swap_remove((round * 7919 + victim * 10_007) % held.len());
+            within(limits.give, || drop(block));
+        }
+        held.extend(from_fn(take));
+        assert_eq!(held.len(), N);
+    }
+}
+
+#[test]
+fn a_pair_is_two_updates() {
+    fn updates<const N: usize>() -> usize {
+        let pool = Pool::<u8, N>::new();
+        let pair = || steps::count(usize::MAX, || drop(pool.alloc(0))).1.updates;
+        [(); 2].map(|()| pair())[1]
+    }
+    assert_eq!([updates::<8>(), updates::<8000>()], [2, 2]);
+}
