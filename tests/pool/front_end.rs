@@ -1,4 +1,4 @@
-//! `TensorPool` as a `GlobalAlloc`. The examples in `docs/pools.md` install it as the global one.
+//! `TensorPool` as a `GlobalAlloc`. Its own examples and those in `docs/pools.md` install it.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::collections::VecDeque;

@@ -123,6 +123,15 @@ fn moving_a_value_out_or_through_a_raw_pointer_does_not_drop_it() {
 }
 
 #[test]
+fn an_unfilled_raw_block_returns_without_a_drop() {
+    let pool = Pool::<String, 1>::new();
+    let raw = PoolBox::into_raw(pool.alloc_uninit().unwrap());
+    // SAFETY: it came from `into_raw`.
+    drop(unsafe { pool.from_raw_uninit(raw) }.unwrap());
+    assert_eq!(pool.free_count(), 1);
+}
+
+#[test]
 fn a_box_has_a_stable_address() {
     fn moved<T: stable_deref_trait::StableDeref>(pointer: T) -> Box<T> {
         Box::new(pointer)

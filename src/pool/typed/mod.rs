@@ -7,6 +7,7 @@ mod storage;
 use core::fmt;
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
+use core::panic::RefUnwindSafe;
 use core::ptr::NonNull;
 
 pub use self::boxed::PoolBox;
@@ -65,6 +66,9 @@ pub struct Pool<T, const N: usize, S: PoolStorage = Inline> {
 unsafe impl<T: Send, const N: usize, S: PoolStorage> Sync for Pool<T, N, S> {}
 // SAFETY: as above.
 unsafe impl<T: Send, const N: usize, S: PoolStorage> Send for Pool<T, N, S> {}
+
+// A panic leaves nothing half done: the pool runs no user code while it changes its table.
+impl<T, const N: usize, S: PoolStorage> RefUnwindSafe for Pool<T, N, S> {}
 
 impl<T, const N: usize> Pool<T, N> {
     const_unless_loom! {
@@ -234,6 +238,23 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     /// If `pointer` names a block that is out through `into_raw`, then the block holds a valid `T`
     /// that this thread may own, and whoever had the pointer has finished with it.
     pub unsafe fn from_raw(&self, pointer: *mut T) -> Result<PoolBox<'_, T>, FromRawError> {
+        // SAFETY: the caller vouches for the value, and has finished with the pointer.
+        unsafe { self.from_raw_uninit(pointer.cast()).map(|block| PoolBox::assume_init(block)) }
+    }
+
+    /// As [`from_raw`](Self::from_raw), for a block that may not have been filled: one that a DMA
+    /// ring hands back unused, say. Dropping the box frees the block and drops no value.
+    ///
+    /// # Errors
+    /// As for [`from_raw`](Self::from_raw).
+    ///
+    /// # Safety
+    /// If `pointer` names a block that is out through `into_raw`, then whoever had the pointer has
+    /// finished with it.
+    pub unsafe fn from_raw_uninit(
+        &self,
+        pointer: *mut MaybeUninit<T>,
+    ) -> Result<PoolBox<'_, MaybeUninit<T>>, FromRawError> {
         let offset = pointer.addr().wrapping_sub(self.first().addr().get());
         if offset / Self::STRIDE >= N {
             return Err(FromRawError::Foreign);
@@ -242,9 +263,8 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
             return Err(FromRawError::InsideBlock);
         }
         let ticket = self.list().unpark(offset / Self::STRIDE).ok_or(FromRawError::NotRaw)?;
-        // SAFETY: the caller vouches for the value. The box's pointer is the pool's own, so it does
-        // not matter what became of the provenance of the caller's.
-        Ok(unsafe { PoolBox::assume_init(self.boxed(ticket)) })
+        // The box's pointer is the pool's own, whatever became of the provenance of the caller's.
+        Ok(self.boxed(ticket))
     }
 
     /// The number of blocks, `N`.
