@@ -113,6 +113,12 @@ fn limits_beyond_the_table_are_lowered_and_reported() {
 }
 
 #[test]
+fn the_default_table_has_its_documented_size() {
+    let kib = size_of::<TensorPool>() as f64 / 1024.0;
+    assert_eq!(kib.round(), if usize::BITS == 64 { 23.0 } else { 5.0 });
+}
+
+#[test]
 fn reuse_lowers_the_bytes_pooled() {
     let pool = TensorPool::default();
     (0..1000).for_each(|_| drop(pool.acquire(1024)));

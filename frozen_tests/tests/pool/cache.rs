@@ -81,7 +81,10 @@ fn a_snapshot_or_an_update_may_itself_be_stopped() {
         cycle();
         let ((), handled) = interrupt(
             at,
-            || drop((check_snapshot(&pool), steering.update())),
+            || {
+                check_snapshot(&pool);
+                steering.update();
+            },
             || [cycle(), cycle()],
         );
         steering.update();

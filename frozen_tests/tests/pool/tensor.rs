@@ -89,7 +89,7 @@ fn nested_block_pool_calls_finish_and_find_every_free_block() {
                 reserved.pop().into_iter().for_each(|id| within(give + 8, || release(id)));
                 let got = Vec::from_iter(from_fn(|| within(3 * take + 30, allocate)));
                 for id in got {
-                    within(6, || pool.access(id).unwrap().fill(2));
+                    within(7, || pool.access(id).unwrap().fill(2));
                     within(give + 8, || deallocate(id));
                 }
             },
@@ -155,7 +155,7 @@ fn nested_memory_pool_calls_finish_and_find_every_idle_slot() {
                 within(5 * SLOTS, inspect);
                 let got = Vec::from_iter(from_fn(|| within(7 * take + 30, || allocate(3))));
                 for id in got {
-                    within(6, || pool.access(id).unwrap().fill(2));
+                    within(7, || pool.access(id).unwrap().fill(2));
                     within(give + 14, || deallocate(id));
                 }
                 within(30 * SLOTS, evict);

@@ -86,7 +86,9 @@ fn nested_calls_across_words_find_every_free_block() {
 
 #[test]
 fn nested_calls_across_levels_and_lanes_find_every_free_block() {
-    nested_calls::<4120>(14, [7, 67]);
+    // Only 64-bit targets have lanes, with their deeper stashes.
+    let (stash, thinning) = if usize::BITS == 64 { (14, [7, 67]) } else { (1, [3, 29]) };
+    nested_calls::<4120>(stash, thinning);
 }
 
 /// A searcher is stopped twice: a block is freed at the first stop, and wanted at the second.

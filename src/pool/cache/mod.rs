@@ -78,7 +78,7 @@ const DEFAULT_DEPTH: usize = if usize::BITS == 64 { 32 } else { 16 };
 /// allocator and have its progress guarantee: over a locked one, they are not safe in interrupts.
 ///
 /// The pool holds its own table, with room for `CLASSES` classes of `DEPTH` buffers. The defaults
-/// reach 128 MiB, with a depth of 32 on 64-bit targets (24 KiB in all) and 16 on 32-bit ones
+/// reach 128 MiB, with a depth of 32 on 64-bit targets (23 KiB in all) and 16 on 32-bit ones
 /// (5 KiB). [`sized_in`](Self::sized_in) makes a smaller or a larger one.
 ///
 /// # Failure
@@ -183,7 +183,7 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
         self.shelves.count(Class(bucket.saturating_add(Class::FIRST_BUCKET.0)))
     }
 
-    /// Frees idle buffers, the latest first, until no class has more than `max_per_bucket`.
+    /// Frees idle buffers, normally the latest first, until no class has more than `max_per_bucket`.
     ///
     /// The configuration stays as it is. Buffers that are released meanwhile may be kept.
     pub fn prune(&self, max_per_bucket: usize) {

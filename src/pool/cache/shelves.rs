@@ -29,7 +29,7 @@ impl<const CLASSES: usize, const DEPTH: usize> Shelves<CLASSES, DEPTH> {
         }
     }
 
-    /// Takes an idle buffer: the one put last, if one caller has the class to itself.
+    /// Takes an idle buffer: the one put last, if one lane has the class to itself.
     #[inline(always)]
     pub(super) fn take(&self, class: Class, lane: usize) -> Option<NonNull<u8>> {
         let column = self.column(class, lane);
