@@ -1,0 +1,122 @@
+//! Links only if no call below can panic, whatever its arguments and whatever state it finds: the
+//! panic handler calls a function that does not exist. It needs `--release`, and is never run.
+
+#![no_std]
+#![no_main]
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::hint::black_box;
+
+use tensorheap::arena::{Arena, ArenaError, Storage};
+use tensorheap::{
+    External, Heap, HeapOptions, Pool, PoolBox, PoolStorage, TensorBlockPool, TensorMemoryPool,
+    TensorPool,
+};
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    unsafe extern "C" {
+        safe fn a_call_can_panic() -> !;
+    }
+    a_call_can_panic()
+}
+
+/// A value about which the compiler knows nothing.
+fn any<T>() -> T {
+    // SAFETY: the image is never run.
+    unsafe { black_box(core::ptr::dangling::<T>()).read() }
+}
+
+/// Keeps each call, as one arm of a branch that the compiler cannot decide.
+macro_rules! keep {
+    ($($call:expr),* $(,)?) => {$(
+        if any() {
+            let _ = black_box($call);
+        }
+    )*};
+}
+
+struct EveryOption;
+
+impl HeapOptions for EveryOption {
+    const GRANULE: usize = 4096;
+    const EXACT_PEAK: bool = true;
+    const CORES: usize = 3;
+
+    fn core_index() -> usize {
+        any()
+    }
+}
+
+type Backing = Heap<4096>;
+
+fn global_alloc(heap: &impl GlobalAlloc) {
+    // SAFETY: the image is never run.
+    unsafe {
+        keep!(heap.alloc(any()), heap.alloc_zeroed(any()));
+        keep!(heap.realloc(any(), any(), any()), heap.dealloc(any(), any()));
+    }
+}
+
+fn heap<const N: usize, O: HeapOptions>(heap: &Heap<N, O>) {
+    global_alloc(heap);
+    keep!(heap.allocate(any()), heap.allocate_wait_free(any()), heap.stats(), heap.trim());
+    keep!(heap.add_region(any()), heap.add_region_with_bookkeeping(any(), any()));
+    // SAFETY: the image is never run.
+    unsafe {
+        keep!(heap.reallocate(any(), any(), any()), heap.deallocate(any(), any()));
+    }
+}
+
+fn pool<T, const N: usize, S: PoolStorage>(pool: &Pool<T, N, S>) {
+    keep!(pool.alloc(any()), pool.alloc_uninit(), pool.free_count());
+    keep!(pool.alloc_leaving(any(), any()), pool.alloc_uninit_leaving(any()));
+    keep!(PoolBox::<T>::into_inner(any()), PoolBox::<T>::into_raw(any()));
+    // SAFETY: the image is never run.
+    keep!(unsafe { pool.from_raw(any()) });
+}
+
+fn block_pool(pool: &TensorBlockPool<'_, Backing>) {
+    keep!(TensorBlockPool::with_align_in(any(), any(), any::<&Backing>()));
+    keep!(pool.allocate(any()), pool.access(any()), pool.deallocate(any()));
+    keep!(pool.reserve(any(), any()), pool.allocate_reserved(any()));
+    keep!(pool.release_reservation(any()));
+}
+
+fn slot_pool(pool: &TensorMemoryPool<'_, Backing>) {
+    keep!(TensorMemoryPool::with_classes_in(any(), any(), any::<&Backing>()));
+    keep!(pool.try_allocate(any(), any()), pool.access(any()), pool.try_deallocate(any(), any()));
+    keep!(pool.evict_idle(any(), any()));
+}
+
+fn cache(pool: &TensorPool<'_, Backing>) {
+    global_alloc(pool);
+    keep!(pool.acquire(any()), pool.acquire_zeroed::<f32>(any()), pool.prune(any()));
+    if let Ok(mut buffer) = pool.acquire(any()) {
+        keep!(buffer.resize(any(), any()), buffer.extend_from_slice(any()));
+        pool.release(black_box(buffer));
+    }
+}
+
+fn arena(arena: &mut Arena<'_>) {
+    keep!(any::<&Storage<64>>().take(), Arena::with_fast_memory(any(), any(), any()));
+    keep!(arena.input::<i16>(any()), arena.output::<f32>(any()), arena.state::<u8>(any()));
+    keep!(arena.run(|mut step| {
+        keep!(step.input::<i8>(any()), step.output::<f32>(any()));
+        keep!(step.in_place::<i32>(any()), step.scratch::<u8>(any()));
+        any::<Result<(), ArenaError>>()
+    }));
+}
+
+#[cortex_m_rt::entry]
+fn main() -> ! {
+    loop {
+        keep!(heap(any::<&Backing>()), heap(any::<&Heap>()));
+        keep!(heap(any::<&Heap<{ 1 << 20 }, EveryOption>>()));
+        keep!(pool(any::<&Pool<[u8; 24], 5>>()), pool(any::<&Pool<(), 40>>()));
+        keep!(pool(any::<&Pool<Layout, 40_000, External<'_>>>()));
+        keep!(block_pool(any()), slot_pool(any()), cache(any()), arena(any()));
+        #[cfg(feature = "planted-panic")]
+        keep!(any::<&[u8]>()[any::<usize>()]);
+    }
+}

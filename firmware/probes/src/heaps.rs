@@ -1,0 +1,202 @@
+//! The heaps that are compared.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::hint::black_box;
+use core::mem::MaybeUninit;
+use core::ptr::{self, NonNull};
+
+use embedded_alloc::{LlffHeap, TlsfHeap};
+use talc::TalcLock;
+use talc::source::Manual;
+use tensorheap::Heap;
+
+use crate::workload::{self, Subject};
+
+/// The size of the heaps that are traced.
+pub const BYTES: usize = 64 * 1024;
+
+#[repr(align(16))]
+pub struct Memory<const N: usize>(pub [MaybeUninit<u8>; N]);
+
+impl<const N: usize> Memory<N> {
+    pub const UNINIT: Self = Self([MaybeUninit::uninit(); N]);
+}
+
+pub trait Contestant: GlobalAlloc {
+    const NEW: Self;
+    /// The bytes that it needs from outside itself.
+    const LENT: usize = 0;
+
+    fn init(&self, _memory: &'static mut [MaybeUninit<u8>]) {}
+
+    /// The bytes that it has for blocks and their headers, while it is empty.
+    fn capacity(&self) -> usize;
+}
+
+impl<const N: usize> Contestant for Heap<N> {
+    const NEW: Self = Self::new();
+
+    fn capacity(&self) -> usize {
+        self.stats().free
+    }
+}
+
+/// Refuses everything, in a way that the compiler cannot see through.
+pub struct Null;
+
+// SAFETY: it hands out nothing.
+unsafe impl GlobalAlloc for Null {
+    unsafe fn alloc(&self, _: Layout) -> *mut u8 {
+        black_box(ptr::null_mut())
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
+        black_box(block);
+    }
+}
+
+impl Contestant for Null {
+    const NEW: Self = Self;
+
+    fn capacity(&self) -> usize {
+        0
+    }
+}
+
+/// A heap that is lent `N` bytes.
+pub struct Lent<H, const N: usize>(H);
+
+pub type Tlsf<const N: usize> = Lent<TlsfHeap, N>;
+pub type Llff<const N: usize> = Lent<LlffHeap, N>;
+pub type Talc<const N: usize> = Lent<TalcLock<Masking, Manual>, N>;
+
+// SAFETY: each method calls the one with the same contract.
+unsafe impl<H: GlobalAlloc, const N: usize> GlobalAlloc for Lent<H, N> {
+    #[inline(always)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { self.0.alloc(layout) }
+    }
+
+    #[inline(always)]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { self.0.dealloc(block, layout) }
+    }
+
+    #[inline(always)]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { self.0.realloc(block, layout, size) }
+    }
+}
+
+macro_rules! embedded_alloc_contestant {
+    ($alias:ident, $heap:ident) => {
+        impl<const N: usize> Contestant for $alias<N> {
+            const NEW: Self = Self($heap::empty());
+            const LENT: usize = N;
+
+            fn init(&self, memory: &'static mut [MaybeUninit<u8>]) {
+                // SAFETY: the memory is the heap's for good.
+                unsafe { self.0.init(memory.as_mut_ptr() as usize, memory.len()) }
+            }
+
+            fn capacity(&self) -> usize {
+                self.0.free()
+            }
+        }
+    };
+}
+
+embedded_alloc_contestant!(Tlsf, TlsfHeap);
+embedded_alloc_contestant!(Llff, LlffHeap);
+
+impl<const N: usize> Contestant for Talc<N> {
+    const NEW: Self = Self(TalcLock::new(Manual));
+    const LENT: usize = N;
+
+    fn init(&self, memory: &'static mut [MaybeUninit<u8>]) {
+        // SAFETY: the memory is the heap's for good.
+        unsafe { self.0.lock().claim(memory.as_mut_ptr().cast(), memory.len()) }.unwrap();
+    }
+
+    /// Its largest block. Its counters would slow down the other images.
+    fn capacity(&self) -> usize {
+        let fits = |&size: &usize| {
+            // SAFETY: the size is not 0. The one block that it gets is not freed.
+            !unsafe { self.alloc(Layout::from_size_align(size, 1).unwrap()) }.is_null()
+        };
+        (1..N).rev().find(fits).unwrap_or(0)
+    }
+}
+
+/// The cheapest lock that lets interrupt handlers use talc: it masks them.
+pub struct Masking(core::cell::Cell<u32>);
+
+// SAFETY: on one core, the cell is used only while interrupts are masked.
+unsafe impl Sync for Masking {}
+
+// SAFETY: on one core nothing else runs until `unlock`, and the probes never lock twice.
+unsafe impl lock_api::RawMutex for Masking {
+    const INIT: Self = Self(core::cell::Cell::new(0));
+    type GuardMarker = lock_api::GuardNoSend;
+
+    #[inline(always)]
+    fn lock(&self) {
+        let mask = cortex_m::register::primask::read_raw();
+        cortex_m::interrupt::disable();
+        self.0.set(mask);
+    }
+
+    fn try_lock(&self) -> bool {
+        self.lock();
+        true
+    }
+
+    #[inline(always)]
+    unsafe fn unlock(&self) {
+        // SAFETY: it restores what `lock` found.
+        unsafe { cortex_m::register::primask::write_raw(self.0.get()) };
+    }
+}
+
+/// Names a heap in a `static`, so that its address is a constant, as a global allocator's is.
+pub trait Static {
+    fn heap() -> &'static (impl GlobalAlloc + 'static);
+}
+
+struct Blocks<S>(S);
+
+impl<S: Static> Subject for Blocks<S> {
+    type Block = NonNull<u8>;
+
+    #[inline(always)]
+    fn allocate(layout: Layout) -> Option<NonNull<u8>> {
+        // SAFETY: the workload has no empty layouts.
+        NonNull::new(unsafe { S::heap().alloc(layout) })
+    }
+
+    #[inline(always)]
+    fn address(block: &NonNull<u8>) -> *const u8 {
+        block.as_ptr()
+    }
+
+    #[inline(always)]
+    unsafe fn free(block: NonNull<u8>, layout: Layout) {
+        // SAFETY: the contract is the same.
+        unsafe { S::heap().dealloc(block.as_ptr(), layout) }
+    }
+}
+
+pub fn run<S: Static>() -> ! {
+    // A program with a `Vec` links these too, so they count towards flash.
+    if black_box(false) {
+        let layout = black_box(Layout::new::<u32>());
+        // SAFETY: this never runs.
+        black_box(unsafe {
+            S::heap().realloc(S::heap().alloc_zeroed(layout), layout, black_box(8))
+        });
+    }
+    workload::run::<Blocks<S>>()
+}
