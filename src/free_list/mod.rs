@@ -198,7 +198,7 @@ impl<'a> FreeList<'a> {
         match stash::deep_count(self.len) {
             0 => 0,
             LANES => 1 + sync::lane(),
-            count => 1 + sync::lane() * count / LANES,
+            count => 1 + (sync::lane() as u32).checked_rem(count as u32).unwrap_or(0) as usize,
         }
     }
 

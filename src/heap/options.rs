@@ -39,11 +39,14 @@ pub trait HeapOptions {
 
     /// The index of the calling core, which is taken modulo [`Self::CORES`].
     ///
+    /// By default it is what [`set_core_index`](crate::set_core_index) says, as for the pools.
+    /// Defining it here saves an indirect call.
+    ///
     /// A wrong or changing index costs only speed: any caller can reach every block. The heap
     /// calls this in every allocate and free, so it must not allocate, wait or panic.
     #[inline]
     fn core_index() -> usize {
-        0
+        crate::sync::core_index()
     }
 }
 

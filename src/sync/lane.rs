@@ -1,5 +1,13 @@
 //! Spreads callers over lanes, so that cores seldom write to the same cache line.
 
+use core::ptr;
+#[cfg(tensorheap_loom)]
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::Relaxed;
+
+#[cfg(not(tensorheap_loom))]
+use super::AtomicPtr;
+
 /// How many lanes there are.
 ///
 /// It is odd, so stacks that lie a power of two apart fall in different lanes. 32-bit targets are
@@ -10,12 +18,93 @@ pub(crate) const LANES: usize = match (cfg!(tensorheap_narrow), usize::BITS) {
     (false, _) => 1,
 };
 
-/// The caller's lane, below [`LANES`]: a guess at who is calling, from the address of its stack.
+/// The function given to [`set_core_index`], or null. It is a setting and orders nothing, so loom
+/// and the test hook do not see it.
+static CORE_INDEX: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+
+/// Tells the crate how to find the calling core's index, so that each core keeps to its own caches.
 ///
-/// Callers may share a lane and may change lanes. Either costs only speed.
-#[cfg(not(tensorheap_loom))]
+/// Until then it guesses from the address of the caller's stack, and two cores can collide. The
+/// index steers every pool on a 64-bit target, and every heap whose options ask for
+/// [`CORES`](crate::HeapOptions::CORES). It can be set at any time. A wrong or changing index costs
+/// only speed: any caller can still reach every block.
+///
+/// `index` is called in every allocate and free, so it must not allocate or wait. If it panics,
+/// the program aborts.
+///
+/// ```
+/// struct Threaded;
+///
+/// impl tensorheap::HeapOptions for Threaded {
+///     const CORES: usize = 8;
+/// }
+///
+/// #[global_allocator]
+/// static HEAP: tensorheap::Heap<{ 1 << 20 }, Threaded> = tensorheap::Heap::new();
+///
+/// fn main() {
+///     // A kernel would read the number of its CPU or hart.
+///     tensorheap::set_core_index(tensorheap::thread_index);
+///     assert_eq!(std::thread::spawn(|| vec![1, 2, 3]).join().unwrap(), [1, 2, 3]);
+/// }
+/// ```
+pub fn set_core_index(index: fn() -> usize) {
+    CORE_INDEX.store(index as *mut (), Relaxed);
+}
+
+/// A number for the calling thread, to give to [`set_core_index`]. Threads get 0, 1, 2 and so on,
+/// in the order in which they first ask.
+///
+/// It is wait-free, and does not allocate where the platform has native thread-local storage, as
+/// Linux, macOS and Windows (MSVC) do.
+///
+/// ```
+/// let other = std::thread::spawn(tensorheap::thread_index).join().unwrap();
+/// assert_ne!(other, tensorheap::thread_index());
+/// ```
+#[cfg(feature = "std")]
+#[inline]
+pub fn thread_index() -> usize {
+    static THREADS: core::sync::atomic::AtomicUsize = core::sync::atomic::AtomicUsize::new(0);
+    std::thread_local! {
+        static INDEX: core::cell::Cell<usize> = const { core::cell::Cell::new(usize::MAX) };
+    }
+    if INDEX.get() == usize::MAX {
+        INDEX.set(THREADS.fetch_add(1, Relaxed));
+    }
+    INDEX.get()
+}
+
+/// The index of the calling core, or a guess at it.
+#[inline(always)]
+pub(crate) fn core_index() -> usize {
+    given_index().unwrap_or_else(guess)
+}
+
+/// The caller's lane, below [`LANES`]. Callers may share a lane and may change lanes.
 #[inline(always)]
 pub(crate) fn lane() -> usize {
+    if LANES == 1 { 0 } else { given_index().map_or_else(guess, |index| index % LANES) }
+}
+
+#[inline(always)]
+fn given_index() -> Option<usize> {
+    /// An allocator must not unwind, so a panic in the user's function aborts here.
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn call(index: *mut ()) -> usize {
+        // SAFETY: `set_core_index` made the pointer from such a function.
+        unsafe { core::mem::transmute::<*mut (), fn() -> usize>(index)() }
+    }
+    let index = CORE_INDEX.load(Relaxed);
+    // SAFETY: it is not null, so `set_core_index` stored it.
+    if index.is_null() { None } else { Some(unsafe { call(index) }) }
+}
+
+/// A lane from the address of the caller's stack.
+#[cfg(not(tensorheap_loom))]
+#[inline(always)]
+fn guess() -> usize {
     /// Stacks are taken to be at least 16 KiB apart.
     const STACK_SHIFT: u32 = 14;
     let local = core::mem::MaybeUninit::<u8>::uninit();
@@ -24,7 +113,7 @@ pub(crate) fn lane() -> usize {
 
 /// A model must repeat exactly, and addresses do not: under loom the thread's number decides.
 #[cfg(tensorheap_loom)]
-pub(crate) fn lane() -> usize {
+fn guess() -> usize {
     // loom shows that number only as `ThreadId(n)`. Its hash differs from one run to the next.
     let name = std::format!("{:?}", loom::thread::current().id());
     name.bytes().rfind(u8::is_ascii_digit).map_or(0, |digit| usize::from(digit - b'0') % LANES)

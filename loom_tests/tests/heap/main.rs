@@ -81,7 +81,7 @@ fn calls_on_a_chain() {
 /// In a region this large, a miss brings a second block along for the cache.
 #[test]
 fn calls_beside_a_refill() {
-    model(4096, &[], &[&[Allocate(1)], &[Allocate(1), Allocate(1)]]);
+    model(1024, &[], &[&[Allocate(1)], &[Allocate(1), Allocate(1)]]);
 }
 
 #[test]

@@ -30,10 +30,11 @@ pub(in crate::heap) struct Shape {
 impl Shape {
     /// The shape for `granules`, at most [`MAX_GRANULES`], with a cache for each of `cores`.
     pub const fn new(granules: usize, cores: usize) -> Self {
+        // Each grows with the region, and more slowly once it is large enough to be of use.
         let cached = clamp(granules / 4096, clamp(granules.saturating_sub(128) / 48, 1, 16), 64);
-        let depth = min(min(granules / 4096, 64 + granules / 8192), 4096);
-        let stride = 2 + (granules >= 512) as usize + depth;
-        let refill = clamp(granules / 2048, 1, 256);
+        let depth = min(min(granules / 1024, 4 + granules / 4096), 64 + granules / 8192);
+        let stride = 2 + (granules >= 512) as usize + min(depth, 4096);
+        let refill = clamp(min(granules / 512, 16 + granules / 4096), 1, 256);
         let precision = match granules {
             0..900 => 0,
             900..3000 => 1,
