@@ -189,7 +189,8 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         let stays =
             || may_stay.then(|| unsafe { self.resize_in_place(block.as_ptr(), old, new) })?;
         // A small block is quicker to move, through the cache.
-        let small = matches!(self.storage.first(), Some(site) if new <= site.region.shape.cached);
+        let small =
+            matches!(self.storage.first(), Some(site) if new <= site.region.shape.cached.min(64));
         if (new <= old || !small)
             && let stayed @ Some(_) = stays()
         {

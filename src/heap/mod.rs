@@ -58,8 +58,8 @@ use storage::Storage;
 /// On 64-bit targets a lock-free request that loses a race pauses for a few microseconds, whatever
 /// the winner does: contending cores get more done by taking turns.
 ///
-/// "Small" is up to 32 bytes in a 4 KiB region, 256 bytes from 16 KiB, and 1 KiB from 4 MiB, when
-/// the cache has a block or room for one.
+/// "Small" is up to 32 bytes in a 4 KiB region, 256 bytes from 16 KiB, 1 KiB from 4 MiB and 4 KiB
+/// from 256 MiB, when the cache has a block or room for one.
 ///
 /// # Failure with memory free
 ///
@@ -169,7 +169,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// Gives a block a new layout, keeping as many of its bytes as both layouts have.
     ///
     /// A block that is aligned for `new` shrinks in place, and grows in place if the memory behind
-    /// it is free. One that stays small enough for the caches moves instead, if there is room,
+    /// it is free. One that stays small, and within 64 granules, moves instead if there is room,
     /// because that is quicker.
     ///
     /// # Errors

@@ -32,6 +32,8 @@ impl Shape {
     pub const fn new(granules: usize, cores: usize) -> Self {
         // Each grows with the region, and more slowly once it is large enough to be of use.
         let cached = clamp(granules / 4096, clamp(granules.saturating_sub(128) / 48, 1, 16), 64);
+        // From 1 KiB at the default granule, up to a page in a region of 256 MiB.
+        let cached = clamp(granules / 64_000, cached, 256);
         let depth = min(min(granules / 1024, 4 + granules / 4096), 64 + granules / 8192);
         let stride = 2 + (granules >= 512) as usize + min(depth, 4096);
         let refill = clamp(min(granules / 512, 16 + granules / 4096), 1, 256);
