@@ -90,7 +90,7 @@ impl<'p> Tensor<'p> {
 
     /// Aligns its address to `alignment`, a power of two, if that is more than its elements need.
     #[must_use]
-    pub const fn aligned(self, alignment: usize) -> Self {
+    pub const fn with_alignment(self, alignment: usize) -> Self {
         let enough = alignment.is_power_of_two() && alignment < self.element.size();
         Self { alignment: if enough { self.element.size() } else { alignment }, ..self }
     }

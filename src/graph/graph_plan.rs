@@ -46,7 +46,8 @@ impl GraphPlan {
             let mut tensor = Tensor::new(&declared.name, declared.element, &declared.shape);
             let Some(location) = schedule.location(id) else { return tensor };
             let resolved = &schedule.tensors[id];
-            tensor = tensor.at(location.memory, offset_of(location)).aligned(resolved.alignment);
+            tensor =
+                tensor.at(location.memory, offset_of(location)).with_alignment(resolved.alignment);
             tensor = if resolved.is_output { tensor.output() } else { tensor };
             match declared.kind {
                 Kind::Input => tensor.input(),

@@ -128,10 +128,10 @@ pub(super) unsafe fn free_in(
 }
 
 /// A layout, or an error that says which of the two numbers is at fault.
-pub(super) const fn layout(size: usize, align: usize) -> Result<Layout, PoolError> {
-    match Layout::from_size_align(size, align) {
+pub(super) const fn layout(size: usize, alignment: usize) -> Result<Layout, PoolError> {
+    match Layout::from_size_align(size, alignment) {
         Ok(layout) => Ok(layout),
-        Err(_) if align.is_power_of_two() => Err(PoolError::SizeOverflow),
-        Err(_) => Err(PoolError::BadAlignment { align }),
+        Err(_) if alignment.is_power_of_two() => Err(PoolError::SizeOverflow),
+        Err(_) => Err(PoolError::BadAlignment { alignment }),
     }
 }

@@ -31,7 +31,7 @@ pub enum PoolError {
     /// The alignment is not a power of two.
     BadAlignment {
         /// The alignment given.
-        align: usize,
+        alignment: usize,
     },
     /// A size in bytes does not fit in an `isize`.
     SizeOverflow,
@@ -48,7 +48,7 @@ pub enum PoolError {
         len: usize,
     },
     /// Every block or slot is taken, and the pool may not grow.
-    Exhausted {
+    Full {
         /// The most that the pool may hold.
         capacity: usize,
     },
@@ -94,7 +94,9 @@ impl fmt::Display for PoolError {
             }
             Self::ZeroSize => f.write_str("a block or class size is zero"),
             Self::ClassesNotRising => f.write_str("each class must be larger than the one before"),
-            Self::BadAlignment { align } => write!(f, "alignment {align} is not a power of two"),
+            Self::BadAlignment { alignment } => {
+                write!(f, "alignment {alignment} is not a power of two")
+            }
             Self::SizeOverflow => f.write_str("the size in bytes overflows"),
             Self::TooLarge { bytes, limit } => {
                 write!(f, "{bytes} bytes do not fit the largest size class, {limit} bytes")
@@ -102,7 +104,7 @@ impl fmt::Display for PoolError {
             Self::OwnerTooLong { len } => {
                 write!(f, "the owner's name has {len} bytes; the limit is {}", OwnerName::MAX_LEN)
             }
-            Self::Exhausted { capacity } => {
+            Self::Full { capacity } => {
                 write!(f, "the pool is exhausted: all {capacity} blocks are taken")
             }
             Self::OutOfMemory { bytes } => {

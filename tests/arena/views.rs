@@ -5,7 +5,7 @@ use tensorheap::arena::{Arena, ArenaError, Plan, Storage, Tensor};
 
 const PLAN: Plan<'static> = Plan::new(
     &[
-        Tensor::new("a", F32, &[2]).at(Main, 0).aligned(64).input(),
+        Tensor::new("a", F32, &[2]).at(Main, 0).with_alignment(64).input(),
         Tensor::new("b", F32, &[2]).at(Main, 8).output(),
         Tensor::new("c", F16, &[4]).at(Main, 16),
         Tensor::new("weights", F32, &[100]),

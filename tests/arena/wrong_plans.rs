@@ -15,9 +15,9 @@ fn a_tensor_must_be_addressable_and_aligned() {
     refused(&[Tensor::new("a", F32, &[usize::MAX / 2]).at(Main, 0)], &[], Fault::TooLarge, A);
     refused(&[bytes("a", usize::MAX - 3)], &[], Fault::TooLarge, A);
     refused(&[float.at(Main, 2)], &[], Fault::Misaligned, A);
-    refused(&[float.at(Main, 2).aligned(1)], &[], Fault::Misaligned, A);
-    refused(&[float.at(Main, 0).aligned(0)], &[], Fault::Misaligned, A);
-    refused(&[float.at(Main, 0).aligned(12)], &[], Fault::Misaligned, A);
+    refused(&[float.at(Main, 2).with_alignment(1)], &[], Fault::Misaligned, A);
+    refused(&[float.at(Main, 0).with_alignment(0)], &[], Fault::Misaligned, A);
+    refused(&[float.at(Main, 0).with_alignment(12)], &[], Fault::Misaligned, A);
     refused(&[float.input()], &[], Fault::NotPlaced, A);
     refused(&[float], &[STEP.writes(&[A])], Fault::NotPlaced, A);
 }

@@ -46,17 +46,20 @@ fn a_new_pool_has_its_initial_blocks_free() {
 fn a_bad_config_names_its_fault_and_takes_no_memory() {
     let backing = Audited::default();
     let sized = |block_size| PoolConfig { block_size, ..config(4, 4) };
-    for (config, align, error) in [
+    for (config, alignment, error) in [
         (config(4, 2), 64, PoolError::InitialAboveMax { initial: 4, max: 2 }),
         (sized(0), 64, PoolError::ZeroSize),
         (sized(usize::MAX), 64, PoolError::SizeOverflow),
         (sized(usize::MAX / 4), 64, PoolError::SizeOverflow),
-        (sized(64), 48, PoolError::BadAlignment { align: 48 }),
-        (sized(64), 0, PoolError::BadAlignment { align: 0 }),
+        (sized(64), 48, PoolError::BadAlignment { alignment: 48 }),
+        (sized(64), 0, PoolError::BadAlignment { alignment: 0 }),
         (config(0, usize::MAX), 64, PoolError::TooManyBlocks { count: usize::MAX }),
     ] {
-        assert_eq!(TensorBlockPool::with_align_in(config, align, &backing).unwrap_err(), error);
-        assert_eq!(config.bytes_needed(align), Err(error));
+        assert_eq!(
+            TensorBlockPool::with_alignment_in(config, alignment, &backing).unwrap_err(),
+            error
+        );
+        assert_eq!(config.bytes_needed(alignment), Err(error));
     }
     assert_eq!(backing.calls(), 0);
 }
@@ -82,7 +85,7 @@ fn the_pool_grows_to_its_limit_without_moving_a_block() {
     let mut bytes = pool.access(first).unwrap();
     bytes.fill(9);
     assert_eq!(fill(&pool), Vec::from_iter(1..200));
-    assert_eq!(pool.allocate("x"), Err(PoolError::Exhausted { capacity: 200 }));
+    assert_eq!(pool.allocate("x"), Err(PoolError::Full { capacity: 200 }));
     assert_eq!(*bytes, [9; 64]);
     assert_eq!(pool.get_block(199).unwrap().generation, 0);
 }
@@ -102,7 +105,7 @@ fn failed_growth_changes_nothing() {
 fn blocks_are_aligned_zeroed_bytes_with_one_guard() {
     let backing = Audited::default();
     let config = PoolConfig { block_size: 100, ..config(1, 2) };
-    let pool = TensorBlockPool::with_align_in(config, 256, &backing).unwrap();
+    let pool = TensorBlockPool::with_alignment_in(config, 256, &backing).unwrap();
     for id in fill(&pool) {
         let bytes = pool.access(id).unwrap();
         assert_eq!((&*bytes, bytes.as_ptr().addr() % 256), (&[0; 100][..], 0));
@@ -214,7 +217,7 @@ fn without_growth_a_shrunk_pool_gets_its_capacity_back() {
         TensorBlockPool::new(PoolConfig { allow_growth: false, ..config(3, 9) }).unwrap();
     assert_eq!((pool.shrink_to_fit(), pool.block_stats().total_blocks), (3, 0));
     assert_eq!(fill(&pool).len(), 3);
-    assert_eq!(pool.allocate("x"), Err(PoolError::Exhausted { capacity: 3 }));
+    assert_eq!(pool.allocate("x"), Err(PoolError::Full { capacity: 3 }));
 }
 
 #[test]
@@ -259,7 +262,7 @@ fn bug_15_odd_sizes_fit_the_stated_storage() {
         let mut arena = vec![0_u64; needed.div_ceil(8)];
         let start = arena.as_mut_ptr().cast::<u8>();
         let bump = Bump(Cell::new(start), start.addr() + needed);
-        let pool = TensorBlockPool::with_align_in(config, 4, &bump).unwrap();
+        let pool = TensorBlockPool::with_alignment_in(config, 4, &bump).unwrap();
         let blocks: Vec<_> = fill(&pool).iter().map(|&id| pool.access(id).unwrap()).collect();
         assert_eq!((blocks.len(), bump.0.get().addr()), (5, bump.1));
         assert!(blocks.iter().all(|block| block.as_ptr().addr() % 4 == 0));
@@ -273,6 +276,6 @@ fn bug_15_odd_sizes_fit_the_stated_storage() {
 fn bug_26_a_block_is_padded_to_whole_lines() {
     let backing = Audited::default();
     let config = PoolConfig { block_size: 19, ..config(3, 3) };
-    let _pool = TensorBlockPool::with_align_in(config, 32, &backing).unwrap();
+    let _pool = TensorBlockPool::with_alignment_in(config, 32, &backing).unwrap();
     assert_eq!((backing.last(), backing.live_blocks()), ((32, 32), 1 + 3));
 }

@@ -93,7 +93,7 @@ impl Model {
                     self.issue(id);
                 }
                 Err(error) => {
-                    assert_eq!(error, PoolError::Exhausted { capacity });
+                    assert_eq!(error, PoolError::Full { capacity });
                     assert_eq!((self.count(Free), self.blocks.len()), (0, capacity));
                 }
             },

@@ -195,10 +195,13 @@ fn a_bucket_out_of_range_is_empty() {
 
 #[test]
 fn the_alignment_can_be_set_and_a_bad_one_is_an_error() {
-    let aligned = |align| TensorPool::new(TensorPoolConfig { align, ..DEFAULT });
+    let aligned = |alignment| TensorPool::new(TensorPoolConfig { alignment, ..DEFAULT });
     assert_eq!(aligned(4096).acquire(1).unwrap().as_ptr().addr() % 4096, 0);
-    for align in [0, 24] {
-        assert_eq!(aligned(align).acquire(1).unwrap_err(), PoolError::BadAlignment { align });
+    for alignment in [0, 24] {
+        assert_eq!(
+            aligned(alignment).acquire(1).unwrap_err(),
+            PoolError::BadAlignment { alignment }
+        );
     }
 }
 

@@ -36,7 +36,7 @@ proptest! {
         ops in prop::collection::vec(op(), 0..150),
     ) {
         let (backing, max_size_bytes) = (Audited::default(), 80 << 10);
-        let config = TensorPoolConfig { max_per_bucket, max_idle_bytes, max_size_bytes, align: 64 };
+        let config = TensorPoolConfig { max_per_bucket, max_idle_bytes, max_size_bytes, alignment: 64 };
         let pool = TensorPool::new_in(config, &backing);
         let mut held: Vec<(PooledBuffer, u8)> = Vec::new();
         let (mut idle, mut allocs, mut reuses, mut released) = ([0; BUCKETS.len()], 0, 0, 0);

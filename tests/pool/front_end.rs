@@ -11,8 +11,8 @@ use crate::audited::Audited;
 
 const DEFAULT: TensorPoolConfig = TensorPoolConfig::DEFAULT;
 
-fn layout(size: usize, align: usize) -> Layout {
-    Layout::from_size_align(size, align).unwrap()
+fn layout(size: usize, alignment: usize) -> Layout {
+    Layout::from_size_align(size, alignment).unwrap()
 }
 
 #[test]
@@ -71,8 +71,8 @@ fn bug_14_an_oversized_request_fails_and_the_next_succeeds() {
 /// <https://github.com/mattconte/tlsf/issues/36>
 #[test]
 fn bug_17_realloc_keeps_alignment_and_copies_only_the_old_size() {
-    for align in [8, 64, 128] {
-        let (backing, old) = (Audited::with_budget(200), layout(24, align));
+    for alignment in [8, 64, 128] {
+        let (backing, old) = (Audited::with_budget(200), layout(24, alignment));
         let pool = TensorPool::new_in(DEFAULT, &backing);
         // SAFETY: each call passes the block's current layout, and `Audited` initialises its bytes.
         unsafe {
@@ -82,10 +82,10 @@ fn bug_17_realloc_keeps_alignment_and_copies_only_the_old_size() {
             assert!(pool.realloc(block, old, 1000).is_null());
             backing.set_budget(2000);
             let grown = pool.realloc(block, old, 1000);
-            assert_eq!(grown.addr() % align, 0);
+            assert_eq!(grown.addr() % alignment, 0);
             assert_eq!(slice::from_raw_parts(grown, 1000), [&[1; 24][..], &[0xdb; 976]].concat());
             assert_eq!(slice::from_raw_parts(neighbour, 24), [2; 24]);
-            pool.dealloc(grown, layout(1000, align));
+            pool.dealloc(grown, layout(1000, alignment));
             pool.dealloc(neighbour, old);
         }
     }
@@ -96,14 +96,14 @@ proptest! {
 
     #[test]
     fn every_layout_is_honoured(
-        align in prop::sample::select(vec![0, 1, 8, 64, 256]),
+        alignment in prop::sample::select(vec![0, 1, 8, 64, 256]),
         ops in prop::collection::vec((0..4_u8, 1..10_000_usize, 0..9_u32, 0..10_u32), 0..100),
     ) {
         let backing = Audited::default();
-        let pool = TensorPool::new_in(TensorPoolConfig { max_size_bytes: 4096, align, ..DEFAULT }, &backing);
+        let pool = TensorPool::new_in(TensorPoolConfig { max_size_bytes: 4096, alignment, ..DEFAULT }, &backing);
         let mut live = VecDeque::<(*mut u8, Layout, u8)>::new();
-        for ((kind, size, scale, align), fill) in ops.into_iter().zip(1_u8..) {
-            let mut new = layout((size >> scale).max(1), 1 << align);
+        for ((kind, size, scale, alignment), fill) in ops.into_iter().zip(1_u8..) {
+            let mut new = layout((size >> scale).max(1), 1 << alignment);
             // SAFETY: each call passes a block's current layout, and only written bytes are read.
             unsafe {
                 let holds = |block: *mut u8, len, fill| slice::from_raw_parts(block, len).iter().all(|&byte| byte == fill);

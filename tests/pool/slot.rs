@@ -47,7 +47,7 @@ fn a_request_above_the_largest_class_is_huge_and_is_refused() {
 fn bad_classes_and_caps_name_their_fault() {
     assert_eq!(SizeClasses::new([0, 2, 3, 4], 8), Err(PoolError::ZeroSize));
     assert_eq!(SizeClasses::new([1, 3, 3, 4], 8), Err(PoolError::ClassesNotRising));
-    assert_eq!(SizeClasses::new([1, 2, 3, 4], 3), Err(PoolError::BadAlignment { align: 3 }));
+    assert_eq!(SizeClasses::new([1, 2, 3, 4], 3), Err(PoolError::BadAlignment { alignment: 3 }));
     assert_eq!(SizeClasses::new([1, 2, 3, usize::MAX], 8), Err(PoolError::SizeOverflow));
     let count = usize::MAX;
     assert_eq!(TensorMemoryPool::new(count).unwrap_err(), PoolError::TooManyBlocks { count });
@@ -56,7 +56,7 @@ fn bad_classes_and_caps_name_their_fault() {
 #[test]
 fn a_cap_of_zero_refuses_everything() {
     let pool = TensorMemoryPool::new(0).unwrap();
-    assert_eq!(pool.try_allocate(0, 0), Err(PoolError::Exhausted { capacity: 0 }));
+    assert_eq!(pool.try_allocate(0, 0), Err(PoolError::Full { capacity: 0 }));
     assert_eq!((pool.deallocate(0, 0), pool.stats().utilization()), (false, 0.0));
 }
 
@@ -113,7 +113,7 @@ fn at_the_cap_an_idle_slot_changes_class_unless_memory_is_short() {
         (pool.get_slot(id).unwrap().size_class, backing.live_bytes() - table),
         (Medium, 65_536)
     );
-    assert_eq!(pool.try_allocate(10, 1), Err(PoolError::Exhausted { capacity: 1 }));
+    assert_eq!(pool.try_allocate(10, 1), Err(PoolError::Full { capacity: 1 }));
 }
 
 #[test]

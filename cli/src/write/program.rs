@@ -101,7 +101,7 @@ impl<'a> Owned<'a> {
     fn tensor(&self) -> Tensor<'_> {
         let mut tensor = Tensor::new(self.name, self.element, &self.shape);
         let Some((memory, offset)) = self.place else { return tensor };
-        tensor = tensor.at(memory, offset).aligned(self.alignment);
+        tensor = tensor.at(memory, offset).with_alignment(self.alignment);
         tensor = if self.is_input { tensor.input() } else { tensor };
         tensor = if self.is_output { tensor.output() } else { tensor };
         if self.is_state { tensor.state() } else { tensor }

@@ -35,7 +35,7 @@ fn write_tensor(f: &mut Formatter<'_>, tensor: &Tensor<'_>) -> fmt::Result {
         write!(f, ".at(Memory::{memory:?}, {offset})")?;
     }
     if tensor.alignment() > element.size() {
-        write!(f, ".aligned({})", tensor.alignment())?;
+        write!(f, ".with_alignment({})", tensor.alignment())?;
     }
     if let Some(base) = tensor.base() {
         write!(f, ".view_of({})", id(base))?;

@@ -79,17 +79,17 @@ impl TensorBlockPool<'static> {
     /// [`new_in`](Self::new_in) over the global allocator.
     ///
     /// # Errors
-    /// As for [`with_align_in`](Self::with_align_in).
+    /// As for [`with_alignment_in`](Self::with_alignment_in).
     pub fn new(config: PoolConfig) -> Result<Self, PoolError> {
         Self::new_in(config, &Global)
     }
 
-    /// [`with_align_in`](Self::with_align_in) over the global allocator.
+    /// [`with_alignment_in`](Self::with_alignment_in) over the global allocator.
     ///
     /// # Errors
-    /// As for [`with_align_in`](Self::with_align_in).
-    pub fn with_align(config: PoolConfig, align: usize) -> Result<Self, PoolError> {
-        Self::with_align_in(config, align, &Global)
+    /// As for [`with_alignment_in`](Self::with_alignment_in).
+    pub fn with_alignment(config: PoolConfig, alignment: usize) -> Result<Self, PoolError> {
+        Self::with_alignment_in(config, alignment, &Global)
     }
 }
 
@@ -97,23 +97,23 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
     /// A pool with `config.initial_blocks` free blocks from `backing`, aligned to 64 bytes.
     ///
     /// # Errors
-    /// As for [`with_align_in`](Self::with_align_in).
+    /// As for [`with_alignment_in`](Self::with_alignment_in).
     pub fn new_in(config: PoolConfig, backing: &'a A) -> Result<Self, PoolError> {
-        Self::with_align_in(config, DEFAULT_ALIGN, backing)
+        Self::with_alignment_in(config, DEFAULT_ALIGN, backing)
     }
 
-    /// A pool whose blocks are aligned and padded to `align` bytes.
+    /// A pool whose blocks are aligned and padded to `alignment` bytes.
     ///
     /// # Errors
     /// `InitialAboveMax`, `ZeroSize`, `BadAlignment`, `SizeOverflow` or `TooManyBlocks` for a bad
     /// configuration, and `OutOfMemory` if `backing` cannot supply the table and the first blocks.
-    pub fn with_align_in(
+    pub fn with_alignment_in(
         config: PoolConfig,
-        align: usize,
+        alignment: usize,
         backing: &'a A,
     ) -> Result<Self, PoolError> {
         let pool = Self {
-            layout: config.block_layout(align)?,
+            layout: config.block_layout(alignment)?,
             table: Table::new(config.capacity(), backing, Entry::vacant)?,
             config,
             last: Word::new(0),
@@ -137,7 +137,7 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
     /// only to replace those that [`shrink_to_fit`](Self::shrink_to_fit) removed.
     ///
     /// # Errors
-    /// `OwnerTooLong`, or `Exhausted` or `OutOfMemory` if no block was free for the whole call and
+    /// `OwnerTooLong`, or `Full` or `OutOfMemory` if no block was free for the whole call and
     /// none could be made.
     #[inline]
     pub fn allocate(&self, owner: &str) -> Result<u64, PoolError> {
@@ -301,7 +301,7 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
     #[cold]
     fn grow(&self) -> Result<(usize, &Entry), PoolError> {
         let capacity = self.table.entries().len();
-        let (index, entry) = self.table.take_vacant().ok_or(PoolError::Exhausted { capacity })?;
+        let (index, entry) = self.table.take_vacant().ok_or(PoolError::Full { capacity })?;
         let memory = backing::allocate(self.table.backing, self.layout, Fill::Zeroes)
             .inspect_err(|_| self.table.give_vacant(index))?;
         entry.memory.store(memory.as_ptr(), Relaxed);

@@ -26,19 +26,21 @@ impl Default for PoolConfig {
 }
 
 impl PoolConfig {
-    /// The bytes that a fully grown pool takes from its allocator, with blocks aligned to `align`.
+    /// The bytes that a fully grown pool takes from its allocator, with blocks aligned to `alignment`.
     ///
     /// That is its table and its blocks, padded for that alignment. An allocator's own overhead is
     /// not included.
     ///
     /// # Errors
-    /// Those of [`TensorBlockPool::with_align_in`](super::TensorBlockPool::with_align_in), apart
+    /// Those of [`TensorBlockPool::with_alignment_in`](super::TensorBlockPool::with_alignment_in), apart
     /// from `OutOfMemory`.
-    pub fn bytes_needed(&self, align: usize) -> Result<usize, PoolError> {
-        let block = self.block_layout(align)?.size();
+    pub fn bytes_needed(&self, alignment: usize) -> Result<usize, PoolError> {
+        let block = self.block_layout(alignment)?.size();
         let (table, _) = table::layout::<Entry>(self.capacity(), 1)?;
         (block.checked_mul(self.capacity()))
-            .and_then(|blocks| blocks.checked_add(table.size().checked_next_multiple_of(align)?))
+            .and_then(|blocks| {
+                blocks.checked_add(table.size().checked_next_multiple_of(alignment)?)
+            })
             .filter(|&total| isize::try_from(total).is_ok())
             .ok_or(PoolError::SizeOverflow)
     }
@@ -48,8 +50,8 @@ impl PoolConfig {
         if self.allow_growth { self.max_blocks } else { self.initial_blocks }
     }
 
-    /// Checks the configuration. A block is padded to `align`, so it shares no cache line of that size.
-    pub(super) fn block_layout(&self, align: usize) -> Result<Layout, PoolError> {
+    /// Checks the configuration. A block is padded to `alignment`, so it shares no cache line of that size.
+    pub(super) fn block_layout(&self, alignment: usize) -> Result<Layout, PoolError> {
         let (initial, max) = (self.initial_blocks, self.max_blocks);
         if initial > max {
             return Err(PoolError::InitialAboveMax { initial, max });
@@ -57,7 +59,7 @@ impl PoolConfig {
         if self.block_size == 0 {
             return Err(PoolError::ZeroSize);
         }
-        let block = backing::layout(self.block_size, align)?.pad_to_align();
+        let block = backing::layout(self.block_size, alignment)?.pad_to_align();
         match block.size().checked_mul(initial).map(isize::try_from) {
             Some(Ok(_)) => Ok(block),
             _ => Err(PoolError::SizeOverflow),

@@ -73,7 +73,7 @@ pub struct TensorPoolConfig {
     /// The most bytes in all idle buffers together. The default is 256 MiB.
     pub max_idle_bytes: usize,
     /// The alignment of buffers, a power of two. The default is 64.
-    pub align: usize,
+    pub alignment: usize,
 }
 
 impl TensorPoolConfig {
@@ -82,13 +82,13 @@ impl TensorPoolConfig {
         max_per_bucket: 16,
         max_size_bytes: 128 << 20,
         max_idle_bytes: 256 << 20,
-        align: DEFAULT_ALIGN,
+        alignment: DEFAULT_ALIGN,
     };
 
     /// How many size classes this needs: the `CLASSES` of a pool that is
     /// [sized to fit](super::TensorPool::sized_in).
     pub const fn classes(&self) -> usize {
-        if Layout::from_size_align(Class::LARGEST_SIZE, self.align).is_err() {
+        if Layout::from_size_align(Class::LARGEST_SIZE, self.alignment).is_err() {
             return 0;
         }
         Class::holding(min(self.max_size_bytes, Class::LARGEST_SIZE)).0 + 1
@@ -104,9 +104,9 @@ impl Default for TensorPoolConfig {
 /// Which requests a pool rounds, and to what. It never changes, so a buffer is freed as it was made.
 #[derive(Clone, Copy)]
 pub(super) struct Rounding {
-    /// Each class below this makes a valid `Layout` with `align`.
+    /// Each class below this makes a valid `Layout` with `alignment`.
     pub(super) classes: usize,
-    align: usize,
+    alignment: usize,
 }
 
 impl Rounding {
@@ -114,7 +114,7 @@ impl Rounding {
     const SMALL_ALIGN: usize = 16;
 
     pub(super) const fn new(config: &TensorPoolConfig, most_classes: usize) -> Self {
-        Self { classes: min(config.classes(), most_classes), align: config.align }
+        Self { classes: min(config.classes(), most_classes), alignment: config.alignment }
     }
 
     /// The class that serves `request`, if any, and the layout that the backing allocator sees.
@@ -131,9 +131,10 @@ impl Rounding {
     #[inline(always)]
     pub(super) fn layout(self, class: Class) -> Option<Layout> {
         let is_small = class.0 < Class::FIRST_BUCKET.0;
-        let align = if is_small { self.align.min(Self::SMALL_ALIGN) } else { self.align };
+        let alignment =
+            if is_small { self.alignment.min(Self::SMALL_ALIGN) } else { self.alignment };
         // SAFETY: `TensorPoolConfig::classes` checked the alignment with the largest size.
-        let layout = || unsafe { Layout::from_size_align_unchecked(class.size(), align) };
+        let layout = || unsafe { Layout::from_size_align_unchecked(class.size(), alignment) };
         (class.0 < self.classes).then(layout)
     }
 }

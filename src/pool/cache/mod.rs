@@ -209,12 +209,12 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
 
     /// A buffer from a bucket. With `Fill::Zeroes` it holds `size` bytes, and otherwise none.
     #[inline(always)]
-    fn lend(&self, size: usize, align: usize, fill: Fill) -> Result<PooledBuffer<'_>, PoolError>
+    fn lend(&self, size: usize, alignment: usize, fill: Fill) -> Result<PooledBuffer<'_>, PoolError>
     where
         A: Sync,
     {
-        let request = backing::layout(size.max(Class::FIRST_BUCKET.size()), self.config.align)?;
-        let request = request.align_to(align).map_err(|_| PoolError::SizeOverflow)?;
+        let request = backing::layout(size.max(Class::FIRST_BUCKET.size()), self.config.alignment)?;
+        let request = request.align_to(alignment).map_err(|_| PoolError::SizeOverflow)?;
         let (memory, layout) = self.obtain(request, fill)?;
         let len = if fill == Fill::Zeroes { size } else { 0 };
         // SAFETY: `obtain` has just handed it out, filled as asked.

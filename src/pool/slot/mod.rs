@@ -107,7 +107,7 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     /// slot of another class, the largest first, and frees the old memory once it has the new.
     ///
     /// # Errors
-    /// `TooLarge` above the largest class, `OutOfMemory`, or `Exhausted` if no slot was idle for
+    /// `TooLarge` above the largest class, `OutOfMemory`, or `Full` if no slot was idle for
     /// the whole call. A slot that another call is evicting does not count as idle.
     #[inline]
     pub fn try_allocate(&self, requested_bytes: u64, tick: u64) -> Result<u64, PoolError> {
@@ -257,7 +257,7 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
         let ((index, entry), old) = vacant()
             .or_else(|| SizeClass::ALL.into_iter().rev().find_map(idle))
             .or_else(vacant)
-            .ok_or(PoolError::Exhausted { capacity: self.max_slots() })?;
+            .ok_or(PoolError::Full { capacity: self.max_slots() })?;
         if old == Some(class) {
             return Ok((index, entry));
         }

@@ -50,21 +50,21 @@ impl SizeClass {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SizeClasses {
-    /// Rising from above zero. The last makes a valid `Layout` with `align`.
+    /// Rising from above zero. The last makes a valid `Layout` with `alignment`.
     sizes: [usize; 4],
-    align: usize,
+    alignment: usize,
 }
 
 impl SizeClasses {
     /// 4 KiB, 64 KiB, 1 MiB and 16 MiB, aligned to 64 bytes.
     pub const DEFAULT: Self =
-        Self { sizes: [1 << 12, 1 << 16, 1 << 20, 1 << 24], align: DEFAULT_ALIGN };
+        Self { sizes: [1 << 12, 1 << 16, 1 << 20, 1 << 24], alignment: DEFAULT_ALIGN };
 
-    /// Classes of these sizes in bytes, smallest first. Slots are aligned and padded to `align`.
+    /// Classes of these sizes in bytes, smallest first. Slots are aligned and padded to `alignment`.
     ///
     /// # Errors
     /// `ZeroSize`, `ClassesNotRising`, `BadAlignment` or `SizeOverflow`.
-    pub const fn new(sizes: [usize; 4], align: usize) -> Result<Self, PoolError> {
+    pub const fn new(sizes: [usize; 4], alignment: usize) -> Result<Self, PoolError> {
         let [small, medium, large, huge] = sizes;
         if small == 0 {
             return Err(PoolError::ZeroSize);
@@ -72,8 +72,8 @@ impl SizeClasses {
         if small >= medium || medium >= large || large >= huge {
             return Err(PoolError::ClassesNotRising);
         }
-        match backing::layout(huge, align) {
-            Ok(_) => Ok(Self { sizes, align }),
+        match backing::layout(huge, alignment) {
+            Ok(_) => Ok(Self { sizes, alignment }),
             Err(error) => Err(error),
         }
     }
@@ -97,7 +97,7 @@ impl SizeClasses {
 
     pub(super) fn layout(&self, class: SizeClass) -> Layout {
         // SAFETY: `new` checked the alignment with the largest size.
-        unsafe { Layout::from_size_align_unchecked(self.sizes[class as usize], self.align) }
+        unsafe { Layout::from_size_align_unchecked(self.sizes[class as usize], self.alignment) }
             .pad_to_align()
     }
 }

@@ -5,13 +5,13 @@
 pub const PLAN: ::tensorheap::arena::Plan<'static> = {
     use ::tensorheap::arena::{ElementType, Memory, OperatorId, Plan, Step, Tensor, TensorId as Id};
     Plan::new(&[
-        Tensor::new("x", ElementType::I32, &[2, 4]).at(Memory::Main, 0).aligned(32).input(),
+        Tensor::new("x", ElementType::I32, &[2, 4]).at(Memory::Main, 0).with_alignment(32).input(),
         Tensor::new("gain", ElementType::I32, &[]),
-        Tensor::new("total", ElementType::I32, &[]).at(Memory::Fast, 8).aligned(8).state(),
-        Tensor::new("scaled", ElementType::I32, &[8]).at(Memory::Main, 0).aligned(8),
+        Tensor::new("total", ElementType::I32, &[]).at(Memory::Fast, 8).with_alignment(8).state(),
+        Tensor::new("scaled", ElementType::I32, &[8]).at(Memory::Main, 0).with_alignment(8),
         Tensor::new("tail", ElementType::I32, &[4]).at(Memory::Main, 16).view_of(Id::new(3)),
-        Tensor::new("work", ElementType::U8, &[24]).at(Memory::Main, 32).aligned(8),
-        Tensor::new("y", ElementType::I32, &[]).at(Memory::Fast, 0).aligned(8).output(),
+        Tensor::new("work", ElementType::U8, &[24]).at(Memory::Main, 32).with_alignment(8),
+        Tensor::new("y", ElementType::I32, &[]).at(Memory::Fast, 0).with_alignment(8).output(),
     ], &[
         Step::new(OperatorId::new(0), "scale").reads(&[Id::new(1)]).in_place(&[(Id::new(0), Id::new(3))]),
         Step::new(OperatorId::new(1), "sum").reads(&[Id::new(4)]).writes(&[Id::new(6)]).in_place(&[(Id::new(2), Id::new(2))]).scratch(&[Id::new(5)]),

@@ -77,7 +77,7 @@ fn pool<T, const N: usize, S: PoolStorage>(pool: &Pool<T, N, S>) {
 }
 
 fn block_pool(pool: &TensorBlockPool<'_, Backing>) {
-    keep!(TensorBlockPool::with_align_in(any(), any(), any::<&Backing>()));
+    keep!(TensorBlockPool::with_alignment_in(any(), any(), any::<&Backing>()));
     keep!(pool.allocate(any()), pool.access(any()), pool.deallocate(any()));
     keep!(pool.reserve(any(), any()), pool.allocate_reserved(any()));
     keep!(pool.release_reservation(any()));

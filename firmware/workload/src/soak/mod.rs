@@ -26,7 +26,7 @@ pub type Packet = [u8; 24];
 pub type Packets = Pool<Packet, 4>;
 
 pub const CACHE_CONFIG: TensorPoolConfig =
-    TensorPoolConfig { max_per_bucket: 2, max_size_bytes: 256, max_idle_bytes: 512, align: 8 };
+    TensorPoolConfig { max_per_bucket: 2, max_size_bytes: 256, max_idle_bytes: 512, alignment: 8 };
 pub type Cache<A> =
     TensorPool<'static, A, { CACHE_CONFIG.classes() }, { CACHE_CONFIG.max_per_bucket }>;
 
@@ -46,7 +46,7 @@ impl<A: GlobalAlloc> Pools<A> {
     ) -> Result<Self, PoolError> {
         let config =
             PoolConfig { initial_blocks: 0, block_size: 32, max_blocks: 4, allow_growth: true };
-        let blocks = TensorBlockPool::with_align_in(config, 8, heap)?;
+        let blocks = TensorBlockPool::with_alignment_in(config, 8, heap)?;
         let classes = SizeClasses::new([16, 32, 64, 256], 8)?;
         let slots = TensorMemoryPool::with_classes_in(4, classes, heap)?;
         Ok(Self { packets, blocks, slots, cache })
