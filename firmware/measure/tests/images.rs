@@ -16,6 +16,7 @@ fn fallbacks(image: &Image) -> Vec<&str> {
 #[test]
 fn no_allocate_or_free_path_can_panic() {
     built(Build::SPEED, "no_panic");
+    built(Build::SIZE, "no_panic");
 }
 
 #[test]
