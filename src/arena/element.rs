@@ -4,6 +4,7 @@ use core::fmt;
 
 /// The type of a tensor's elements. Each is aligned to its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum ElementType {
     /// A truth value in one byte, viewed as `u8`: arena bytes can hold any value.

@@ -5,6 +5,7 @@ use core::fmt;
 
 /// What is wrong with a tensor in a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Fault {
     /// The plan has no tensor with this id.
@@ -46,6 +47,7 @@ impl Fault {
 
 /// The first thing found wrong with a [`Plan`](super::Plan).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct InvalidPlan {
     /// What is wrong.
@@ -122,6 +124,7 @@ impl core::error::Error for InvalidPlan {}
 
 /// Why an [`Arena`](super::Arena) could not be made, or could not lend a view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum ArenaError {
     /// The bytes given for a memory are too few.

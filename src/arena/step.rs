@@ -4,6 +4,7 @@ use super::TensorId;
 
 /// An operator's index in its graph. It stays the same when a plan reorders the operators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct OperatorId(usize);
 
 impl OperatorId {

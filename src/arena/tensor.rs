@@ -5,6 +5,7 @@ use core::fmt;
 
 /// A tensor's index in its graph and in every plan of that graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct TensorId(usize);
 
 impl TensorId {
@@ -21,6 +22,7 @@ impl TensorId {
 
 /// One of the memories that an arena spans.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Memory {
     /// The only memory of most plans, and the large, slow one of the others.

@@ -8,6 +8,7 @@ use core::fmt;
 
 /// A mistake in a [`Graph`](super::Graph). Tensors and operators are given by name.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's text explains its fields")]
 pub enum GraphError {
@@ -123,6 +124,7 @@ impl core::error::Error for GraphError {}
 /// Why an [`AdaptiveMemoryManager`](super::AdaptiveMemoryManager) gave no layout. Its usage is
 /// unchanged.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum AllocationError {
     /// The graph is wrong.

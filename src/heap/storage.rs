@@ -89,6 +89,9 @@ type Invariant<O> = PhantomData<fn(O) -> O>;
 // SAFETY: the front is accessed only through atomics, and each block has one owner at a time.
 unsafe impl<const N: usize, O> Sync for Storage<N, O> {}
 
+// A panic in the options' code is no worse than a stopped call, which the heap survives.
+impl<const N: usize, O> core::panic::RefUnwindSafe for Storage<N, O> {}
+
 impl<const N: usize, O: HeapOptions> Storage<N, O> {
     const TABLES: usize = size_of::<Root>() + if O::EXACT_PEAK { size_of::<Meter>() } else { 0 };
 

@@ -4,6 +4,7 @@ use core::fmt;
 
 /// Why a set of buffers cannot be planned. Buffers are named by their index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Error {
     /// A lifetime ends before it starts.
@@ -62,6 +63,7 @@ impl core::error::Error for Error {}
 
 /// Why [`check`](super::check) rejects a plan. Buffers are named by their index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Violation {
     /// The buffers themselves are at fault, whatever the offsets.

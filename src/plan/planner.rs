@@ -158,6 +158,7 @@ impl Planner {
 
 /// How far planning has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Progress {
     /// The arena size of the best plan so far.
@@ -170,6 +171,7 @@ pub struct Progress {
 
 /// Why planning ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Outcome {
     /// No smaller plan exists, and this one fits the capacity if there is one.
