@@ -41,9 +41,3 @@ pub(crate) fn shape_product(shape: &[usize], factor: usize) -> Option<usize> {
     }
     shape.iter().try_fold(factor, |product, &dimension| product.checked_mul(dimension))
 }
-
-/// Runs the examples in the manual.
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/pools.md")]
-#[doc = include_str!("../../docs/policy.md")]
-struct Manual;

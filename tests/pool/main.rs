@@ -6,6 +6,7 @@ mod block_model;
 mod cache;
 mod cache_model;
 mod front_end;
+mod originals;
 mod slot;
 mod slot_model;
 mod stress;

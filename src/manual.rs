@@ -1,0 +1,24 @@
+//! Runs the examples in the README and the manual as doctests.
+
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+// Its `link_section` is an ELF section's name.
+#[cfg(target_os = "linux")]
+#[doc = include_str!("../docs/firmware.md")]
+struct Firmware;
+
+#[doc = include_str!("../docs/graphs.md")]
+struct Graphs;
+
+#[doc = include_str!("../docs/migrating.md")]
+struct Migrating;
+
+#[doc = include_str!("../docs/planner.md")]
+struct Planner;
+
+#[doc = include_str!("../docs/policy.md")]
+struct Policy;
+
+#[doc = include_str!("../docs/pools.md")]
+struct Pools;
