@@ -68,7 +68,13 @@ impl GraphPlan {
             Ok(plan) => Ok(Self { plan: Box::new(plan), _tables: tables, _source: source }),
             Err(error) => {
                 debug_assert_eq!(error.fault, Fault::TooLarge, "the schedule rules out the rest");
-                Err(GraphError::Overflow { tensor: schedule.graph.name(error.tensor) })
+                // Name the tensor that crosses the limit, not a small one that lies above it.
+                let lowest = (schedule.tensors.ids().zip(tensors))
+                    .filter_map(|(id, tensor)| Some((id, tensor.place()?.1, tensor.size())))
+                    .filter(|&(_, offset, size)| offset.saturating_add(size) > isize::MAX as usize)
+                    .min_by_key(|&(_, offset, _)| offset)
+                    .map_or(error.tensor, |(id, ..)| id);
+                Err(GraphError::Overflow { tensor: schedule.graph.name(lowest) })
             }
         }
     }

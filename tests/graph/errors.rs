@@ -75,6 +75,13 @@ fn sizes_that_overflow_name_their_tensor() {
     assert_eq!(one, r#"the size overflows at tensor "huge""#);
     let sum = error(|graph, _| [(); 3].map(|()| graph.input("huge", U8, &[usize::MAX / 4])));
     assert_eq!(sum, one);
+
+    let mut graph = Graph::new();
+    graph.input("small", U8, &[16]);
+    graph.input("huge", U8, &[usize::MAX / 4]);
+    let half = isize::MAX as u64 + 1;
+    let placed = graph.schedule().unwrap().place(&[half / 2 * 3, half - 16]);
+    assert_eq!(placed.map(drop).unwrap_err().to_string(), one);
 }
 
 #[test]
