@@ -1,9 +1,7 @@
 //! Random graphs with every feature, run in their arenas and with a buffer for each tensor.
 
-use crate::config;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::sample::Index;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use tensorheap::arena::ElementType::U8;
@@ -64,8 +62,8 @@ impl Model {
         self.operators.push(Operands { reads: reads.to_vec(), source, result });
     }
 
-    fn extend(&mut self, state: TensorId, action: u8, picks: [Index; 3], size: usize) {
-        let [a, b, _] = picks.map(|pick| *pick.get(&self.readable));
+    fn extend(&mut self, state: TensorId, action: u8, picks: [usize; 3], size: usize) {
+        let [a, b, _] = picks.map(|pick| self.readable[pick % self.readable.len()]);
         let made = match action {
             0 | 1 => {
                 let result = self.tensor(size);
@@ -78,7 +76,7 @@ impl Model {
                 result
             }
             5 => {
-                let start = picks[2].index(self.size(a) + 1);
+                let start = picks[2] % (self.size(a) + 1);
                 self.view(a, start..self.size(a).min(start + size))
             }
             6 => {
@@ -142,49 +140,61 @@ fn run(arena: &mut Arena<'_>) -> Result<(), ArenaError> {
     })
 }
 
+/// Builds the graph that `actions` describe, and runs it both ways.
+pub fn check(
+    actions: Vec<(u8, [usize; 3], usize)>,
+    alignment: usize,
+    fast: usize,
+    reorder: bool,
+) -> Result<(), TestCaseError> {
+    let mut model = Model::default();
+    let (x, state) = (model.graph.input("x", U8, &[24]), model.graph.state("state", U8, &[8]));
+    model.readable = vec![model.whole(x, 24), model.whole(state, 8)];
+    for (action, picks, size) in actions {
+        model.extend(state, action, picks, size);
+    }
+    model.outputs.extend([state, *model.readable.last().unwrap()]);
+    model.outputs.iter().for_each(|&id| model.graph.output(id));
+    model.graph.set_alignment(alignment);
+    model.graph.set_fast_memory(fast);
+    model.graph.set_reordering(reorder);
+
+    let schedule = match model.graph.schedule() {
+        Err(GraphError::FastMemoryFull { needed, .. }) if needed > fast as u64 => return Ok(()),
+        schedule => schedule?,
+    };
+    let found = Planner::new().with_budget(Budget::GREEDY).plan(schedule.buffers(Memory::Main))?;
+    let plan = schedule.place(found.offsets())?;
+    let plan = Plan::try_new(plan.arena_plan().tensors(), plan.arena_plan().steps())?;
+    prop_assert_eq!(plan.size(Memory::Main) as u64, found.peak());
+    prop_assert!(plan.size(Memory::Fast) <= fast);
+
+    let mut buffers: Vec<_> = model.places.iter().map(|(_, bytes)| vec![0; bytes.len()]).collect();
+    let [mut main, mut fast] =
+        [Memory::Main, Memory::Fast].map(|memory| vec![0xaa; plan.size(memory) + 15]);
+    let mut arena = Arena::with_fast_memory(plan, &mut main, &mut fast)?;
+    for round in 1..=2 {
+        buffers[x.index()].fill(round);
+        arena.input::<u8>(x)?.fill(round);
+        model.run(&mut buffers);
+        run(&mut arena)?;
+        for &id in &model.outputs {
+            prop_assert_eq!(arena.output::<u8>(id)?, model.value(&buffers, id));
+        }
+    }
+    Ok(())
+}
+
 proptest! {
-    #![proptest_config(config(3000))]
+    #![proptest_config(crate::config(3000))]
 
     #[test]
     fn a_planned_run_equals_a_run_with_a_buffer_for_each_tensor(
-        actions in vec((0..10_u8, any::<[Index; 3]>(), 0..40_usize), 0..24),
+        actions in vec((0..10_u8, any::<[usize; 3]>(), 0..40_usize), 0..24),
         alignment in prop_oneof![Just(1), Just(4), Just(16)],
         fast in prop_oneof![Just(0), 0..200_usize],
         reorder: bool,
     ) {
-        let mut model = Model::default();
-        let (x, state) = (model.graph.input("x", U8, &[24]), model.graph.state("state", U8, &[8]));
-        model.readable = vec![model.whole(x, 24), model.whole(state, 8)];
-        for (action, picks, size) in actions {
-            model.extend(state, action, picks, size);
-        }
-        model.outputs.extend([state, *model.readable.last().unwrap()]);
-        model.outputs.iter().for_each(|&id| model.graph.output(id));
-        model.graph.set_alignment(alignment);
-        model.graph.set_fast_memory(fast);
-        model.graph.set_reordering(reorder);
-
-        let schedule = match model.graph.schedule() {
-            Err(GraphError::FastMemoryFull { needed, .. }) if needed > fast as u64 => return Ok(()),
-            schedule => schedule?,
-        };
-        let found = Planner::new().with_budget(Budget::GREEDY).plan(schedule.buffers(Memory::Main))?;
-        let plan = schedule.place(found.offsets())?;
-        let plan = Plan::try_new(plan.arena_plan().tensors(), plan.arena_plan().steps())?;
-        prop_assert_eq!(plan.size(Memory::Main) as u64, found.peak());
-        prop_assert!(plan.size(Memory::Fast) <= fast);
-
-        let mut buffers: Vec<_> = model.places.iter().map(|(_, bytes)| vec![0; bytes.len()]).collect();
-        let [mut main, mut fast] = [Memory::Main, Memory::Fast].map(|memory| vec![0xaa; plan.size(memory) + 15]);
-        let mut arena = Arena::with_fast_memory(plan, &mut main, &mut fast)?;
-        for round in 1..=2 {
-            buffers[x.index()].fill(round);
-            arena.input::<u8>(x)?.fill(round);
-            model.run(&mut buffers);
-            run(&mut arena)?;
-            for &id in &model.outputs {
-                prop_assert_eq!(arena.output::<u8>(id)?, model.value(&buffers, id));
-            }
-        }
+        check(actions, alignment, fast, reorder)?;
     }
 }

@@ -10,7 +10,7 @@ use tensorheap::{AllocError, DefaultHeapOptions, Heap, HeapOptions};
 use crate::support::{Block, KIB, Memory, layout, rounded};
 
 #[derive(Clone, Debug)]
-enum Call {
+pub enum Call {
     Allocate(Request),
     AllocateWaitFree(Request),
     Reallocate(usize, Request),
@@ -21,7 +21,7 @@ enum Call {
 
 /// A size in 4096ths of the first region, some odd bytes, and an alignment.
 #[derive(Clone, Copy, Debug)]
-struct Request(usize, usize, u32);
+pub struct Request(pub usize, pub usize, pub u32);
 
 fn call() -> impl Strategy<Value = Call> {
     let share = prop_oneof![4 => Just(0), 3 => 0..32_usize, 2 => 0..512_usize, 1 => 0..5000_usize];
@@ -144,7 +144,7 @@ impl<O: HeapOptions> Model<'_, O> {
     }
 }
 
-fn run<O: HeapOptions>(regions: &[(usize, usize)], calls: &[Call]) {
+pub fn run<O: HeapOptions>(regions: &[(usize, usize)], calls: &[Call]) {
     let least = Heap::<0, O>::region_size(1);
     let memory: Vec<_> =
         regions.iter().map(|(skip, len)| Memory::new(skip + least + len)).collect();
@@ -172,7 +172,7 @@ fn calls() -> impl Strategy<Value = Vec<Call>> {
     prop::collection::vec(call(), 0..if cfg!(miri) { 40 } else { 400 })
 }
 
-struct Lines;
+pub struct Lines;
 
 impl HeapOptions for Lines {
     const GRANULE: usize = 64;
@@ -180,7 +180,7 @@ impl HeapOptions for Lines {
 }
 
 /// Every call claims to come from another core.
-struct Wandering;
+pub struct Wandering;
 
 impl HeapOptions for Wandering {
     const GRANULE: usize = 8;

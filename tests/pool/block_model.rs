@@ -8,7 +8,7 @@ use crate::audited::Audited;
 use crate::index;
 
 #[derive(Clone, Debug)]
-enum Op {
+pub enum Op {
     Allocate(String),
     /// These pick from every id that has been seen, so most are stale.
     Deallocate(usize),
@@ -177,6 +177,19 @@ impl Model {
     }
 }
 
+pub fn check(initial_blocks: usize, room: usize, allow_growth: bool, ops: Vec<Op>) {
+    let (backing, max_blocks) = (Audited::default(), initial_blocks + room);
+    let config = PoolConfig { initial_blocks, block_size: 8, max_blocks, allow_growth };
+    let mut pool = TensorBlockPool::new_in(config, &backing).unwrap();
+    let blocks = (0..initial_blocks as u64).map(Block::new).collect();
+    let mut model = Model { blocks, ..Model::default() };
+    for op in ops {
+        model.apply(&mut pool, if allow_growth { max_blocks } else { initial_blocks }, op);
+        model.compare(&pool);
+        assert_eq!(backing.live_blocks(), 1 + model.blocks.len());
+    }
+}
+
 proptest! {
     #![proptest_config(crate::seeded(512))]
 
@@ -187,15 +200,6 @@ proptest! {
         allow_growth: bool,
         ops in prop::collection::vec(op(), 0..120),
     ) {
-        let (backing, max_blocks) = (Audited::default(), initial_blocks + room);
-        let config = PoolConfig { initial_blocks, block_size: 8, max_blocks, allow_growth };
-        let mut pool = TensorBlockPool::new_in(config, &backing).unwrap();
-        let blocks = (0..initial_blocks as u64).map(Block::new).collect();
-        let mut model = Model { blocks, ..Model::default() };
-        for op in ops {
-            model.apply(&mut pool, if allow_growth { max_blocks } else { initial_blocks }, op);
-            model.compare(&pool);
-            assert_eq!(backing.live_blocks(), 1 + model.blocks.len());
-        }
+        check(initial_blocks, room, allow_growth, ops);
     }
 }

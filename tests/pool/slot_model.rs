@@ -12,7 +12,7 @@ use crate::index;
 const CLASSES: [(SizeClass, u64); 4] = [(Small, 8), (Medium, 16), (Large, 32), (Huge, 64)];
 
 #[derive(Clone, Debug)]
-enum Op {
+pub enum Op {
     Allocate(u64),
     Deallocate(usize),
     Evict(u64),
@@ -97,6 +97,27 @@ impl Model {
     }
 }
 
+pub fn check(max_slots: usize, ops: Vec<(Op, u64)>) {
+    let (backing, mut model) = (Audited::default(), Model::default());
+    let classes = SizeClasses::new(CLASSES.map(|class| class.1 as usize), 8).unwrap();
+    let pool = TensorMemoryPool::with_classes_in(max_slots, classes, &backing).unwrap();
+    // Time mostly runs forwards.
+    for (tick, op) in ops.into_iter().zip(0..).map(|((op, jitter), step)| (step + jitter, op)) {
+        match op {
+            Op::Allocate(bytes) => model.allocate(&pool, bytes, tick),
+            Op::Deallocate(pick) => model.deallocate(&pool, pick, tick),
+            Op::Evict(age) => {
+                pool.evict_idle(tick, age);
+                model.slots.retain(|_, slot| {
+                    slot.in_use || tick.saturating_sub(slot.last_used_tick) < age
+                });
+            }
+        }
+        model.compare(&pool);
+        assert_eq!(backing.live_blocks(), 1 + model.slots.len());
+    }
+}
+
 proptest! {
     #![proptest_config(crate::seeded(512))]
 
@@ -105,21 +126,6 @@ proptest! {
         max_slots in 0..8_usize,
         ops in prop::collection::vec((op(), 0..6_u64), 0..120),
     ) {
-        let (backing, mut model) = (Audited::default(), Model::default());
-        let classes = SizeClasses::new(CLASSES.map(|class| class.1 as usize), 8).unwrap();
-        let pool = TensorMemoryPool::with_classes_in(max_slots, classes, &backing).unwrap();
-        // Time mostly runs forwards.
-        for (tick, op) in ops.into_iter().zip(0..).map(|((op, jitter), step)| (step + jitter, op)) {
-            match op {
-                Op::Allocate(bytes) => model.allocate(&pool, bytes, tick),
-                Op::Deallocate(pick) => model.deallocate(&pool, pick, tick),
-                Op::Evict(age) => {
-                    pool.evict_idle(tick, age);
-                    model.slots.retain(|_, slot| slot.in_use || tick.saturating_sub(slot.last_used_tick) < age);
-                }
-            }
-            model.compare(&pool);
-            assert_eq!(backing.live_blocks(), 1 + model.slots.len());
-        }
+        check(max_slots, ops);
     }
 }

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use tensorheap::{Pool, PoolBox};
 
 #[derive(Clone, Debug)]
-enum Op {
+pub enum Op {
     /// Takes up to `count` blocks, outside a reserve of this many 256ths.
     Take {
         count: usize,
@@ -31,7 +31,7 @@ fn op() -> impl Strategy<Value = Op> {
     ]
 }
 
-fn check<const N: usize>(ops: &[Op]) {
+pub fn check<const N: usize>(ops: &[Op]) {
     let mut storage = [MaybeUninit::<usize>::uninit(); N];
     let base = storage.as_ptr().addr();
     let index_of = |block: &usize| (ptr::from_ref(block).addr() - base) / size_of::<usize>();
@@ -86,6 +86,7 @@ proptest! {
         check::<5>(&ops);
         check::<200>(&ops);
         check::<700>(&ops);
+        #[cfg(not(miri))]
         check::<4300>(&ops);
     }
 }

@@ -1,0 +1,113 @@
+//! The heap against a list of live ranges, and odd regions against a list of accepted ones.
+#![no_main]
+
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/heap/model.rs"]
+mod model;
+#[allow(dead_code)]
+#[path = "../../tests/heap/support.rs"]
+mod support;
+
+use std::alloc::Layout;
+use std::ops::Range;
+
+use model::{Call, Lines, Request, Wandering};
+use support::{Block, KIB, Memory, layout};
+use tensorheap::{AllocError, DefaultHeapOptions, Heap, HeapOptions};
+use tensorheap_fuzz::Choices;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let choices = &Choices::new(bytes);
+    match choices.below(8) {
+        0..4 => calls::<DefaultHeapOptions>(choices),
+        4 => calls::<Lines>(choices),
+        5 => calls::<Wandering>(choices),
+        6 => odd_regions::<DefaultHeapOptions>(choices),
+        _ => odd_regions::<Lines>(choices),
+    }
+});
+
+fn calls<O: HeapOptions>(choices: &Choices) {
+    let region = |_| (choices.below(64), choices.below(512 * KIB) >> choices.below(12));
+    let regions: Vec<_> = (0..choices.pick(&[1, 1, 2, 3])).map(region).collect();
+    let request = || {
+        let share = if choices.one_in(2) { choices.scaled(5000) } else { 0 };
+        Request(share, 1 + choices.below(256), choices.scaled(14) as u32)
+    };
+    let calls = choices.rest(300, || match choices.below(32) {
+        0..12 => Call::Allocate(request()),
+        12..14 => Call::AllocateWaitFree(request()),
+        14..19 => Call::Reallocate(choices.below(256), request()),
+        19..30 => Call::Free(choices.below(256)),
+        30 => Call::AllocateLargest,
+        _ => Call::Trim,
+    });
+    model::run::<O>(&regions, &calls);
+}
+
+fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
+/// Offers ranges that may be tiny, misaligned or taken, with or without separate bookkeeping.
+fn odd_regions<O: HeapOptions>(choices: &Choices) {
+    const LEN: usize = 8 * KIB;
+    let (memory, heap) = (Memory::new(LEN), Heap::<0, O>::new());
+    let range = || {
+        let start = choices.below(LEN);
+        start..LEN.min(start + choices.scaled(LEN))
+    };
+    let (mut taken, mut for_blocks) = (Vec::new(), Vec::new());
+    for _ in 0..choices.below(8) {
+        let (blocks, tables) = (range(), choices.one_in(2).then(range));
+        let (base, len, before) = (memory.at(blocks.start), blocks.len(), heap.stats());
+        // SAFETY: the memory outlives the heap, which must refuse the parts that it has already.
+        let added = unsafe {
+            match &tables {
+                Some(at) => {
+                    heap.add_raw_region_with_bookkeeping(base, len, memory.at(at.start), at.len())
+                }
+                None => heap.add_raw_region(base, len),
+            }
+        };
+        let is_vacant = |range: &Range<usize>| !taken.iter().any(|other| overlap(range, other));
+        let vacant = is_vacant(&blocks)
+            && tables.iter().all(|tables| is_vacant(tables) && !overlap(tables, &blocks));
+        let roomy = tables.as_ref().map_or(len >= Heap::<0, O>::region_size(1), |tables| {
+            len >= 2 * O::GRANULE && tables.len() >= Heap::<0, O>::bookkeeping_size(len)
+        });
+        if let Err(error) = added {
+            assert!(!(vacant && roomy), "{blocks:?} with {tables:?}: {error}");
+            assert_eq!(heap.stats(), before);
+        } else {
+            assert!(vacant && heap.stats().free > before.free);
+            taken.extend(tables.into_iter().chain([blocks.clone()]));
+            for_blocks.push(blocks);
+        }
+    }
+
+    let size = (choices.wild(256) as usize).saturating_add(LEN);
+    if let Ok(huge) = Layout::from_size_align(size, 1 << choices.below(usize::BITS as usize)) {
+        assert_eq!(heap.allocate(huge), Err(AllocError::TooLarge));
+    }
+    let capacity = heap.stats().free;
+    let request = || layout(1 + choices.scaled(KIB), 1 << choices.scaled(30));
+    let mut blocks = Vec::from_iter(
+        choices.rest(20, request).into_iter().filter_map(|new| Block::new(&heap, new).ok()),
+    );
+    blocks.extend(support::fill(&heap, 1));
+    assert_eq!(blocks.iter().map(|block| block.addresses().len()).sum::<usize>(), capacity);
+    for Range { start, end } in blocks.iter().map(Block::addresses) {
+        let [start, end] = [start, end].map(|address| address - memory.addresses().start);
+        assert!(for_blocks.iter().any(|region| region.start <= start && end <= region.end));
+    }
+    drop(blocks);
+    assert_eq!(heap.stats().free, capacity);
+
+    taken.push(LEN..LEN);
+    taken.sort_by_key(|range| range.start);
+    taken.iter().fold(0, |from, range| {
+        assert!(memory.is_untouched(from..range.start), "it wrote outside its regions");
+        range.end
+    });
+}
