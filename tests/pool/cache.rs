@@ -48,6 +48,7 @@ fn sizes_fall_in_buckets_that_hold_them() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "too large")]
 fn large_buckets_round_by_at_most_a_quarter_up_to_the_limit() {
     let backing = Audited::default();
     let pool =
@@ -68,6 +69,7 @@ fn large_buckets_round_by_at_most_a_quarter_up_to_the_limit() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "Miri's stack addresses pick a new lane for each call")]
 fn the_latest_buffer_is_reused_and_prune_keeps_the_oldest() {
     let pool = TensorPool::default();
     let buffers = [(); 4].map(|()| pool.acquire(256).unwrap());
@@ -150,6 +152,7 @@ fn a_buffer_never_shows_the_last_holders_bytes() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "too large")]
 fn a_grown_buffer_moves_to_its_new_bucket_or_stays_as_it_was() {
     let backing = Audited::with_budget(2 << 20);
     let pool = TensorPool::new_in(DEFAULT, &backing);
@@ -166,6 +169,7 @@ fn a_grown_buffer_moves_to_its_new_bucket_or_stays_as_it_was() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "slow")]
 fn growing_a_byte_at_a_time_past_the_classes_seldom_moves() {
     let backing = Audited::default();
     let pool = TensorPool::new_in(TensorPoolConfig { max_size_bytes: 256, ..DEFAULT }, &backing);
@@ -278,6 +282,7 @@ fn bug_24_statistics_work_at_the_extremes() {
 /// 1 MiB is acquired and released 4,097 times, which is over 2³² bytes.
 /// <https://github.com/esp-rs/esp-hal/pull/4783>
 #[test]
+#[cfg_attr(miri, ignore = "slow")]
 fn bug_25_counters_survive_4_gib_of_traffic() {
     let pool = TensorPool::default();
     (0..4097).for_each(|_| drop(pool.acquire(1 << 20)));

@@ -17,6 +17,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 /// Property tests are seeded, and leave no files.
 fn seeded(cases: u32) -> Config {
+    let cases = if cfg!(miri) { 2 } else { cases };
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 

@@ -71,12 +71,14 @@ fn a_pool_keeps_values_apart() {
     }
     check::<8>();
     check::<200>();
+    #[cfg(not(miri))]
     check::<4400>();
 }
 
 /// 200 threads share one pool, and afterwards one of them takes every block.
 /// <https://github.com/hawkw/sharded-slab/issues/62>
 #[test]
+#[cfg_attr(miri, ignore = "slow")]
 fn bug_07_any_number_of_threads_can_reach_every_block() {
     let (pool, barrier) = (Pool::<usize, 4000>::new(), Barrier::new(200));
     let work = || {

@@ -37,7 +37,9 @@ fn every_size_of_pool_gives_exactly_its_blocks_twice_over() {
     macro_rules! check {
         ($($n:literal)*) => { $(check::<$n>();)* };
     }
-    check!(0 1 2 31 32 33 63 64 65 255 256 257 512 1023 1024 1025 3839 3840 4096 4097 32769);
+    check!(0 1 2 31 32 33 63 64 65 255 256 257);
+    #[cfg(not(miri))]
+    check!(512 1023 1024 1025 3839 3840 4096 4097 32769);
 }
 
 #[test]
