@@ -32,7 +32,7 @@ pub trait HeapOptions {
     /// It costs every call one more atomic read-modify-write, and two at a new peak.
     const EXACT_PEAK: bool = false;
 
-    /// How many caches of small blocks each region has: from 1, the default, to 2,048.
+    /// How many caches of small blocks each region has: from 1, the default, to 512.
     ///
     /// With one for each core, cores that allocate small blocks do not contend.
     const CORES: usize = 1;

@@ -99,7 +99,7 @@ impl<const N: usize, O: HeapOptions> Storage<N, O> {
     const SHAPE: Shape = {
         assert!(O::GRANULE.is_power_of_two(), "HeapOptions::GRANULE must be a power of two");
         // With more, the tables of the largest region would overflow a 32-bit size.
-        assert!(O::CORES >= 1 && O::CORES <= 2048, "HeapOptions::CORES must be from 1 to 2048");
+        assert!(O::CORES >= 1 && O::CORES <= 512, "HeapOptions::CORES must be from 1 to 512");
         // Blocks end at the last granule border, which can be this far from the end.
         let slack = O::GRANULE.saturating_sub(ALIGN) + N % ALIGN % O::GRANULE;
         let shape = Shape::within(N.saturating_sub(Self::TABLES + slack), O::GRANULE, O::CORES);

@@ -95,7 +95,7 @@ fn bug_13_the_size_of_the_bookkeeping_does_not_wrap() {
 
     impl HeapOptions for Extreme {
         const GRANULE: usize = 1;
-        const CORES: usize = 2048;
+        const CORES: usize = 512;
     }
 
     let (memory, heap) = (Memory::new(4 * KIB), Heap::<0, Extreme>::new());
