@@ -21,7 +21,8 @@
 //! begins at zero finds no mark above an index that is free already, and a later marker will see
 //! that index before it sets one.
 //!
-//! That argument needs one order of all these steps, so they are `SeqCst`.
+//! That argument needs one order of all these steps, so they are `SeqCst`. No model: loom needs
+//! fences to give that order, and they and the other steps cover for most single ones that weaken.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 

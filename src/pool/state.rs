@@ -1,6 +1,6 @@
 //! The word that says who may touch a block or slot, and the ids that name it.
 
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::PoolError;
 use crate::sync::Word;
@@ -117,7 +117,7 @@ fn epoch_of(id: u64) -> u32 {
     (id >> 32) as u32
 }
 
-/// An entry's [`State`]. Every change releases the entry's fields and bytes to the next load or change.
+/// An entry's [`State`]. Publishing releases the entry's fields and bytes to later loads and changes.
 pub(super) struct StateWord(Word);
 
 impl StateWord {
@@ -127,7 +127,7 @@ impl StateWord {
 
     #[inline(always)]
     pub(super) fn load(&self) -> State {
-        // Acquire: pairs with `publish` and `replace`.
+        // Acquire: pairs with `publish`.
         State(self.0.load(Acquire))
     }
 
@@ -140,8 +140,8 @@ impl StateWord {
 
     #[inline(always)]
     pub(super) fn replace(&self, old: State, new: State) -> Result<(), State> {
-        // Pairs with `publish`, `load` and itself.
-        self.0.compare_exchange(old.0, new.0, AcqRel, Relaxed).map(drop).map_err(State)
+        // Acquire: pairs with `publish`. The caller has written nothing, so it need not release.
+        self.0.compare_exchange(old.0, new.0, Acquire, Relaxed).map(drop).map_err(State)
     }
 
     /// Moves the allocation `id` on to the state that `to` gives, and returns the old one. Wait-free.

@@ -1,6 +1,6 @@
 //! A count of events that outgrows a word, from word-sized atomics.
 
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::sync::{Bits, Word, array_of, const_unless_loom};
 
@@ -34,6 +34,7 @@ impl Tally {
     #[inline(always)]
     fn add(&self, events: usize) -> usize {
         // Acquire: pairs with the release below, so `low` is at least where `high` says.
+        // No model: without it the update could pass this load, which loom never tries.
         let high = self.high.first().map(|word| (word, word.load(Acquire)));
         // Pairs with itself and with `wrapping`: who sees an event sees what came before it.
         let low = self.low.fetch_add(events, AcqRel).wrapping_add(events);
@@ -57,7 +58,7 @@ impl Tally {
         loop {
             // Acquire: pairs with the release in `add`.
             let (high, low) = (word.load(Acquire), self.wrapping());
-            if word.load(Acquire) == high {
+            if word.load(Relaxed) == high {
                 let base = (high as u64) << HIGH_SHIFT;
                 return base + (low as Bits).wrapping_sub(base as Bits) as u64;
             }

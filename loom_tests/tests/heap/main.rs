@@ -1,9 +1,11 @@
 //! Models of the heap, with leaves of 8 granules and granules of 1 byte.
 //!
 //! Every granule has a loom cell that its owner writes, so two owners at once, or a hand-over
-//! without release and acquire, fails the model. Bounds: two threads with 3 preemptions, or with 2 for
-//! three threads, and 1 or 2 beside a sweep. Hints are not modelled as weak memory; `frozen_tests` covers wrong ones.
+//! without release and acquire, fails the model. Bounds: 3 preemptions for two threads, 2 for
+//! three, and 1 or 2 beside a sweep. Hints are not modelled as weak memory; `frozen_tests` covers
+//! wrong ones.
 
+mod options;
 mod world;
 
 use world::{Call, Call::*, bounded_model, model};
@@ -26,7 +28,10 @@ const FREE: bool = false;
 #[test]
 fn calls_on_the_cache() {
     const BLOCKS: &[(usize, bool)] = &[(1, LIVE), (1, FREE), (1, LIVE), (2, LIVE)];
-    pairs(8, BLOCKS, &[Allocate(1), Free(0), Free(2), Trim]);
+    pairs(8, BLOCKS, &[Allocate(1), WaitFree(1), Free(0), Free(2), Trim]);
+    for other in [Resize(0, 2), Stats] {
+        model(8, BLOCKS, &[&[Allocate(1), Free(2)], &[other]]);
+    }
     model(8, BLOCKS, &[&[Allocate(1), Free(0)], &[Free(2), Allocate(1)]]);
 }
 
@@ -53,7 +58,9 @@ fn calls_on_spans_across_leaves() {
 #[test]
 fn calls_on_the_top() {
     const BLOCKS: &[(usize, bool)] = &[(2, LIVE), (8, FREE), (4, LIVE), (6, LIVE)];
-    pairs(48, BLOCKS, &[Allocate(9), Allocate(4), Free(2), Free(3), Resize(3, 10), Stats]);
+    let allocations = [Allocate(9), Allocate(4), WaitFree(9), Aligned(8, 8)];
+    let others = [Free(2), Free(3), Resize(3, 10), Resize(3, 2), Resize(2, 9), Stats];
+    pairs(48, BLOCKS, &[&allocations[..], &others].concat());
 }
 
 /// Only the cached block at 9 joins the holes on its two sides, so the request must sweep.
@@ -89,6 +96,15 @@ fn three_neighbours_at_once() {
     const BLOCKS: &[(usize, bool)] = &[(3, LIVE), (6, LIVE), (3, LIVE), (6, LIVE), (2, LIVE)];
     model(32, BLOCKS, &[&[Free(1)], &[Free(2)], &[Free(3)]]);
     model(32, BLOCKS, &[&[Free(1)], &[Free(2)], &[Allocate(7)]]);
+    model(32, BLOCKS, &[&[Free(2)], &[Resize(1, 8)], &[Allocate(3)]]);
+}
+
+/// Memory passes through a token that a third thread changes on the way.
+#[test]
+fn contents_are_handed_on_through_a_third_thread() {
+    const BLOCKS: &[(usize, bool)] = &[(2, LIVE), (2, LIVE), (2, LIVE), (1, LIVE), (1, LIVE)];
+    model(32, BLOCKS, &[&[Free(1)], &[Free(2)], &[WaitFree(2)]]);
+    model(32, BLOCKS, &[&[Free(3)], &[Free(4)], &[WaitFree(1)]]);
 }
 
 #[test]
@@ -97,4 +113,7 @@ fn regions_arrive_beside_other_calls() {
         model(8, &[], &[&[AddRegion(0), Allocate(12)], &[other]]);
     }
     model(8, &[], &[&[AddRegion(0)], &[AddRegion(1)], &[WaitFree(12)]]);
+    for other in [Free(0), Resize(0, 12), Trim] {
+        bounded_model(2, 8, &[(4, LIVE)], &[&[AddRegion(0), WaitFree(6)], &[other]]);
+    }
 }

@@ -5,6 +5,7 @@ use std::ptr::{self, NonNull};
 use std::rc::Rc;
 
 use loom::cell::UnsafeCell;
+use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tensorheap_loom::{Heap, HeapOptions};
 
 struct Bytes;
@@ -50,6 +51,9 @@ struct World {
     /// Whether each granule is in a live block.
     owned: Vec<UnsafeCell<bool>>,
     bookkeeping: [*mut [usize]; 3],
+    /// Each thread updates this first, so that loom lets each go first. Otherwise it overlooks a
+    /// load that races a later load-then-update. It orders nothing else.
+    started: AtomicUsize,
 }
 
 impl World {
@@ -145,6 +149,7 @@ pub fn bounded_model(
             memory: memory[skip..].as_mut_ptr(),
             owned: (0..total).map(|_| UnsafeCell::new(false)).collect(),
             bookkeeping: bookkeeping.each_mut().map(|words| &raw mut words[..]),
+            started: AtomicUsize::new(0),
         });
         world.add(0, 0, len);
         let first: Vec<_> = blocks.iter().map(|it| world.allocate(it.0, 1).unwrap()).collect();
@@ -152,7 +157,10 @@ pub fn bounded_model(
 
         let work = |calls: &Vec<Call>| {
             let (world, calls, first) = (world.clone(), calls.clone(), first.clone());
-            move || calls.iter().filter_map(|&call| world.run(call, &first)).collect::<Vec<_>>()
+            move || {
+                world.started.fetch_add(1, Relaxed);
+                calls.iter().filter_map(|&call| world.run(call, &first)).collect::<Vec<_>>()
+            }
         };
         let others: Vec<_> = threads[1..].iter().map(|it| loom::thread::spawn(work(it))).collect();
         let mut live = work(&threads[0])();

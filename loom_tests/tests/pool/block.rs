@@ -131,3 +131,41 @@ fn a_copy_is_of_one_moment() {
         assert!(moments.contains(&seen), "{seen:?}");
     });
 }
+
+/// One thread swaps its block for another while a second allocates, so two is the most at once.
+#[test]
+fn the_peak_is_never_above_what_was_held() {
+    with_pool(2, 3, 3, |pool, _| {
+        let id = pool.allocate("").unwrap();
+        let swap = || pool.deallocate(id).and_then(|()| pool.allocate("")).unwrap();
+        race(swap, || pool.allocate("").unwrap());
+        assert_eq!(pool.block_stats().peak_allocated, 2);
+    });
+}
+
+#[test]
+fn a_reservation_is_counted_before_it_can_be_deallocated() {
+    with_pool(3, 1, 1, |pool, _| {
+        pool.reserve(0, "r").unwrap();
+        let free_then_count = || (pool.deallocate(0).is_ok(), pool.block_stats());
+        let (claimed, (freed, stats)) = race(|| pool.allocate_reserved(0), free_then_count);
+        assert!(claimed.is_ok() && stats.total_deallocations <= stats.total_allocations);
+        assert_eq!((pool.free_count(), pool.block_stats().peak_allocated), (usize::from(freed), 1));
+    });
+}
+
+/// The block comes back through the tree, since the other one fills the stash.
+#[test]
+fn a_block_that_is_reserved_by_index_comes_with_its_entry() {
+    with_pool(3, 2, 2, |pool, memory| {
+        let [first, second] = [(); 2].map(|()| pool.allocate("").unwrap());
+        pool.deallocate(second).unwrap();
+        let free = || write(pool, memory, first).and_then(|()| pool.deallocate(first)).unwrap();
+        let reserve = || {
+            if pool.reserve(first, "r").is_ok() {
+                write(pool, memory, pool.allocate_reserved(first).unwrap()).unwrap();
+            }
+        };
+        race(free, reserve);
+    });
+}

@@ -117,6 +117,21 @@ fn a_mark_never_hides_a_free_block() {
     check::<75>();
 }
 
+/// As above, but two blocks are freed, so one is there even if the marker takes the other.
+#[test]
+fn a_mark_that_is_undone_hides_no_block() {
+    model(3, || {
+        let rig = Rig::<20>::default();
+        let mut held = rig.take_all_past_the_stash();
+        let last = held.split_off(16);
+        let free_then_take = || {
+            last.into_iter().for_each(|block| rig.give(block));
+            rig.take(2)
+        };
+        assert!(race(|| rig.take(2), free_then_take).1.is_some());
+    });
+}
+
 /// As above, but the search comes afterwards, so it trusts whatever marks are left.
 #[test]
 fn no_wrong_mark_outlasts_its_marker() {

@@ -22,6 +22,7 @@ impl Region<'_> {
     pub(super) fn note_move(&self) {
         if self.control.moves.load(Relaxed) % 2 == 1 {
             // Releases the hole to the next look in `scavenge`.
+            // No model: a report may be missed altogether, and a stale look ends in the same way.
             self.control.moves.fetch_add(1, Release);
         }
     }
@@ -66,7 +67,7 @@ impl Region<'_> {
     #[cold]
     pub fn scavenge(&self, want: Want) -> Option<usize> {
         for _ in 0..LOOKS {
-            // Acquires from `note_move`.
+            // Acquires from `note_move`. No model: see there.
             let moves = self.control.moves.fetch_or(1, Acquire) | 1;
             self.trim();
             let mut lost_a_race = false;
