@@ -9,6 +9,19 @@ use tensorheap::{
 use crate::audited::Audited;
 use crate::index;
 
+/// Both pools hand out id 0. Each takes the other's for its own, and still guards the bytes.
+#[test]
+fn an_id_from_another_pool_reaches_only_this_pools_bytes() {
+    let [small, large] = [(); 2].map(|()| TensorMemoryPool::new(2).unwrap());
+    let own = small.allocate(1, 0).unwrap();
+    let [twin, stranger] = [(); 2].map(|()| large.allocate(60_000, 0).unwrap());
+    assert_eq!(small.access(stranger).unwrap_err(), PoolError::UnknownId { id: stranger });
+    let guard = small.access(twin).unwrap();
+    assert_eq!(guard.len(), 1);
+    assert_eq!(small.access(own).unwrap_err(), PoolError::Busy { id: own });
+    assert_eq!(small.try_deallocate(twin, 0), Err(PoolError::Busy { id: twin }));
+}
+
 #[test]
 fn sizes_fall_in_the_four_default_classes() {
     for (bytes, class, size) in [

@@ -56,13 +56,13 @@ fn others_get_everything_that_a_stopped_call_does_not_hold() {
 fn nest(scene: &Scene<'_>, depth: usize) {
     for _ in 0..1 + scene.below(3) {
         let (call, at) = (scene.call(), scene.below(1 << scene.below(8)));
-        let mut seen = 0;
+        let (mut seen, limit) = (0, scene.step_limit(&call));
         let hook = |_| {
             if seen == at && depth > 1 {
                 nest(scene, depth - 1);
             }
             seen += 1;
-            assert!(seen < PATIENCE, "a call waited for a stopped one");
+            assert!(seen <= limit, "a call took more than {limit} steps inside stopped ones");
         };
         steps::with_hook(hook, || scene.run(call));
     }
@@ -102,6 +102,29 @@ fn a_request_finds_a_hole_that_moves_during_its_search() {
                 })
             });
         }
+    }
+}
+
+/// A hole that is too long to move and the block freed above it make a chain. The handler takes the
+/// second token while a request, or a block that grows, has the first.
+#[test]
+fn a_claim_that_loses_part_of_its_chain_gives_back_the_rest() {
+    use crate::support::Block;
+
+    for grows in [false, true] {
+        steps::at_each_step(|at| {
+            let heap = tensorheap::Heap::<{ 64 * KIB }>::new();
+            let allocate = |size| Block::new(&heap, layout(size * KIB, 16)).unwrap();
+            let [mut first, low, high, _fence] = [1, 10, 4, 1].map(allocate);
+            drop((low, high));
+            let claim = || match grows {
+                true => first.resize(layout(13 * KIB, 16)).map(|()| None).unwrap(),
+                false => Some(allocate(12)),
+            };
+            let (_claimed, taken) = steps::interrupt(at, claim, || allocate(3));
+            assert_eq!(heap.stats().used, if taken.is_some() { 17 * KIB } else { 14 * KIB });
+            taken.is_some()
+        });
     }
 }
 

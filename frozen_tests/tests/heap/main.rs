@@ -5,6 +5,7 @@ extern crate tensorheap_stepped as tensorheap;
 mod bounds;
 mod bugs;
 mod interleavings;
+mod placement;
 mod scene;
 #[allow(dead_code)]
 #[path = "../../../tests/heap/support.rs"]

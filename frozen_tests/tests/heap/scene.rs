@@ -96,6 +96,16 @@ impl<'a> Scene<'a> {
         call.unwrap_or_else(|| Call::Allocate(self.layout()))
     }
 
+    /// The most steps that the docs allow `call`.
+    pub fn step_limit(&self, call: &Call<'a>) -> usize {
+        let regions = self.capacity / self.region;
+        match call {
+            Call::AllocateWaitFree(_) => regions * <Heap>::WAIT_FREE_STEPS,
+            Call::Free(_) => <Heap>::FREE_STEPS + regions,
+            _ => PATIENCE,
+        }
+    }
+
     pub fn run(&self, call: Call<'a>) {
         let block = match call {
             Call::Allocate(new) => Block::new(self.heap, new).ok(),

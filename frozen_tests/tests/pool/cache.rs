@@ -92,3 +92,16 @@ fn a_snapshot_or_an_update_may_itself_be_stopped() {
         handled.is_some()
     });
 }
+
+#[test]
+fn a_release_that_loses_the_last_slot_takes_back_its_charge() {
+    at_each_step(|at| {
+        let backing = Audited::default();
+        let config = TensorPoolConfig { max_per_bucket: 1, ..TensorPoolConfig::DEFAULT };
+        let pool = Cache::sized_in(config, &backing);
+        let [first, second] = [(); 2].map(|()| pool.acquire(1).unwrap());
+        let ((), handled) = interrupt(at, || drop(first), || drop(second));
+        assert_eq!((pool.stats().total_bytes_pooled, backing.live_bytes()), (256, 256));
+        handled.is_some()
+    });
+}

@@ -4,6 +4,7 @@
 
 #[path = "../../../tests/pool/audited.rs"]
 mod audited;
+mod budget;
 mod cache;
 mod nest;
 mod shadow;

@@ -59,7 +59,8 @@ fn nested_calls<const N: usize>(reserve: usize, thinning: [usize; 2]) {
             ],
             &|| {
                 let most = limits.take + limits.sweep;
-                pick(false).into_iter().for_each(|block| within(limits.give, || give(block)));
+                let block = within(2, || pick(false).map(through_raw));
+                block.into_iter().for_each(|block| within(limits.give, || give(block)));
                 let mut got = Vec::from_iter(from_fn(|| within(most, || take(reserve))));
                 got.extend(within(most, || take(0)));
                 got.into_iter().rev().for_each(|block| within(limits.give, || give(block)));
