@@ -8,7 +8,6 @@ use core::fmt;
 
 /// A mistake in a [`Graph`](super::Graph). Tensors and operators are given by name.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's text explains its fields")]
 pub enum GraphError {
@@ -121,10 +120,17 @@ impl fmt::Display for GraphError {
 
 impl core::error::Error for GraphError {}
 
+// Deriving would need `defmt?/alloc`, which puts defmt in the lock file of every user of `alloc`.
+#[cfg(feature = "defmt")]
+impl defmt::Format for GraphError {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::Display2Format(self).format(f);
+    }
+}
+
 /// Why an [`AdaptiveMemoryManager`](super::AdaptiveMemoryManager) gave no layout. Its usage is
 /// unchanged.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum AllocationError {
     /// The graph is wrong.
@@ -178,3 +184,10 @@ impl fmt::Display for AllocationError {
 }
 
 impl core::error::Error for AllocationError {}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for AllocationError {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::Display2Format(self).format(f);
+    }
+}

@@ -163,6 +163,8 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     }
 
     /// The bytes of separate bookkeeping that a region of `len` bytes needs, at any address.
+    ///
+    /// It depends on the options, so name the heap's type: `<Heap>::bookkeeping_size(len)`.
     pub const fn bookkeeping_size(len: usize) -> usize {
         Self::tables_for(len / O::GRANULE).saturating_add(HEADER_ALIGN - 1)
     }
@@ -172,6 +174,15 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     ///
     /// This allows for neither fragmentation nor the rounding of each block to a granule. It
     /// saturates at `usize::MAX`, which no region can be.
+    ///
+    /// It depends on the options, so name the heap's type, with angle brackets for the defaults:
+    ///
+    /// ```
+    /// use tensorheap::Heap;
+    ///
+    /// static HEAP: Heap<{ <Heap>::region_size(8192) }> = Heap::new();
+    /// assert!(HEAP.stats().largest_free >= 8192);
+    /// ```
     pub const fn region_size(capacity: usize) -> usize {
         let granules = if capacity == 0 { 1 } else { capacity.div_ceil(O::GRANULE) };
         let blocks = granules.saturating_mul(O::GRANULE);

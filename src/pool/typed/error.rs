@@ -4,6 +4,9 @@ use core::error::Error;
 use core::fmt;
 
 /// The pool had no block to give. Holds the value that was to go in it.
+///
+/// It is non-exhaustive, so match `Err(full)` and call [`into_inner`](Self::into_inner): the
+/// pattern `Full(value)` does not compile.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Full<T>(pub T);
