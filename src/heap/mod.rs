@@ -69,8 +69,8 @@ use storage::Storage;
 /// - memory that another call holds. A stopped call holds its own block (two in a reallocation)
 ///   and its alignment padding, and beyond them at most an eighth of one region, or 128 granules
 ///   if that is more. Stopped calls add up.
-/// - a hole that other calls moved during each of 16 searches in a row. A search that is told of a
-///   move looks again; a move that the mover has yet to report counts as held.
+/// - a hole that other calls moved, or took from first, during each of 16 searches in a row. A move
+///   that the mover has yet to report counts as held.
 pub struct Heap<const N: usize = 0, O: HeapOptions = DefaultHeapOptions> {
     storage: Storage<N, O>,
 }

@@ -84,6 +84,22 @@ fn wrong_hints_cost_no_memory() {
     }
 }
 
+/// Others take from the top just before each update of the request, up to a number of them.
+#[test]
+fn a_request_fails_with_memory_free_only_after_losing_many_races() {
+    let request = |races: usize| {
+        let (heap, mut won) = (Heap::<{ 256 * KIB }>::new(), 0);
+        let win = |step| {
+            if step == steps::Step::Update && won < races {
+                won += 1;
+                heap.allocate(layout(512, 16)).unwrap();
+            }
+        };
+        steps::with_hook(win, || heap.allocate(layout(KIB, 16))).map(drop)
+    };
+    assert_eq!((request(80), request(400)), (Ok(()), Err(AllocError::Full)));
+}
+
 /// Others keep moving holes, none of which is long enough.
 #[test]
 fn an_impossible_request_ends_while_others_go_on() {
