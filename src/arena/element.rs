@@ -47,12 +47,11 @@ impl ElementType {
     }
 
     /// The bytes in a tensor of this type and shape, if a slice can be that long.
-    pub const fn size_of(self, shape: &[usize]) -> Option<usize> {
-        let mut size = self.size();
-        super::each!(dimension in shape => {
-            size = size.saturating_mul(dimension);
-        });
-        if size <= isize::MAX as usize { Some(size) } else { None }
+    pub(crate) const fn size_of(self, shape: &[usize]) -> Option<usize> {
+        match crate::pool::shape_product(shape, self.size()) {
+            Some(size) if size <= isize::MAX as usize => Some(size),
+            _ => None,
+        }
     }
 }
 

@@ -34,10 +34,15 @@ pub(crate) fn share(part: usize, whole: usize) -> f64 {
 }
 
 /// `factor` times the dimensions of `shape`, unless that overflows. A zero anywhere makes it 0.
-#[cfg(any(feature = "alloc", feature = "bytemuck"))]
-pub(crate) fn shape_product(shape: &[usize], factor: usize) -> Option<usize> {
-    if shape.contains(&0) {
-        return Some(0);
+pub(crate) const fn shape_product(mut shape: &[usize], factor: usize) -> Option<usize> {
+    let mut product = Some(factor);
+    while let [dimension, rest @ ..] = shape {
+        shape = rest;
+        product = match (product, *dimension) {
+            (_, 0) => Some(0),
+            (Some(product), dimension) => product.checked_mul(dimension),
+            (None, _) => None,
+        };
     }
-    shape.iter().try_fold(factor, |product, &dimension| product.checked_mul(dimension))
+    product
 }

@@ -60,6 +60,10 @@ const BLOCKS: usize = 0;
 /// The pool's table is allocated up front, for as many blocks as it may grow to: 72 bytes each, or
 /// 52 on a 32-bit target. [`PoolConfig::bytes_needed`] gives the whole sum. Dropping the pool
 /// returns every byte.
+///
+/// # Failure
+/// An allocation fails only if no block was free for the whole call and the pool could not grow,
+/// or if the owner's name is too long. A refused call changes nothing.
 pub struct TensorBlockPool<'a, A: Backing + ?Sized = Global> {
     table: Table<'a, A, Entry, 1>,
     config: PoolConfig,

@@ -47,6 +47,10 @@ use super::{BlockGuard, PoolError};
 ///
 /// The pool's table is allocated up front: about 52 bytes a slot, or 34 on a 32-bit target.
 /// Dropping the pool returns every byte.
+///
+/// # Failure
+/// [`allocate`](Self::allocate) says only `None`. [`try_allocate`](Self::try_allocate) names the
+/// cause: a request above the largest class, a full pool, or a backing allocator that has no room.
 pub struct TensorMemoryPool<'a, A: Backing + ?Sized = Global> {
     table: Table<'a, A, Entry, { SizeClass::ALL.len() }>,
     classes: SizeClasses,
