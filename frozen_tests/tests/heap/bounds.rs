@@ -116,3 +116,17 @@ fn an_impossible_request_ends_while_others_go_on() {
     assert_eq!(steps::with_hook(churn, request), Err(AllocError::Full));
     assert!(taken > 8 * alone.steps, "it did not look again");
 }
+
+/// The hole that fits is second in its list, behind one of the same class that is too short.
+#[test]
+fn a_full_heap_finds_a_close_fit_without_a_sweep() {
+    let memory = Memory::new(MIB);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let [fits, _fence, too_short] =
+        [4400, 2000, 4200].map(|size| Block::new(&heap, layout(size, 8)).unwrap());
+    let _rest = crate::support::fill(&heap, 2000);
+    let start = fits.start;
+    drop((fits, too_short));
+    let (block, _) = steps::count(100, || Block::new(&heap, layout(4300, 8)).unwrap());
+    assert_eq!(block.start, start);
+}

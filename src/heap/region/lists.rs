@@ -7,7 +7,7 @@
 //! - `next`: the next leaf in the list, or 0. A leaf's *node* is the index of this cell. The first
 //!   leaf that a span covers in full is in no list, and has the span's home here: its *sign*.
 //!
-//! The lists are changed with plain loads and stores, so a race can tear one. Nobody walks a list,
+//! The lists are changed with plain loads and stores, so a race can tear one. Every walk is short,
 //! and a link is only changed while it still points back, so the harm is that some holes drop out
 //! of sight until a neighbour is freed or a sweep rebuilds the lists.
 
@@ -104,6 +104,12 @@ impl Region<'_> {
     #[inline(always)]
     pub(super) fn first_leaf(&self, class: usize) -> usize {
         self.read(class).wrapping_sub(self.node(0)) / 2
+    }
+
+    /// Likewise, the index of the leaf after leaf `index` in its list.
+    #[inline(always)]
+    pub(super) fn next_leaf(&self, index: usize) -> usize {
+        self.first_leaf(self.node(index))
     }
 
     /// Moves leaf `index` to the list for its longest hole.

@@ -9,6 +9,9 @@ use super::{Region, WIDTH, Want};
 /// limit, one that cannot be met would go on for as long as they do.
 const LOOKS: usize = if cfg!(tensorheap_narrow) { 2 } else { 16 };
 
+/// How far a request follows a list before it sweeps. A torn list may be a circle.
+const DIG_DEPTH: usize = if cfg!(tensorheap_narrow) { 2 } else { 1024 };
+
 /// A region's figures, in granules.
 pub(in crate::heap) struct Census {
     pub free: usize,
@@ -63,20 +66,48 @@ impl Region<'_> {
         self.rebuild_lists();
     }
 
+    /// Takes a block from the front of `hole`, which may be a chain, unless it is gone.
+    #[inline(never)]
+    fn claim_aligned(&self, hole: Hole, want: Want) -> Option<usize> {
+        let position = self.aligned(hole.start, want);
+        if !self.claim(hole.start, position + want.len) {
+            return None;
+        }
+        self.release(hole.start, position);
+        Some(position)
+    }
+
+    /// Looks further down the list for the request's own class, whose first hole was too short.
+    /// In a nearly full region this saves most sweeps.
+    #[inline(always)]
+    fn dig(&self, want: Want) -> Option<usize> {
+        let mut index = self.first_leaf(self.class(want.len));
+        for _ in 0..DIG_DEPTH {
+            let span = self.leaves.get(index)?.span(index);
+            if self.fits(span, want) {
+                return self.claim_aligned(span, want);
+            }
+            index = self.next_leaf(index);
+        }
+        None
+    }
+
     /// Takes a block wherever there is room for one.
     #[cold]
     pub fn scavenge(&self, want: Want) -> Option<usize> {
+        if let found @ Some(_) = self.dig(want) {
+            return found;
+        }
         for _ in 0..LOOKS {
             // Acquires from `note_move`. No model: see there.
             let moves = self.control.moves.fetch_or(1, Acquire) | 1;
             self.trim();
             let mut lost_a_race = false;
             for (start, token) in self.tokens() {
-                let position = self.aligned(start, want);
-                if position + want.len <= token.end {
-                    if self.claim(start, position + want.len) {
-                        self.release(start, position);
-                        return Some(position);
+                let chain = Hole::new(start, token.end);
+                if self.fits(chain, want) {
+                    if let found @ Some(_) = self.claim_aligned(chain, want) {
+                        return found;
                     }
                     lost_a_race = true;
                 }
