@@ -9,10 +9,11 @@ PANEL, LABEL, UNIT, ROW, TOP = 370, 160, 75, 17, 64
 LONGEST = 2.2  # A longer bar is cut short, and keeps its figure.
 
 
-def ratios(path):
-    for line in path.read_text(encoding="utf-8").splitlines()[2:]:
+def ratios(page, name):
+    table = page.split(f"<!-- {name} -->")[1].split("<!-- end -->")[0]
+    for line in table.strip().splitlines()[2:]:
         cells = [cell.strip() for cell in line.strip("|").split("|")]
-        if line.startswith("|") and cells[-1] != "-":
+        if cells[-1] != "-":
             yield cells[0], float(cells[-1])
 
 
@@ -32,8 +33,8 @@ def panel(left, title, rows):
         yield text(zero + max(width, UNIT) + 5, y + 11, f"{ratio:.2f}")
 
 
-def main(paths):
-    tables = [(path.stem, list(ratios(path))) for path in paths]
+def main(page, names):
+    tables = [(name, list(ratios(page, name))) for name in names]
     width, height = PANEL * len(tables), TOP + ROW * max(len(rows) for _, rows in tables) + 12
     print(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="11">')
     print(f'<rect width="{width}" height="{height}" fill="white"/>')
@@ -45,6 +46,6 @@ def main(paths):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit("usage: chart.py TABLE.md...")
-    main([Path(argument) for argument in sys.argv[1:]])
+    if len(sys.argv) < 3:
+        sys.exit("usage: chart.py PAGE.md TABLE...")
+    main(Path(sys.argv[1]).read_text(encoding="utf-8"), sys.argv[2:])

@@ -13,9 +13,9 @@ use bench::report::{Better, Report};
 use bench::timing::{Schedule, Worker};
 use bench::workloads::{Churn, Script};
 
-/// Blocks of 512 B to 1.5 KiB, on both sides of the largest cached size, in 90% of `len` bytes.
+/// Blocks that are too large for any cache, in 90% of `len` bytes.
 fn script(len: usize) -> Script {
-    Script::new(0, len / 10 * 9 / 1024, |rng| (rng.uniform(512..=1536), 8))
+    Script::new(0, len / 10 * 9 / 6528, |rng| (rng.pick(&[4352, 8704]), 8))
 }
 
 fn main() -> ExitCode {
