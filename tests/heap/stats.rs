@@ -60,3 +60,37 @@ fn a_small_heap_spends_little_on_bookkeeping() {
     let bookkeeping = 4 * KIB - Heap::<{ 4 * KIB }>::new().stats().free;
     assert_eq!(bookkeeping, if usize::BITS == 32 { 192 } else { 208 });
 }
+
+#[test]
+fn an_exact_peak_has_words_of_its_own_in_a_built_in_region() {
+    struct Exact;
+
+    impl HeapOptions for Exact {
+        const EXACT_PEAK: bool = true;
+    }
+
+    let heap = Heap::<{ 4 * KIB }, Exact>::new();
+    let capacity = heap.stats().free;
+    drop(fill(&heap, 16));
+    let stats = heap.stats();
+    assert_eq!((stats.used, stats.free, stats.peak, stats.failures), (0, capacity, capacity, 1));
+}
+
+/// Blocks end at a granule border, so a block more would lie on the tables.
+#[test]
+fn odd_bytes_at_the_end_of_a_heap_add_no_capacity() {
+    macro_rules! check {
+        ($($len:literal),*) => {$(
+            assert_eq!(Heap::<{ $len + 15 }>::new().stats(), Heap::<$len>::new().stats());
+        )*};
+    }
+    check!(512, 1024, 2048, 3072, 4096, 8192);
+}
+
+#[test]
+fn an_error_says_what_went_wrong() {
+    use tensorheap::{AllocError, RegionError};
+
+    assert_ne!(AllocError::Full.to_string(), AllocError::TooLarge.to_string());
+    assert_ne!(RegionError::Null.to_string(), RegionError::TooSmall.to_string());
+}

@@ -279,3 +279,16 @@ fn bug_26_a_block_is_padded_to_whole_lines() {
     let _pool = TensorBlockPool::with_alignment_in(config, 32, &backing).unwrap();
     assert_eq!((backing.last(), backing.live_blocks()), ((32, 32), 1 + 3));
 }
+
+/// The free list has three levels, and none of its words may offer a block that was never made.
+#[test]
+fn a_pool_grows_across_many_bitmap_words() {
+    let max_blocks = if cfg!(miri) { 200 } else { 5000 };
+    let config = PoolConfig { initial_blocks: 70, block_size: 1, max_blocks, allow_growth: true };
+    let pool = TensorBlockPool::new(config).unwrap();
+    for made in 1..=max_blocks {
+        let id = pool.allocate("").unwrap();
+        assert_eq!(pool.free_count(), 70_usize.saturating_sub(made));
+        assert_eq!(*pool.access(id).unwrap(), [0]);
+    }
+}

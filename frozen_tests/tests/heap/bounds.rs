@@ -107,6 +107,8 @@ fn an_impossible_request_ends_while_others_go_on() {
     let _kept = Block::new(&heap, layout(4 * KIB, 16)).unwrap();
     let request = || heap.allocate(layout(6 * KIB, 16));
     let (_, alone) = steps::count(1000, request);
+    // With nothing moving, one look is enough the next time too.
+    assert!(steps::count(alone.steps, request).0.is_err());
     let mut taken = 0;
     let churn = |_| {
         taken += 1;
