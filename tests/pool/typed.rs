@@ -321,3 +321,15 @@ fn bug_29_a_large_block_stays_off_the_stack() {
     };
     assert!(thread::Builder::new().stack_size(64 << 10).spawn(fill).unwrap().join().unwrap());
 }
+
+/// The refused search passes a bitmap word that has only reserved blocks free, and is not full.
+#[test]
+fn a_refusal_for_the_reserves_sake_hides_no_block() {
+    let pool = Pool::<u8, 70>::new();
+    let mut all: Vec<_> = from_fn(|| pool.alloc(0).ok()).collect();
+    all.sort_by_key(|block| ptr::from_ref(&**block));
+    all.drain(20..30);
+    assert!(pool.alloc_leaving(60, 0).is_err());
+    all.extend(from_fn(|| pool.alloc(0).ok()));
+    assert_eq!(all.len(), 70);
+}
