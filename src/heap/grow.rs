@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use super::region::{MAX_GRANULES, Region, Shape};
+use super::region::{MAX_GRANULES, Overhead, Region, Shape};
 use super::storage::{Added, Site};
 use super::{Heap, HeapOptions, RegionError};
 use crate::sync::Pointer;
@@ -39,6 +39,9 @@ fn padding(pointer: *mut u8, align: usize) -> usize {
 ///
 /// Adding a region is lock-free, and takes time linear in its bookkeeping.
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
+    /// The headers and tables that `install` writes.
+    const OVERHEAD: Overhead = Overhead { cores: O::CORES, header: size_of::<Added>() };
+
     /// Adds `bytes` to the heap, with their bookkeeping at the front.
     ///
     /// ```
@@ -75,15 +78,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         let front = padding(base, HEADER_ALIGN);
         // The blocks end at the last granule border, and take as much as leaves room for the rest.
         let room = len.saturating_sub(given.end % O::GRANULE);
-        let (mut granules, mut limit) = (0, room / O::GRANULE);
-        while granules < limit {
-            let middle = limit - (limit - granules) / 2;
-            if Self::tables_for(middle).saturating_add(front) <= room - middle * O::GRANULE {
-                granules = middle;
-            } else {
-                limit = middle - 1;
-            }
-        }
+        let granules = Self::OVERHEAD.granules_within(room.saturating_sub(front), O::GRANULE);
         if granules == 0 {
             return Err(RegionError::TooSmall);
         }
@@ -154,7 +149,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         if granules == 0 {
             return Err(RegionError::TooSmall);
         }
-        if Self::tables_for(granules).saturating_add(front) > bookkeeping_len {
+        if Self::OVERHEAD.bytes_for(granules).saturating_add(front) > bookkeeping_len {
             return Err(RegionError::BookkeepingTooSmall { needed: Self::bookkeeping_size(len) });
         }
         // SAFETY: both parts are aligned, and within the caller's disjoint ranges.
@@ -166,7 +161,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     ///
     /// It depends on the options, so name the heap's type: `<Heap>::bookkeeping_size(len)`.
     pub const fn bookkeeping_size(len: usize) -> usize {
-        Self::tables_for(len / O::GRANULE).saturating_add(HEADER_ALIGN - 1)
+        Self::OVERHEAD.bytes_for(len / O::GRANULE).saturating_add(HEADER_ALIGN - 1)
     }
 
     /// A length at which a region, with its bookkeeping at the front and at any address, has room
@@ -189,19 +184,6 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         Self::bookkeeping_size(blocks).saturating_add(blocks).saturating_add(O::GRANULE - 1)
     }
 
-    /// The bytes of headers and tables that `install` writes for `granules`.
-    const fn tables_for(granules: usize) -> usize {
-        const fn piece(granules: usize, cores: usize) -> usize {
-            if granules == 0 {
-                0
-            } else {
-                size_of::<Added>() + Shape::new(granules, cores).table_bytes()
-            }
-        }
-        let whole = const { piece(MAX_GRANULES, O::CORES) }.saturating_mul(granules / MAX_GRANULES);
-        whole.saturating_add(piece(granules % MAX_GRANULES, O::CORES))
-    }
-
     /// The addresses of `len` bytes at `base`, if the heap has none of them yet.
     fn vacant(&self, base: *mut u8, len: usize) -> Result<Range<usize>, RegionError> {
         let range = addresses(base, len)?;
@@ -218,7 +200,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     ///
     /// # Safety
     /// `blocks` is aligned to a granule and is not null. `tables` is aligned for a header and
-    /// starts `tables_for(granules)` bytes. Both are the heap's alone from now on.
+    /// starts `OVERHEAD.bytes_for(granules)` bytes. Both are the heap's alone from now on.
     unsafe fn install(
         &self,
         mut blocks: *mut u8,
@@ -230,7 +212,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         while granules > 0 {
             let shape = Shape::new(granules.min(MAX_GRANULES), O::CORES);
             let header = tables.cast::<Added>();
-            // SAFETY: `tables_for` counted this header and its tables, which nobody can see yet.
+            // SAFETY: `OVERHEAD` counted this header and its tables, which nobody can see yet.
             // The site's references are only ever lent out for a borrow of the heap.
             unsafe {
                 let first = header.add(1).cast::<u8>();

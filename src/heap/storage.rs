@@ -8,7 +8,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Acquire;
 
 use super::HeapOptions;
-use super::region::{MAX_GRANULES, Region, Shape};
+use super::region::{MAX_GRANULES, Overhead, Region, Shape};
 use crate::sync::{Pointer, Word, const_unless_loom};
 
 /// The alignment of a heap.
@@ -102,10 +102,11 @@ impl<const N: usize, O: HeapOptions> Storage<N, O> {
         assert!(O::CORES >= 1 && O::CORES <= 512, "HeapOptions::CORES must be from 1 to 512");
         // Blocks end at the last granule border, which can be this far from the end.
         let slack = O::GRANULE.saturating_sub(ALIGN) + N % ALIGN % O::GRANULE;
-        let shape = Shape::within(N.saturating_sub(Self::TABLES + slack), O::GRANULE, O::CORES);
-        assert!(N == 0 || shape.granules > 0, "Heap<N>: N is too small to hold a block");
-        assert!(shape.granules < MAX_GRANULES, "Heap<N>: N is too large; add the rest as a region");
-        shape
+        let overhead = Overhead { cores: O::CORES, header: 0 };
+        let granules = overhead.granules_within(N.saturating_sub(Self::TABLES + slack), O::GRANULE);
+        assert!(N == 0 || granules > 0, "Heap<N>: N is too small to hold a block");
+        assert!(granules < MAX_GRANULES, "Heap<N>: N is too large; add the rest as a region");
+        Shape::new(granules, O::CORES)
     };
 
     const_unless_loom! {

@@ -23,7 +23,7 @@ mod shape;
 mod sweep;
 
 pub(super) use fit::{Effort, Want};
-pub(super) use shape::{MAX_GRANULES, Shape};
+pub(super) use shape::{MAX_GRANULES, Overhead, Shape};
 
 use crate::sync::{self, Bits, Hint, Word};
 

@@ -58,20 +58,6 @@ impl Shape {
         }
     }
 
-    /// The largest shape whose tables and blocks fit in `bytes`. It may have no granules.
-    pub const fn within(bytes: usize, granule: usize, cores: usize) -> Self {
-        let (mut fits, mut limit) = (0, min(bytes / granule, MAX_GRANULES));
-        while fits < limit {
-            let middle = limit - (limit - fits) / 2;
-            if Self::new(middle, cores).table_bytes() <= bytes - middle * granule {
-                fits = middle;
-            } else {
-                limit = middle - 1;
-            }
-        }
-        Self::new(fits, cores)
-    }
-
     pub const fn leaves(&self) -> usize {
         self.granules.div_ceil(WIDTH)
     }
@@ -94,6 +80,40 @@ impl Shape {
     pub const fn table_bytes(&self) -> usize {
         let links = self.links() * size_of::<Hint>();
         self.words() * size_of::<Word>() + links.next_multiple_of(size_of::<Word>())
+    }
+}
+
+/// What memory of any length spends on bookkeeping, as regions of at most [`MAX_GRANULES`].
+#[derive(Clone, Copy)]
+pub(in crate::heap) struct Overhead {
+    pub cores: usize,
+    /// The bytes in front of each region's tables.
+    pub header: usize,
+}
+
+impl Overhead {
+    /// The bytes of headers and tables for `granules`. It saturates.
+    pub const fn bytes_for(self, granules: usize) -> usize {
+        let whole = self.of_region(MAX_GRANULES).saturating_mul(granules / MAX_GRANULES);
+        whole.saturating_add(self.of_region(granules % MAX_GRANULES))
+    }
+
+    /// The most granules that fit in `bytes` together with their bookkeeping. It may be 0.
+    pub const fn granules_within(self, bytes: usize, granule: usize) -> usize {
+        let (mut fits, mut limit) = (0, bytes / granule);
+        while fits < limit {
+            let middle = limit - (limit - fits) / 2;
+            if self.bytes_for(middle) <= bytes - middle * granule {
+                fits = middle;
+            } else {
+                limit = middle - 1;
+            }
+        }
+        fits
+    }
+
+    const fn of_region(self, granules: usize) -> usize {
+        if granules == 0 { 0 } else { self.header + Shape::new(granules, self.cores).table_bytes() }
     }
 }
 
