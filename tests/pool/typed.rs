@@ -305,7 +305,8 @@ fn bug_27_the_pool_never_touches_external_blocks() {
     }
 }
 
-/// A 1 MiB block is taken and filled on a 64 KiB stack.
+/// A 1 MiB block is taken and filled on a 64 KiB stack. Tests are optimised a little, so the example
+/// on `alloc_uninit`, which is not, does the same.
 /// <https://github.com/rust-embedded/heapless/issues/222>
 #[test]
 fn bug_29_a_large_block_stays_off_the_stack() {

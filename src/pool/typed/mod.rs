@@ -164,13 +164,17 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     ///
     /// static FRAMES: Pool<[u8; 1 << 20], 2> = Pool::new();
     ///
-    /// let mut frame = FRAMES.alloc_uninit().unwrap();
-    /// // SAFETY: the block is valid for one array, and the write initialises all of it.
-    /// let frame = unsafe {
-    ///     frame.as_mut_ptr().write_bytes(0x55, 1);
-    ///     PoolBox::assume_init(frame)
+    /// let fill = || {
+    ///     let mut frame = FRAMES.alloc_uninit().unwrap();
+    ///     // SAFETY: the block is valid for one array, and the write initialises all of it.
+    ///     unsafe {
+    ///         frame.as_mut_ptr().write_bytes(0x55, 1);
+    ///         PoolBox::assume_init(frame)
+    ///     }
     /// };
-    /// assert_eq!(frame[1000], 0x55);
+    /// // The frame is 16 times the stack, and this works without optimisation too.
+    /// let thread = std::thread::Builder::new().stack_size(64 << 10).spawn(fill).unwrap();
+    /// assert_eq!(thread.join().unwrap()[1000], 0x55);
     /// ```
     ///
     /// # Errors
