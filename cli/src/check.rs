@@ -238,7 +238,7 @@ pub(crate) fn greedy_size(
 ) -> Result<Option<u64>, plan::Error> {
     // A call comes after about a millisecond's work.
     let mut calls_left = 2000;
-    plan::tflite_micro_peak(buffers, || {
+    plan::tflite_micro_size(buffers, || {
         calls_left -= 1;
         if calls_left > 0 { keep_going() } else { ControlFlow::Break(()) }
     })

@@ -42,6 +42,7 @@ mod error;
 mod input;
 mod options;
 mod planned;
+mod planning;
 mod read;
 mod report;
 mod tflite;

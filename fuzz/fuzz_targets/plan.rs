@@ -22,23 +22,23 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Ok(found) => found,
         Err(error) => return assert!(is_at_fault(buffers, error), "{error}: {buffers:?}"),
     };
-    assert_eq!(naive::verified_peak(buffers, found.offsets()), found.peak());
-    assert_eq!(plan::check(buffers, found.offsets()), Ok(found.peak()));
-    assert!(found.lower_bound() <= found.peak());
+    assert_eq!(naive::verified_size(buffers, found.offsets()), found.size());
+    assert_eq!(plan::check(buffers, found.offsets()), Ok(found.size()));
+    assert!(found.lower_bound() <= found.size());
     assert!(stop || plan::max_load(buffers).unwrap().bytes <= found.lower_bound());
 
     // No plan, however it was found, is below a bound.
-    let capacity = found.peak().saturating_sub(slack);
+    let capacity = found.size().saturating_sub(slack);
     let fitted = Planner::new().with_budget(budget).with_capacity(capacity).plan(buffers).unwrap();
-    assert_eq!(naive::verified_peak(buffers, fitted.offsets()), fitted.peak());
+    assert_eq!(naive::verified_size(buffers, fitted.offsets()), fitted.size());
     let least = match buffers.len() {
-        ..=FEW => naive::least_peak(buffers),
+        ..=FEW => naive::least_size(buffers),
         len => naive::first_fit_peak(buffers, &Vec::from_iter(0..len)),
     };
-    let least = least.min(found.peak()).min(fitted.peak());
+    let least = least.min(found.size()).min(fitted.size());
     assert!(found.lower_bound().max(fitted.lower_bound()) <= least, "{buffers:?}");
     assert!(fitted.outcome() != Outcome::Impossible || capacity < least, "{buffers:?}");
-    let greedy = plan::tflite_micro_peak(buffers, || ControlFlow::Continue(())).unwrap();
+    let greedy = plan::tflite_micro_size(buffers, || ControlFlow::Continue(())).unwrap();
     assert!(greedy >= Some(found.lower_bound()));
 });
 

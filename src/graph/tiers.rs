@@ -39,7 +39,7 @@ pub(super) fn fast_offsets(
             }
             Some((index, _)) if is_last_try => {
                 let (tensor, capacity) = (graph.name(blocks[index].owner), graph.fast_capacity);
-                return Err(GraphError::FastMemoryFull { tensor, needed: plan.peak(), capacity });
+                return Err(GraphError::FastMemoryFull { tensor, needed: plan.size(), capacity });
             }
             Some(_) => chosen.truncate(required + (chosen.len() - required) / 2),
         }

@@ -1,4 +1,4 @@
-//! What sizes and alignments alone say about the peak.
+//! What sizes and alignments alone say about the arena size.
 
 use alloc::collections::BinaryHeap;
 use alloc::vec;
@@ -8,7 +8,7 @@ use super::problem::{Item, Problem};
 /// How many different alignments the lower bound looks at, since each costs a pass.
 const MAX_ALIGNMENTS: usize = 8;
 
-/// A peak below which there is no plan. It is at least the greatest load.
+/// An arena size below which there is no plan. It is at least the greatest load.
 pub(super) fn lower_bound(problem: &Problem) -> u64 {
     let mut alignments = vec![common_alignment(&problem.items)];
     for item in &problem.items {
@@ -17,7 +17,7 @@ pub(super) fn lower_bound(problem: &Problem) -> u64 {
         }
     }
     let loads = alignments.into_iter().map(|alignment| padded_load(problem, alignment));
-    loads.fold(problem.least_peak, u64::max)
+    loads.fold(problem.least_arena_size, u64::max)
 }
 
 /// The greatest load of the items that start at a multiple of `alignment`. All but the topmost of
@@ -48,7 +48,7 @@ pub(super) fn common_alignment(items: &[Item]) -> u64 {
     items.iter().map(|item| item.alignment).fold(0, gcd).max(1)
 }
 
-/// A number that divides the peak of every plan in which no item can move down.
+/// A number that divides the arena size of every plan in which no item can move down.
 pub(super) fn granule(items: &[Item]) -> u64 {
     let granule = items.iter().flat_map(|item| [item.size, item.pin.unwrap_or(0)]).fold(0, gcd);
     let alignments = items.iter().map(|item| item.alignment).filter(|&alignment| alignment > 1);

@@ -26,7 +26,7 @@ pub fn check(buffers: &[Buffer], offsets: &[u64]) -> Result<u64, Violation> {
     if buffers.len() != offsets.len() {
         return Err(Violation::WrongLength { buffers: buffers.len(), offsets: offsets.len() });
     }
-    let mut peak = 0;
+    let mut size = 0;
     for (index, (buffer, &offset)) in buffers.iter().zip(offsets).enumerate() {
         if buffer.pin.is_some_and(|pin| pin != offset) {
             return Err(Violation::PinMoved { buffer: index });
@@ -35,7 +35,7 @@ pub fn check(buffers: &[Buffer], offsets: &[u64]) -> Result<u64, Violation> {
             return Err(Violation::Misaligned { buffer: index });
         }
         let top = offset.checked_add(buffer.size).ok_or(Violation::Overflow { buffer: index })?;
-        peak = peak.max(top);
+        size = size.max(top);
     }
 
     // The live buffers by offset. They are disjoint, so only the last that begins below a
@@ -60,5 +60,5 @@ pub fn check(buffers: &[Buffer], offsets: &[u64]) -> Result<u64, Violation> {
             }
         }
     }
-    Ok(peak)
+    Ok(size)
 }

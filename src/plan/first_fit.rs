@@ -23,14 +23,14 @@ use super::{Buffer, Error, Progress};
 ///
 /// ```
 /// use std::ops::ControlFlow;
-/// use tensorheap::plan::{Buffer, Planner, tflite_micro_peak};
+/// use tensorheap::plan::{Buffer, Planner, tflite_micro_size};
 ///
 /// let chain = [(0..2, 48), (1..3, 32), (2..4, 32), (3..5, 48)].map(|(t, n)| Buffer::new(t, n));
-/// assert_eq!(tflite_micro_peak(&chain, || ControlFlow::Continue(()))?, Some(112));
+/// assert_eq!(tflite_micro_size(&chain, || ControlFlow::Continue(()))?, Some(112));
 /// assert_eq!(Planner::new().plan(&chain)?.lower_bound(), 80);
 /// # Ok::<(), tensorheap::plan::Error>(())
 /// ```
-pub fn tflite_micro_peak(
+pub fn tflite_micro_size(
     buffers: &[Buffer],
     mut keep_going: impl FnMut() -> ControlFlow<()>,
 ) -> Result<Option<u64>, Error> {
@@ -38,7 +38,7 @@ pub fn tflite_micro_peak(
     let mut callback = |_: &Progress| keep_going();
     let offsets =
         first_fit(&problem, &tflite_micro_order(&problem), &mut Meter::new(&mut callback));
-    Ok(offsets.ok().map(|offsets| problem.peak(&offsets)))
+    Ok(offsets.ok().map(|offsets| problem.arena_size(&offsets)))
 }
 
 pub(super) fn tflite_micro_order(problem: &Problem) -> Vec<u32> {

@@ -25,7 +25,7 @@ pub(super) struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub fn new(callback: &'a mut dyn FnMut(&Progress) -> ControlFlow<()>) -> Self {
-        let progress = Progress { peak: 0, lower_bound: 0, work: 0 };
+        let progress = Progress { size: 0, lower_bound: 0, work: 0 };
         Self { progress, limit: u64::MAX, next_report: 0, callback }
     }
 

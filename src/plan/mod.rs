@@ -13,7 +13,7 @@
 //!     Buffer::new(2..4, 50),
 //! ];
 //! let plan = Planner::new().plan(&buffers)?;
-//! assert_eq!((plan.peak(), plan.outcome()), (304, Outcome::Optimal));
+//! assert_eq!((plan.size(), plan.outcome()), (304, Outcome::Optimal));
 //! assert_eq!(plan::check(&buffers, plan.offsets()), Ok(304));
 //! # Ok::<(), plan::Error>(())
 //! ```
@@ -43,6 +43,6 @@ mod solver;
 pub use buffer::Buffer;
 pub use check::check;
 pub use error::{Error, Violation};
-pub use first_fit::tflite_micro_peak;
+pub use first_fit::tflite_micro_size;
 pub use load::{Load, max_load};
 pub use planner::{Budget, Outcome, Plan, Planner, Progress};

@@ -54,7 +54,7 @@ impl Default for Budget {
 /// let buffers = [Buffer::new(0..2, 600), Buffer::new(1..3, 500)];
 /// let plan = Planner::new().with_capacity(1024).with_budget(Budget::BRIEF).plan(&buffers)?;
 /// assert_eq!(plan.outcome(), Outcome::Impossible);
-/// assert_eq!(plan.peak(), 1100); // Still a valid plan, for a larger arena.
+/// assert_eq!(plan.size(), 1100); // Still a valid plan, for a larger arena.
 /// # Ok::<(), tensorheap::plan::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -116,10 +116,10 @@ impl Planner {
     /// let deadline = Instant::now() + Duration::from_secs(10);
     /// let planner = Planner::new().with_budget(Budget::UNLIMITED);
     /// let plan = planner.plan_with_progress(&[Buffer::new(0..1, 64)], |progress| {
-    ///     println!("between {} and {} bytes", progress.lower_bound, progress.peak);
+    ///     println!("between {} and {} bytes", progress.lower_bound, progress.size);
     ///     if Instant::now() < deadline { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     /// })?;
-    /// assert_eq!(plan.peak(), 64);
+    /// assert_eq!(plan.size(), 64);
     /// # Ok::<(), tensorheap::plan::Error>(())
     /// ```
     pub fn plan_with_progress(
@@ -138,17 +138,17 @@ impl Planner {
         let problem = Problem::new(buffers)?;
         let mut portfolio = Portfolio::new(&problem, self.capacity, Meter::new(progress));
         let halt = portfolio.run(self.budget).err();
-        let (offsets, Progress { peak, lower_bound, work }) = portfolio.finish();
+        let (offsets, Progress { size, lower_bound, work }) = portfolio.finish();
         let outcome = match self.capacity {
             Some(capacity) if lower_bound > capacity => Outcome::Impossible,
-            _ if peak == lower_bound => Outcome::Optimal,
-            Some(capacity) if peak <= capacity => Outcome::Fits,
+            _ if size == lower_bound => Outcome::Optimal,
+            Some(capacity) if size <= capacity => Outcome::Fits,
             _ if halt == Some(Halt::Stopped) => Outcome::Stopped,
             _ => Outcome::OutOfBudget,
         };
         Ok(Plan {
             offsets: problem.offsets_of(buffers, &offsets),
-            peak,
+            size,
             lower_bound,
             outcome,
             work,
@@ -162,7 +162,7 @@ impl Planner {
 #[non_exhaustive]
 pub struct Progress {
     /// The arena size of the best plan so far.
-    pub peak: u64,
+    pub size: u64,
     /// No plan is smaller than this.
     pub lower_bound: u64,
     /// The units of work done.
@@ -190,7 +190,7 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
     offsets: Vec<u64>,
-    peak: u64,
+    size: u64,
     lower_bound: u64,
     outcome: Outcome,
     work: u64,
@@ -208,8 +208,8 @@ impl Plan {
     }
 
     /// The arena size that the plan needs: the highest offset plus size.
-    pub const fn peak(&self) -> u64 {
-        self.peak
+    pub const fn size(&self) -> u64 {
+        self.size
     }
 
     /// A size below which no plan exists: the [`max_load`](super::max_load), or more where more
@@ -220,7 +220,7 @@ impl Plan {
 
     /// Whether no smaller plan exists. That can be so even if this one misses the capacity.
     pub const fn is_optimal(&self) -> bool {
-        self.peak == self.lower_bound
+        self.size == self.lower_bound
     }
 
     /// Why planning ended.

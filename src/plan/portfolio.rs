@@ -31,7 +31,7 @@ pub(super) struct Portfolio<'a> {
 /// Items that no other item meets in time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Part {
-    peak: u64,
+    arena_size: u64,
     start: usize,
     end: usize,
 }
@@ -39,7 +39,7 @@ struct Part {
 impl<'a> Portfolio<'a> {
     pub fn new(problem: &'a Problem, capacity: Option<u64>, mut meter: Meter<'a>) -> Self {
         let best = rough_plan(problem);
-        meter.progress.peak = problem.peak(&best);
+        meter.progress.size = problem.arena_size(&best);
         meter.progress.lower_bound = lower_bound(problem);
         Self { problem, capacity, meter, best }
     }
@@ -51,7 +51,7 @@ impl<'a> Portfolio<'a> {
 
         let Self { problem, best, .. } = self;
         let part = |range: Range<usize>| Part {
-            peak: top_of(&problem.items[range.clone()], &best[range.clone()]),
+            arena_size: top_of(&problem.items[range.clone()], &best[range.clone()]),
             start: range.start,
             end: range.end,
         };
@@ -60,8 +60,8 @@ impl<'a> Portfolio<'a> {
         let mut solvers = Vec::<(usize, Solver)>::new();
         let mut rng = Rng::default();
         while let Some(mut part) = parts.pop() {
-            self.meter.progress.peak = part.peak.max(self.problem.least_peak);
-            if part.peak <= self.goal() {
+            self.meter.progress.size = part.arena_size.max(self.problem.least_arena_size);
+            if part.arena_size <= self.goal() {
                 break;
             }
             self.meter.spend(1)?;
@@ -69,7 +69,7 @@ impl<'a> Portfolio<'a> {
                 Some(kept) => solvers.remove(kept).1,
                 None => Solver::new(
                     self.problem.part(part.start..part.end),
-                    part.peak,
+                    part.arena_size,
                     &mut self.meter,
                 )?,
             };
@@ -107,13 +107,13 @@ impl<'a> Portfolio<'a> {
     }
 
     fn offer(&mut self, offsets: Vec<u64>) {
-        let peak = self.problem.peak(&offsets);
-        if peak <= self.meter.progress.peak {
-            (self.best, self.meter.progress.peak) = (offsets, peak);
+        let arena_size = self.problem.arena_size(&offsets);
+        if arena_size <= self.meter.progress.size {
+            (self.best, self.meter.progress.size) = (offsets, arena_size);
         }
     }
 
-    /// The peak that is good enough. Once the capacity is out of reach, this cuts the budget short.
+    /// The size that is good enough. Once the capacity is out of reach, this cuts the budget short.
     fn goal(&mut self) -> u64 {
         let lower_bound = self.meter.progress.lower_bound;
         if self.capacity.take_if(|capacity| *capacity < lower_bound).is_some() {
@@ -125,12 +125,12 @@ impl<'a> Portfolio<'a> {
     /// Works until the part has a lower plan, or the lower bound rises.
     fn improve(&mut self, part: &mut Part, solver: &mut Solver, rng: &mut Rng) -> Result<(), Halt> {
         loop {
-            match solver.step(self.goal(), part.peak, rng, &mut self.meter)? {
+            match solver.step(self.goal(), part.arena_size, rng, &mut self.meter)? {
                 Finding::Plan(offsets) => {
-                    let peak = top_of(&self.problem.items[part.start..part.end], &offsets);
-                    if peak < part.peak {
+                    let arena_size = top_of(&self.problem.items[part.start..part.end], &offsets);
+                    if arena_size < part.arena_size {
                         self.best[part.start..part.end].copy_from_slice(&offsets);
-                        part.peak = peak;
+                        part.arena_size = arena_size;
                         return Ok(());
                     }
                 }

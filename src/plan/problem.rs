@@ -46,7 +46,7 @@ pub(super) struct Problem {
     /// For each section, the bytes that are live.
     pub loads: Vec<u64>,
     /// The top of the highest buffer if all that are not pinned are put at zero.
-    pub least_peak: u64,
+    pub least_arena_size: u64,
 }
 
 impl Problem {
@@ -90,7 +90,7 @@ impl Problem {
             }
         }
         let tops = buffers.iter().map(|buffer| buffer.pin.unwrap_or(0) + buffer.size);
-        Ok(Self { items, origins, loads, least_peak: tops.max().unwrap_or(0) })
+        Ok(Self { items, origins, loads, least_arena_size: tops.max().unwrap_or(0) })
     }
 
     /// The runs of items that no other item overlaps in time, and that so can be planned alone.
@@ -115,7 +115,7 @@ impl Problem {
             items: items.iter().map(shift).collect(),
             origins: self.origins[range].to_vec(),
             loads: self.loads[start as usize..end as usize].to_vec(),
-            least_peak: 0,
+            least_arena_size: 0,
         }
     }
 
@@ -155,8 +155,8 @@ impl Problem {
     }
 
     /// The arena size that the items' `offsets` need.
-    pub fn peak(&self, offsets: &[u64]) -> u64 {
-        top_of(&self.items, offsets).max(self.least_peak)
+    pub fn arena_size(&self, offsets: &[u64]) -> u64 {
+        top_of(&self.items, offsets).max(self.least_arena_size)
     }
 
     /// Turns the items' offsets into the buffers'.

@@ -82,7 +82,7 @@ pub(super) struct Reorder {
     steps: usize,
     lengths: Luby,
     walk: Walk,
-    /// The lowest peak so far, and the order that gave it.
+    /// The lowest arena size so far, and the order that gave it.
     best: (u64, Vec<u32>),
 }
 
@@ -92,7 +92,7 @@ struct Walk {
     steps_left: u64,
     /// Items with smaller keys go first.
     keys: Vec<u64>,
-    /// How much of the way from the goal to the peak an item may reach without blame, in tenths.
+    /// How much of the way from the goal to the top an item may reach without blame, in tenths.
     tolerance: u64,
     /// Whether the items beneath one that is too high share the blame.
     blames_neighbours: bool,
@@ -165,9 +165,9 @@ impl Reorder {
         } else {
             self.skyline.pack(problem, &order, meter)?
         };
-        let peak = problem.peak(&offsets);
-        if peak <= self.best.0 {
-            self.best = (peak, order);
+        let arena_size = problem.arena_size(&offsets);
+        if arena_size <= self.best.0 {
+            self.best = (arena_size, order);
         }
         Ok(offsets)
     }
@@ -176,7 +176,7 @@ impl Reorder {
 impl Walk {
     /// Moves the items that are too high towards the front.
     fn blame(&mut self, problem: &Problem, offsets: &[u64], goal: u64, rng: &mut Rng) {
-        let limit = goal + problem.peak(offsets).saturating_sub(goal) / 10 * self.tolerance;
+        let limit = goal + problem.arena_size(offsets).saturating_sub(goal) / 10 * self.tolerance;
         let too_high = |&(item, offset): &(&Item, &u64)| offset + item.size > limit;
         let placed = problem.items.iter().zip(offsets);
         if !self.blames_neighbours {

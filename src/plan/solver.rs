@@ -76,12 +76,14 @@ pub(super) struct Solver {
 }
 
 impl Solver {
-    /// `peak` is that of a known plan.
-    pub fn new(problem: Problem, peak: u64, meter: &mut Meter<'_>) -> Result<Self, Halt> {
+    /// `arena_size` is that of a known plan.
+    pub fn new(problem: Problem, arena_size: u64, meter: &mut Meter<'_>) -> Result<Self, Halt> {
         let lane = |method, debt| Lane { method, debt, lengths: Luby::default() };
         let mut lanes = vec![lane(Method::Reorder, 0)];
         meter.spend_on_sort(problem.items.len())?;
-        if problem.items.iter().fold(peak, |most, item| item.alignment.max(most)) < MAX_SEARCHED {
+        if problem.items.iter().fold(arena_size, |most, item| item.alignment.max(most))
+            < MAX_SEARCHED
+        {
             // The fixed orders go first, and a search waits for about as long as one descent takes.
             let (items, aims) = (problem.items.len() as u64, [Aim::Goal, Aim::Better]);
             let fixed_orders = 1000 * Reorder::FIXED_STEPS as u64 * items;
@@ -107,11 +109,11 @@ impl Solver {
         })
     }
 
-    /// Works a little towards a plan within `goal`, given that one with a higher `peak` is known.
+    /// Works a little towards a plan within `goal`, given that one of `arena_size` is known.
     pub fn step(
         &mut self,
         goal: u64,
-        peak: u64,
+        arena_size: u64,
         rng: &mut Rng,
         meter: &mut Meter<'_>,
     ) -> Result<Finding, Halt> {
@@ -120,7 +122,7 @@ impl Solver {
         }
         let open = self.lanes.iter_mut().enumerate().filter(|(_, lane)| match lane.method {
             Method::Grouping(Aim::Goal) => self.grouping_bound <= goal,
-            Method::Grouping(Aim::Better) => self.grouping_bound < peak,
+            Method::Grouping(Aim::Better) => self.grouping_bound < arena_size,
             _ => true,
         });
         let (index, lane) = open.min_by_key(|(_, lane)| lane.debt).expect("one lane never closes");
@@ -129,15 +131,15 @@ impl Solver {
         let finding = match method {
             Method::Reorder => Finding::Plan(self.reorder.step(&self.problem, goal, rng, meter)?),
             Method::Search(aim) => {
-                let capacity = self.capacity(aim, goal, peak, rng);
+                let capacity = self.capacity(aim, goal, arena_size, rng);
                 self.search(capacity, patience, rng, meter)?
             }
             Method::Window => {
-                let capacity = self.capacity(Aim::Better, goal, peak, rng);
+                let capacity = self.capacity(Aim::Better, goal, arena_size, rng);
                 self.search_window(capacity, patience, rng, meter)?
             }
             Method::Grouping(aim) => {
-                let capacity = self.capacity(aim, goal.max(self.grouping_bound), peak, rng);
+                let capacity = self.capacity(aim, goal.max(self.grouping_bound), arena_size, rng);
                 self.search_groupings(capacity, patience, meter)?
             }
         };
@@ -145,10 +147,10 @@ impl Solver {
         Ok(finding)
     }
 
-    fn capacity(&self, aim: Aim, least: u64, peak: u64, rng: &mut Rng) -> u64 {
+    fn capacity(&self, aim: Aim, least: u64, arena_size: u64, rng: &mut Rng) -> u64 {
         let capacity = match aim {
             Aim::Goal => least,
-            Aim::Better => peak - 1 - (rng.below(peak - least) >> rng.below(8)),
+            Aim::Better => arena_size - 1 - (rng.below(arena_size - least) >> rng.below(8)),
         };
         capacity - capacity % self.granule
     }

@@ -166,7 +166,7 @@ pub fn check(
     let found = Planner::new().with_budget(Budget::GREEDY).plan(schedule.buffers(Memory::Main))?;
     let plan = schedule.place(found.offsets())?;
     let plan = Plan::try_new(plan.arena_plan().tensors(), plan.arena_plan().steps())?;
-    prop_assert_eq!(plan.size(Memory::Main) as u64, found.peak());
+    prop_assert_eq!(plan.size(Memory::Main) as u64, found.size());
     prop_assert!(plan.size(Memory::Fast) <= fast);
 
     let mut buffers: Vec<_> = model.places.iter().map(|(_, bytes)| vec![0; bytes.len()]).collect();

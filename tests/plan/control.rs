@@ -23,15 +23,15 @@ fn a_budget_is_kept_and_repeats_exactly() {
 #[test]
 fn more_budget_is_never_worse() {
     let buffers = known_to_fit(300, 4, 0);
-    let peaks = [0, 1_000_000, 10_000_000, 50_000_000]
-        .map(|work| Planner::new().with_budget(Budget::new(work)).plan(&buffers).unwrap().peak());
-    assert!(peaks.is_sorted_by(|a, b| a >= b) && peaks[3] < peaks[0], "{peaks:?}");
+    let sizes = [0, 1_000_000, 10_000_000, 50_000_000]
+        .map(|work| Planner::new().with_budget(Budget::new(work)).plan(&buffers).unwrap().size());
+    assert!(sizes.is_sorted_by(|a, b| a >= b) && sizes[3] < sizes[0], "{sizes:?}");
 }
 
 #[test]
 fn a_loose_capacity_ends_the_search_at_once() {
     let greedy = Planner::new().with_budget(Budget::GREEDY).plan(&hard()).unwrap();
-    let plan = Planner::new().with_capacity(greedy.peak()).plan(&hard()).unwrap();
+    let plan = Planner::new().with_capacity(greedy.size()).plan(&hard()).unwrap();
     assert_eq!((plan.outcome(), plan.offsets()), (Outcome::Fits, greedy.offsets()));
     assert!(plan.work() <= greedy.work());
 }
@@ -41,7 +41,7 @@ fn an_impossible_capacity_ends_an_unlimited_search_with_a_plan() {
     let planner = Planner::new().with_capacity(10).with_budget(Budget::UNLIMITED);
     let plan = planner.plan(&hard()).unwrap();
     assert_eq!(plan.outcome(), Outcome::Impossible);
-    assert_eq!(plan::check(&hard(), plan.offsets()), Ok(plan.peak()));
+    assert_eq!(plan::check(&hard(), plan.offsets()), Ok(plan.size()));
     assert!(plan.work() < 2 * Budget::BRIEF.work());
 }
 
@@ -58,8 +58,8 @@ fn a_stop_at_any_call_gives_the_plan_that_was_reported() {
         });
         let plan = plan.unwrap();
         assert_eq!((plan.outcome(), seen.len()), (Outcome::Stopped, last_call));
-        assert_eq!(plan::check(buffers, plan.offsets()), Ok(seen[last_call - 1].peak));
-        assert!(seen.is_sorted_by(|a, b| a.peak >= b.peak && a.work < b.work));
+        assert_eq!(plan::check(buffers, plan.offsets()), Ok(seen[last_call - 1].size));
+        assert!(seen.is_sorted_by(|a, b| a.size >= b.size && a.work < b.work));
     }
 }
 
@@ -67,8 +67,8 @@ fn a_stop_at_any_call_gives_the_plan_that_was_reported() {
 fn a_stop_before_the_first_plan_still_reuses_memory() {
     let buffers = scattered(10_000, 100, 0);
     let plan = Planner::new().plan_with_progress(&buffers, |_| ControlFlow::Break(())).unwrap();
-    assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.peak()));
-    assert!(plan.peak() < 5 * plan.lower_bound());
+    assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.size()));
+    assert!(plan.size() < 5 * plan.lower_bound());
 }
 
 #[test]
@@ -86,5 +86,5 @@ fn progress_is_reported_steadily() {
 #[test]
 fn the_baseline_can_be_stopped() {
     let buffers = scattered(1000, 100, 0);
-    assert_eq!(plan::tflite_micro_peak(&buffers, || ControlFlow::Break(())), Ok(None));
+    assert_eq!(plan::tflite_micro_size(&buffers, || ControlFlow::Break(())), Ok(None));
 }

@@ -14,8 +14,8 @@ fn problems_that_are_known_to_fit_do() {
             let mut buffers = known_to_fit(count, 1, seed);
             for _ in ["forwards", "backwards"] {
                 let plan = Planner::new().with_capacity(ARENA).plan(&buffers).unwrap();
-                let peak = naive::verified_peak(&buffers, plan.offsets());
-                assert!(peak <= ARENA, "{count} buffers, seed {seed}: {peak}");
+                let size = naive::verified_size(&buffers, plan.offsets());
+                assert!(size <= ARENA, "{count} buffers, seed {seed}: {size}");
                 reverse_time(&mut buffers);
             }
         }
@@ -34,7 +34,7 @@ fn independent_parts_are_each_minimised() {
     let plan = Planner::new().plan(&buffers).unwrap();
     assert_eq!(plan.outcome(), Outcome::Optimal);
     let load = plan::max_load(&buffers).unwrap().bytes;
-    assert_eq!(naive::verified_peak(&buffers, plan.offsets()), load);
+    assert_eq!(naive::verified_size(&buffers, plan.offsets()), load);
 }
 
 /// At no time are more than 4 bytes live, but no plan fits in 4.
@@ -43,9 +43,9 @@ fn a_capacity_at_the_load_can_be_proved_impossible() {
     let rows =
         [(0..1, 2), (0..2, 2), (1..3, 1), (1..4, 1), (2..3, 1), (2..4, 1), (3..5, 2), (4..5, 2)];
     let buffers = rows.map(|(lifetime, size)| Buffer::new(lifetime, size));
-    assert_eq!((plan::max_load(&buffers).unwrap().bytes, naive::least_peak(&buffers)), (4, 5));
+    assert_eq!((plan::max_load(&buffers).unwrap().bytes, naive::least_size(&buffers)), (4, 5));
     let plan = Planner::new().with_capacity(4).plan(&buffers).unwrap();
-    assert_eq!((plan.outcome(), plan.peak(), plan.is_optimal()), (Outcome::Impossible, 5, true));
+    assert_eq!((plan.outcome(), plan.size(), plan.is_optimal()), (Outcome::Impossible, 5, true));
 
     // The same obstacle, in the middle of a long problem that is otherwise easy.
     let mut long = Vec::from_iter((0..1000).map(|t| Buffer::new(t..t + 3, 1 + t * t % 7)));
@@ -63,8 +63,8 @@ fn an_alignment_that_only_some_share_counts_towards_the_lower_bound() {
     buffers.extend((1..=6).map(|n| Buffer::new(1000 + n..1010, 64 * n + n).with_alignment(64)));
     let plan = Planner::new().plan(&buffers).unwrap();
     assert_eq!(plan.outcome(), Outcome::Optimal);
-    assert!(plan.peak() > plan::max_load(&buffers).unwrap().bytes);
-    assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.peak()));
+    assert!(plan.size() > plan::max_load(&buffers).unwrap().bytes);
+    assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.size()));
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn a_common_alignment_counts_towards_the_lower_bound() {
         Vec::from_iter((1..=60).map(|n| Buffer::new(0..1, 16 * n + n % 7 + 1).with_alignment(16)));
     let plan = Planner::new().with_budget(Budget::BRIEF).plan(&buffers).unwrap();
     let padded: u64 = buffers.iter().map(|buffer| buffer.size().next_multiple_of(16)).sum();
-    assert_eq!((plan.outcome(), plan.peak()), (Outcome::Optimal, padded - 15));
+    assert_eq!((plan.outcome(), plan.size()), (Outcome::Optimal, padded - 15));
 }
 
 #[test]
@@ -87,9 +87,9 @@ fn the_first_plan_uses_the_space_beneath_a_pin() {
 fn a_large_problem_ends_no_higher_than_the_baseline() {
     let buffers = scattered(20_000, 5_000, 0);
     let plan = Planner::new().with_budget(Budget::new(400_000_000)).plan(&buffers).unwrap();
-    assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.peak()));
-    let baseline = plan::tflite_micro_peak(&buffers, || ControlFlow::Continue(()));
-    assert!(plan.peak() <= baseline.unwrap().unwrap());
+    assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.size()));
+    let baseline = plan::tflite_micro_size(&buffers, || ControlFlow::Continue(()));
+    assert!(plan.size() <= baseline.unwrap().unwrap());
 }
 
 #[test]

@@ -9,14 +9,14 @@ const BYTE: Buffer = Buffer::new(0..1, 1);
 #[test]
 fn nothing_needs_no_arena() {
     let plan = Planner::new().with_capacity(0).plan(&[]).unwrap();
-    assert_eq!((plan.peak(), plan.outcome()), (0, Outcome::Optimal));
+    assert_eq!((plan.size(), plan.outcome()), (0, Outcome::Optimal));
 }
 
 #[test]
 fn empty_buffers_collide_with_nothing_but_lie_in_the_arena() {
     let buffers = [Buffer::new(0..4, 8), Buffer::new(2..2, 20), Buffer::new(0..4, 0).pinned_at(30)];
     let plan = Planner::new().plan(&buffers).unwrap();
-    assert_eq!((plan.offsets(), plan.peak()), (&[0, 0, 30][..], 30));
+    assert_eq!((plan.offsets(), plan.size()), (&[0, 0, 30][..], 30));
 }
 
 #[test]
@@ -25,12 +25,12 @@ fn sizes_and_times_use_all_64_bits() {
     let rows = [(0..2, 3), (1..3, 2), (2..4, 2), (3..u64::MAX, 3), (5..u64::MAX, 1)];
     let buffers = rows.map(|(lifetime, units)| Buffer::new(lifetime, units * unit));
     let plan = Planner::new().with_capacity(u64::MAX).plan(&buffers).unwrap();
-    assert_eq!(naive::verified_peak(&buffers, plan.offsets()), plan.peak());
-    assert_eq!(Planner::new().plan(&buffers).unwrap().peak(), 5 * unit);
+    assert_eq!(naive::verified_size(&buffers, plan.offsets()), plan.size());
+    assert_eq!(Planner::new().plan(&buffers).unwrap().size(), 5 * unit);
 
     let buffers = [BYTE.with_alignment(1 << 63), BYTE.with_alignment(1 << 62), BYTE];
     let plan = Planner::new().with_budget(plan::Budget::BRIEF).plan(&buffers).unwrap();
-    assert_eq!(naive::verified_peak(&buffers, plan.offsets()), (1 << 62) + 1);
+    assert_eq!(naive::verified_size(&buffers, plan.offsets()), (1 << 62) + 1);
 }
 
 #[test]

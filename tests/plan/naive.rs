@@ -8,8 +8,8 @@ pub fn collide((a, at_a): (&Buffer, u64), (b, at_b): (&Buffer, u64)) -> bool {
         && at_a.max(at_b) < (at_a + a.size()).min(at_b + b.size())
 }
 
-/// Panics unless the plan is valid, and returns its peak.
-pub fn verified_peak(buffers: &[Buffer], offsets: &[u64]) -> u64 {
+/// Panics unless the plan is valid, and returns its size.
+pub fn verified_size(buffers: &[Buffer], offsets: &[u64]) -> u64 {
     assert_eq!(buffers.len(), offsets.len());
     let placed: Vec<_> = buffers.iter().zip(offsets.iter().copied()).collect();
     for (index, &(buffer, offset)) in placed.iter().enumerate() {
@@ -21,8 +21,8 @@ pub fn verified_peak(buffers: &[Buffer], offsets: &[u64]) -> u64 {
     placed.iter().map(|(buffer, offset)| offset + buffer.size()).max().unwrap_or(0)
 }
 
-/// The peak when the pinned buffers are placed, and then the others take the lowest hole in `order`.
-pub fn first_fit_peak(buffers: &[Buffer], order: &[usize]) -> u64 {
+/// The size when the pinned buffers are placed, and then the others take the lowest hole in `order`.
+pub fn first_fit_size(buffers: &[Buffer], order: &[usize]) -> u64 {
     let mut placed: Vec<_> = buffers.iter().filter_map(|b| Some((b, b.pin()?))).collect();
     for buffer in order.iter().map(|&index| &buffers[index]).filter(|b| b.pin().is_none()) {
         let mut offset = 0;
@@ -34,17 +34,17 @@ pub fn first_fit_peak(buffers: &[Buffer], order: &[usize]) -> u64 {
     placed.iter().map(|(buffer, offset)| offset + buffer.size()).max().unwrap_or(0)
 }
 
-/// The least peak of any plan. First fit in order of a plan's offsets is no higher than that plan,
+/// The least size of any plan. First fit in order of a plan's offsets is no higher than that plan,
 /// so it is enough to try every order.
-pub fn least_peak(buffers: &[Buffer]) -> u64 {
+pub fn least_size(buffers: &[Buffer]) -> u64 {
     fn permute(buffers: &[Buffer], order: &mut [usize], fixed: usize) -> u64 {
-        let peaks = (fixed..order.len()).map(|next| {
+        let sizes = (fixed..order.len()).map(|next| {
             order.swap(fixed, next);
-            let peak = permute(buffers, order, fixed + 1);
+            let size = permute(buffers, order, fixed + 1);
             order.swap(fixed, next);
-            peak
+            size
         });
-        peaks.min().unwrap_or_else(|| first_fit_peak(buffers, order))
+        sizes.min().unwrap_or_else(|| first_fit_size(buffers, order))
     }
     permute(buffers, &mut Vec::from_iter(0..buffers.len()), 0)
 }

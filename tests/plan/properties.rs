@@ -43,23 +43,23 @@ proptest! {
     #[test]
     fn every_plan_is_valid(buffers in buffers(0..120, 60, 200), work in 0..3_000_000u64) {
         let plan = Planner::new().with_budget(Budget::new(work)).plan(&buffers).unwrap();
-        prop_assert_eq!(naive::verified_peak(&buffers, plan.offsets()), plan.peak());
-        prop_assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.peak()));
+        prop_assert_eq!(naive::verified_size(&buffers, plan.offsets()), plan.size());
+        prop_assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.size()));
         prop_assert!(plan::max_load(&buffers).unwrap().bytes <= plan.lower_bound());
-        prop_assert!(plan.lower_bound() <= plan.peak());
+        prop_assert!(plan.lower_bound() <= plan.size());
     }
 
     #[test]
-    fn the_peak_and_the_verdicts_equal_brute_force(buffers in buffers(0..8, 6, 9)) {
-        let least = naive::least_peak(&buffers);
+    fn the_size_and_the_verdicts_equal_brute_force(buffers in buffers(0..8, 6, 9)) {
+        let least = naive::least_size(&buffers);
         let plan = Planner::new().plan(&buffers).unwrap();
-        prop_assert_eq!(naive::verified_peak(&buffers, plan.offsets()), least);
+        prop_assert_eq!(naive::verified_size(&buffers, plan.offsets()), least);
         prop_assert_eq!((plan.lower_bound(), plan.outcome()), (least, Outcome::Optimal));
         for capacity in least.saturating_sub(2)..least + 2 {
             let plan = Planner::new().with_capacity(capacity).plan(&buffers).unwrap();
             prop_assert_eq!(plan.outcome() == Outcome::Impossible, capacity < least);
-            prop_assert_eq!(plan.peak() <= capacity, capacity >= least);
-            prop_assert_eq!(naive::verified_peak(&buffers, plan.offsets()), plan.peak());
+            prop_assert_eq!(plan.size() <= capacity, capacity >= least);
+            prop_assert_eq!(naive::verified_size(&buffers, plan.offsets()), plan.size());
         }
     }
 
@@ -67,8 +67,8 @@ proptest! {
     fn the_baseline_is_first_fit_by_size_with_later_rows_first(buffers in buffers(0..80, 60, 9)) {
         let mut order: Vec<_> = (0..buffers.len()).collect();
         order.sort_by_key(|&index| Reverse((buffers[index].size(), index)));
-        let peak = plan::tflite_micro_peak(&buffers, || ControlFlow::Continue(()));
-        prop_assert_eq!(peak, Ok(Some(naive::first_fit_peak(&buffers, &order))));
+        let size = plan::tflite_micro_size(&buffers, || ControlFlow::Continue(()));
+        prop_assert_eq!(size, Ok(Some(naive::first_fit_size(&buffers, &order))));
     }
 
     #[test]
@@ -95,7 +95,7 @@ proptest! {
         let pairs = (0..rows.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
         let earliest = pairs.filter(|&(a, b)| collide(a, b)).map(|(a, b)| begins(a, b)).min();
         match plan::check(&buffers, &offsets) {
-            Ok(peak) => prop_assert_eq!(peak, naive::verified_peak(&buffers, &offsets)),
+            Ok(size) => prop_assert_eq!(size, naive::verified_size(&buffers, &offsets)),
             Err(Violation::Overlap { first, second, time, offset }) => {
                 prop_assert!(first < second && collide(first, second));
                 prop_assert_eq!((Some(time), time), (earliest, begins(first, second)));

@@ -45,6 +45,6 @@ impl Model {
         }
         let found =
             Planner::new().with_capacity(size).with_budget(Budget::BRIEF).plan(&buffers).ok()?;
-        (found.peak() <= size).then(|| found.offsets()[..self.entries.len()].to_vec())
+        (found.size() <= size).then(|| found.offsets()[..self.entries.len()].to_vec())
     }
 }

@@ -33,7 +33,7 @@ fn where_nothing_is_tied_it_agrees_with_the_complete_search() {
     for _ in 0..300 {
         let buffers = unrelated_buffers(&mut rng);
         let Ok(problem) = Problem::new(&buffers) else { continue };
-        let least = Planner::new().plan(&buffers).unwrap().peak();
+        let least = Planner::new().plan(&buffers).unwrap().size();
         // In the huge arena, only cycle detection ends a circle of claims.
         for capacity in [least, 1 << 60] {
             let Verdict::Found(offsets) = search(&problem, capacity) else { panic!("{buffers:?}") };

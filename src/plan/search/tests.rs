@@ -34,8 +34,8 @@ fn finds_a_plan(buffers: &[Buffer], problem: &Problem, capacity: u64, rng: &mut 
     loop {
         match search.attempt(capacity, 100 * lengths.advance(), rng, &mut meter).unwrap() {
             Verdict::Found(offsets) => {
-                let peak = check(buffers, &problem.offsets_of(buffers, &offsets));
-                assert!(peak.unwrap() <= capacity, "{buffers:?}");
+                let arena_size = check(buffers, &problem.offsets_of(buffers, &offsets));
+                assert!(arena_size.unwrap() <= capacity, "{buffers:?}");
                 return true;
             }
             Verdict::Exhausted => return false,

@@ -163,14 +163,14 @@ fn run(name: &str, mut buffers: Vec<Buffer>, options: Options) -> Result<Run> {
     let mut clock = Clock::start(options.limit);
     let plan = planner.plan_with_progress(&buffers, |_| clock.tick())?;
     _ = clock.tick();
-    assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.peak()), "{name}");
+    assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.size()), "{name}");
 
     let excess = |peak| 100.0 * (peak as f64 / plan.lower_bound().max(1) as f64 - 1.0);
     print!(
         "{name:<36} {:>7} buffers  peak {:>12} {:>+8.3}%  {:<10} {:>7.3} s  {:>6} M work  wait {:>3} ms",
         buffers.len(),
-        plan.peak(),
-        excess(plan.peak()),
+        plan.size(),
+        excess(plan.size()),
         format!("{:?}", plan.outcome()),
         clock.elapsed.as_secs_f64(),
         plan.work() / 1_000_000,
@@ -178,7 +178,7 @@ fn run(name: &str, mut buffers: Vec<Buffer>, options: Options) -> Result<Run> {
     );
     if options.baseline {
         let mut clock = Clock::start(options.limit);
-        match plan::tflite_micro_peak(&buffers, || clock.tick())? {
+        match plan::tflite_micro_size(&buffers, || clock.tick())? {
             Some(peak) => {
                 print!("  baseline {peak} {:+.3}% in {:.3?}", excess(peak), clock.elapsed)
             }

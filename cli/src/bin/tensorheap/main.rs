@@ -126,9 +126,9 @@ impl Watch {
         let elapsed = self.start.elapsed();
         if elapsed >= self.next_drawing {
             self.next_drawing = elapsed + Self::INTERVAL;
-            let Progress { peak, lower_bound, .. } = progress;
+            let Progress { size, lower_bound, .. } = progress;
             self.bar.set_message(format!(
-                "best {peak}, lower bound {lower_bound}; Ctrl-C keeps the best"
+                "best {size}, lower bound {lower_bound}; Ctrl-C keeps the best"
             ));
             self.bar.set_position(elapsed.as_millis() as u64);
         }
