@@ -1,5 +1,6 @@
 //! Adding regions, and the functions that size them.
 
+use std::mem::MaybeUninit;
 use std::ptr;
 
 use tensorheap::{AllocError, DefaultHeapOptions, Heap, HeapOptions, RegionError};
@@ -79,6 +80,30 @@ fn a_bad_range_is_refused_by_name() {
         assert!(spare.is_untouched(0..16 * KIB));
         assert_eq!(heap.stats().used, before);
     }
+}
+
+#[test]
+fn slices_become_regions_without_unsafe() {
+    static HEAP: Heap = Heap::new();
+    let bytes = |len| vec![MaybeUninit::uninit(); len].leak();
+    assert_eq!(HEAP.add_region(&mut []), Err(RegionError::TooSmall));
+    HEAP.add_region(bytes(<Heap>::region_size(KIB))).unwrap();
+    let tables = bytes(<Heap>::bookkeeping_size(4 * KIB));
+    HEAP.add_region_with_bookkeeping(bytes(4 * KIB), tables).unwrap();
+    let _blocks = [3 * KIB, KIB].map(|size| Block::new(&HEAP, layout(size, 1)).unwrap());
+}
+
+#[test]
+fn a_region_may_touch_the_heap_on_either_side() {
+    #[repr(C)]
+    struct Between([u8; KIB], Heap<KIB>, [u8; KIB]);
+
+    let Between(below, heap, above) = &mut Between([0; KIB], Heap::new(), [0; KIB]);
+    for bytes in [below, above] {
+        // SAFETY: the bytes are this heap's alone, and last as long as it does.
+        unsafe { heap.add_raw_region(bytes.as_mut_ptr(), KIB) }.unwrap();
+    }
+    assert_eq!(fill(heap, 600).len(), 3);
 }
 
 struct Frames;

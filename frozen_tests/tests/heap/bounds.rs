@@ -2,7 +2,7 @@
 
 use tensorheap::{AllocError, DefaultHeapOptions, Heap, steps};
 
-use crate::scene::{Call, Scene};
+use crate::scene::{Call, PATIENCE, Scene};
 use crate::support::{Block, KIB, MIB, Memory, layout};
 
 #[test]
@@ -131,4 +131,43 @@ fn a_full_heap_finds_a_close_fit_without_a_sweep() {
     drop((fits, too_short));
     let (block, _) = steps::count(100, || Block::new(&heap, layout(4300, 8)).unwrap());
     assert_eq!(block.start, start);
+}
+
+/// A full request drains the caches after a long series of frees. That has no small bound.
+#[test]
+fn a_wait_free_request_leaves_the_drain_to_others() {
+    let heap = Heap::<{ 256 * KIB }>::new();
+    let blocks = crate::support::fill(&heap, 32);
+    let (_kept, freed): (Vec<_>, Vec<_>) =
+        blocks.into_iter().zip(0..).partition(|it| it.1 % 2 == 0);
+    drop(freed);
+    let request = layout(32, 8);
+    steps::count(<Heap>::WAIT_FREE_STEPS, || heap.allocate_wait_free(request)).0.unwrap();
+    let (_, drain) = steps::count(PATIENCE, || heap.allocate(request).unwrap());
+    assert!(drain.steps > <Heap>::WAIT_FREE_STEPS, "there was nothing to drain");
+}
+
+#[test]
+fn a_few_frees_that_overflow_the_cache_do_not_drain_it() {
+    let heap = Heap::<{ 256 * KIB }>::new();
+    drop([(); 40].map(|()| Block::new(&heap, layout(32, 8)).unwrap()));
+    steps::count(60, || heap.allocate(layout(48, 8))).0.unwrap();
+}
+
+/// Each block is freed while the hole above it cannot be found, so none of them merge.
+#[test]
+fn a_wait_free_request_does_not_follow_a_long_chain() {
+    let memory = Memory::new(MIB);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let mut blocks = crate::support::fill(&heap, 4 * KIB);
+    let _fence = blocks.pop();
+    while let Some(block) = blocks.pop() {
+        heap.scramble_hints(|_| 0);
+        drop(block);
+    }
+    heap.trim();
+    let request = layout(4 * KIB, 8);
+    steps::count(<Heap>::WAIT_FREE_STEPS, || heap.allocate_wait_free(request)).0.unwrap();
+    let (_, full) = steps::count(PATIENCE, || heap.allocate(request).unwrap());
+    assert!(full.steps > <Heap>::WAIT_FREE_STEPS, "the chain was short");
 }

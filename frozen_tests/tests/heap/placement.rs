@@ -137,3 +137,28 @@ fn a_request_takes_a_chain_from_its_start_without_a_sweep() {
     let (block, _) = steps::count(60, || Block::new(&heap, layout(44 * KIB, 16)).unwrap());
     assert_eq!(block.start, start);
 }
+
+/// The short run comes first in the leaf, and the request cannot sweep.
+#[test]
+fn every_run_in_a_leaf_is_listed_and_tried() {
+    let heap = Heap::<{ 64 * KIB }>::new();
+    let mut blocks = fill(&heap, 16);
+    blocks.sort_by_key(|block| block.start);
+    let start = blocks[5].start;
+    blocks.drain(5..25);
+    blocks.drain(1..3);
+    heap.trim();
+    assert_eq!(Block::wait_free(&heap, layout(20 * 16, 16)).unwrap().start, start);
+}
+
+/// In an empty heap every hint is wrong. Requests get past them, and clear them on the way.
+#[test]
+fn wrong_hints_do_not_hide_the_top_and_do_not_last() {
+    for seed in 0..20 {
+        let (heap, mut rng) = (Heap::<{ 256 * KIB }>::new(), Rng(seed));
+        heap.scramble_hints(|bound| rng.below(bound));
+        let request = || heap.allocate_wait_free(layout(KIB, 16)).unwrap();
+        let counts = [(); 100].map(|()| steps::count(<Heap>::WAIT_FREE_STEPS, request).1.steps);
+        assert!(counts[99] <= 8, "{counts:?}");
+    }
+}

@@ -201,3 +201,38 @@ fn a_pair_is_two_updates() {
     }
     assert_eq!([updates::<8>(), updates::<8000>()], [2, 2]);
 }
+
+/// A lane follows the address of the stack, so calls from one function to this one share a lane.
+#[inline(never)]
+fn take<const N: usize>(pool: &Pool<u8, N>) -> (Block<'_>, steps::Count) {
+    steps::count(usize::MAX, || pool.alloc(0).unwrap())
+}
+
+/// Without the stashes and the cursors every call would still be right, but would walk the tree.
+#[test]
+fn the_last_blocks_freed_and_the_next_fresh_one_are_a_few_steps_away() {
+    fn check<const N: usize>() {
+        let (pool, mut held, mut walks) = (Pool::<u8, N>::new(), Vec::new(), 0);
+        for _ in 0..N / 2 {
+            let (block, count) = take(&pool);
+            walks += usize::from(count.steps > 4);
+            held.push(block);
+        }
+        assert!(walks <= 1 + N / 2 / usize::BITS as usize, "{walks} of {N} walked the tree");
+
+        let mut freed = Vec::new();
+        for number in 0..Limits::of(N).stash.min(14) {
+            let block = held.swap_remove(number * 7);
+            freed.push(address(&block));
+            within(3, || drop(block));
+        }
+        while let Some(latest) = freed.pop() {
+            let (block, count) = take(&pool);
+            assert!(address(&block) == latest && count.steps <= 3, "{count:?}");
+            held.push(block);
+        }
+    }
+    check::<200>();
+    check::<1024>();
+    check::<8000>();
+}
