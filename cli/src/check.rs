@@ -93,8 +93,9 @@ impl Input {
             }
             Source::Table(table) => check_table(table, &mut checked)?,
             Source::Model(model) => {
-                let plan = embedded(model)?
-                    .ok_or_else(|| Error::bad_input("the model has no embedded plan to check"))?;
+                let plan = embedded(model)?.ok_or_else(|| {
+                    Error::bad_input("the model has no embedded plan to check; plan it")
+                })?;
                 if plan.unplaced > 0 {
                     let count = plan.unplaced;
                     checked.warnings.push(format!(

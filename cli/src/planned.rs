@@ -2,7 +2,8 @@
 
 use crate::check::Embedded;
 use crate::entry::Entry;
-use crate::input::Input;
+use crate::input::{Input, Source};
+use crate::tflite::{Model, Tensor};
 use tensorheap::graph::GraphPlan;
 use tensorheap::plan::Load;
 
@@ -75,11 +76,18 @@ impl Planned<'_> {
         &self.warnings
     }
 
-    /// The entries that are live at the busiest step, largest first.
-    pub(crate) fn live_at_peak(&self) -> Vec<&Entry> {
-        let mut live: Vec<_> = self.peak.live.iter().map(|&index| &self.entries[index]).collect();
-        live.sort_by_key(|entry| std::cmp::Reverse(entry.size));
+    /// The entries that are live at the busiest step, largest first, with their tensors in a model.
+    pub(crate) fn live_at_peak(&self) -> Vec<(&Entry, Option<&Tensor>)> {
+        let with_tensor = |&index: &usize| {
+            (&self.entries[index], self.model().map(|model| model.tensor_of(index)))
+        };
+        let mut live: Vec<_> = self.peak.live.iter().map(with_tensor).collect();
+        live.sort_by_key(|(entry, _)| std::cmp::Reverse(entry.size));
         live
+    }
+
+    pub(crate) fn model(&self) -> Option<&Model> {
+        if let Source::Model(model) = &self.input.source { Some(model) } else { None }
     }
 
     /// The busiest step.

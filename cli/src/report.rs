@@ -1,9 +1,10 @@
 //! What the command prints, for people and for scripts.
 
 use crate::check::{Checked, Fault};
+use crate::entry::Entry;
 use crate::error::Printable;
-use crate::input::Source;
 use crate::planned::{Planned, Verdict};
+use crate::tflite::Tensor;
 use serde_json::{Value, json};
 use std::fmt;
 
@@ -35,10 +36,17 @@ fn row(f: &mut fmt::Formatter<'_>, label: &str, value: impl fmt::Display) -> fmt
 impl Planned<'_> {
     /// The report as JSON, as `--json` prints it.
     pub fn report_json(&self) -> String {
-        let live = self.live_at_peak().into_iter();
-        let live: Vec<_> = live
-            .map(|entry| json!({"id": entry.id, "name": entry.label(), "size": entry.size}))
-            .collect();
+        let item = |(entry, tensor): (&Entry, Option<&Tensor>)| {
+            json!({
+                "id": entry.id,
+                "name": entry.label(),
+                "size": entry.size,
+                "type": tensor.and_then(type_name),
+                "shape": tensor.map(|tensor| &tensor.shape),
+            })
+        };
+        let live: Vec<_> = self.live_at_peak().into_iter().map(item).collect();
+        let (step, operator) = (self.peak_step(), self.operator_at_peak());
         pretty(&json!({
             "format": "tensorheap-report",
             "version": 1,
@@ -55,22 +63,22 @@ impl Planned<'_> {
             },
             "greedy_size": self.greedy_size,
             "saving": self.greedy_size.map(|greedy| greedy.saturating_sub(self.size)),
-            "peak": {"step": self.peak_step(), "size": self.peak.bytes, "live": live},
-            "activations_only": self.is_model(),
+            "peak": {"step": step, "operator": operator, "size": self.peak.bytes, "live": live},
+            "activations_only": self.model().is_some(),
             "embedded_plan": self.embedded,
             "warnings": self.warnings,
         }))
     }
 
-    fn is_model(&self) -> bool {
-        matches!(self.input.source, Source::Model(_))
+    fn operator_at_peak(&self) -> Option<String> {
+        Some(self.model()?.kind_at(self.peak_step())?.to_string())
     }
 
     /// Why it does not fit `capacity`, in one line.
     pub(crate) fn shortfall(&self, capacity: u64) -> String {
         let live = self.live_at_peak().into_iter().take(MOST_NAMED);
         let live: Vec<_> =
-            live.map(|entry| format!("{} ({} bytes)", entry.mention(), entry.size)).collect();
+            live.map(|(entry, _)| format!("{} ({} bytes)", entry.mention(), entry.size)).collect();
         format!(
             "the best plan needs {} bytes and none needs less than {}, but the capacity is {capacity}; live at the peak: {}",
             self.size,
@@ -93,28 +101,39 @@ impl Planned<'_> {
 
     fn write_peak(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let live = self.live_at_peak();
-        let Some(largest) = live.first() else { return Ok(()) };
-        writeln!(f, "\nLive at the peak, step {}:", self.peak_step())?;
+        let Some((largest, _)) = live.first() else { return Ok(()) };
+        let operator = self.operator_at_peak().map_or(String::new(), |kind| format!(" ({kind})"));
+        writeln!(f, "\nLive at the peak, step {}{}:", self.peak_step(), Printable(&operator))?;
         let width = largest.size.to_string().len() + 2;
-        for entry in live.iter().take(MOST_NAMED) {
-            write!(f, "{:>width$}  ", entry.size)?;
-            if self.is_model() {
-                write!(f, "#{} ", entry.id)?;
-            }
-            writeln!(
-                f,
-                "{}",
-                Printable(&shortened(
-                    if self.is_model() { &entry.name } else { entry.label() },
-                    64
-                ))
-            )?;
+        for (entry, tensor) in live.iter().take(MOST_NAMED) {
+            let text = match tensor {
+                Some(tensor) => {
+                    format!(
+                        "#{} {} {}",
+                        entry.id,
+                        type_and_shape(tensor),
+                        shortened(&entry.name, 48)
+                    )
+                }
+                None => shortened(entry.label(), 64),
+            };
+            writeln!(f, "{:>width$}  {}", entry.size, Printable(&text))?;
         }
         match live.len().saturating_sub(MOST_NAMED) {
             0 => Ok(()),
             more => writeln!(f, "  and {more} more"),
         }
     }
+}
+
+fn type_name(tensor: &Tensor) -> Option<String> {
+    Some(tensor.element()?.1?.to_string())
+}
+
+/// As in `i8[1,48,48,16]`. A type that an arena does not have is left out.
+fn type_and_shape(tensor: &Tensor) -> String {
+    let dimensions: Vec<_> = tensor.shape.iter().map(i32::to_string).collect();
+    format!("{}[{}]", type_name(tensor).unwrap_or_default(), shortened(&dimensions.join(","), 32))
 }
 
 /// At most `most` characters of `name`. Its end is kept, since that is where names differ.
@@ -175,7 +194,7 @@ impl fmt::Display for Planned<'_> {
             self.write_capacity(f, self.size)?;
         }
         self.write_peak(f)?;
-        if self.is_model() { writeln!(f, "\n{ACTIVATIONS_ONLY}") } else { Ok(()) }
+        if self.model().is_some() { writeln!(f, "\n{ACTIVATIONS_ONLY}") } else { Ok(()) }
     }
 }
 
@@ -206,6 +225,10 @@ impl fmt::Display for Checked {
         row(f, "arena", Bytes(self.size))?;
         if self.fast_size > 0 {
             row(f, "fast memory", Bytes(self.fast_size))?;
+        }
+        if let Some(capacity) = self.capacity.filter(|&capacity| self.size <= capacity) {
+            let spare = capacity - self.size;
+            row(f, "capacity", format_args!("{}: {spare} to spare", Bytes(capacity)))?;
         }
         if self.is_model { writeln!(f, "\n{ACTIVATIONS_ONLY}") } else { Ok(()) }
     }

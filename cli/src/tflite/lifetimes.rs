@@ -118,7 +118,8 @@ impl Walk<'_> {
         for (position, operator) in subgraph.operators.iter().enumerate() {
             self.now += i64::from(position > 0);
             let step = self.now - 1;
-            self.scratch_steps.extend(operator.takes_scratch.then_some(step));
+            let takes_scratch = self.model.kinds[operator.kind].takes_scratch();
+            self.scratch_steps.extend(takes_scratch.then_some(step));
             operator.calls.iter().try_for_each(|&callee| self.subgraph(callee))?;
             // What is read before anything writes it must be there from the very start.
             operator.inputs.iter().flatten().for_each(|&tensor| self.touch(tensor, 0));

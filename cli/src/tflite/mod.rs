@@ -1,6 +1,7 @@
 //! TensorFlow Lite models: their tensors' lifetimes, and the plan that TFLite Micro obeys.
 
 mod embed;
+mod kind;
 mod lifetimes;
 mod parse;
 mod scratch;
@@ -8,6 +9,7 @@ mod table;
 
 use crate::entry::Entry;
 use crate::error::Result;
+use kind::Kind;
 use std::fmt;
 use std::ops::Range;
 use tensorheap::arena::ElementType;
@@ -32,6 +34,7 @@ pub(crate) struct Model {
 /// What we read of a model. Tensors are numbered through all subgraphs, as in an embedded plan.
 pub(crate) struct Contents {
     pub(crate) tensors: Vec<Tensor>,
+    pub(crate) kinds: Vec<Kind>,
     /// The first is the one that the application runs. There is at least one.
     pub(crate) subgraphs: Vec<Subgraph>,
     /// The embedded plan: each tensor's offset, or `None` where the runtime chooses.
@@ -64,7 +67,8 @@ pub(crate) struct Operator {
     pub(crate) intermediates: Vec<usize>,
     /// The subgraphs that it runs.
     calls: Vec<usize>,
-    takes_scratch: bool,
+    /// An index into [`Contents::kinds`].
+    pub(crate) kind: usize,
 }
 
 impl Model {
@@ -86,6 +90,18 @@ impl Model {
         let placed =
             |(entry, &index): (&Entry, &usize)| Entry { offset: offsets[index], ..entry.clone() };
         Some(self.entries.iter().zip(&self.planned).map(placed).collect())
+    }
+
+    /// The tensor of the entry at `index`.
+    pub(crate) fn tensor_of(&self, index: usize) -> &Tensor {
+        &self.contents.tensors[self.planned[index]]
+    }
+
+    /// What runs at `step`, in a model whose steps are the operators of one subgraph.
+    pub(crate) fn kind_at(&self, step: i64) -> Option<&Kind> {
+        let [main] = &self.contents.subgraphs[..] else { return None };
+        let operator = main.operators.get(usize::try_from(step).ok()?)?;
+        Some(&self.contents.kinds[operator.kind])
     }
 
     /// A subgraph other than the first that has tensors in the arena.

@@ -1,7 +1,7 @@
 //! Reads what planning needs from a model, and checks the bounds of the rest.
 
 use super::table::{Flatbuffer, Table, corrupt};
-use super::{Contents, Operator, PLAN_METADATA, Subgraph, Tensor};
+use super::{Contents, Kind, Operator, PLAN_METADATA, Subgraph, Tensor};
 use crate::entry::{MAX_ENTRIES, too_many};
 use crate::error::{Error, Result};
 use std::ops::Range;
@@ -89,16 +89,17 @@ pub(super) fn contents(bytes: &[u8]) -> Result<Contents> {
     let root = file.root()?;
     check_unused_parts(root)?;
 
+    let codes = root.tables(field::model::OPERATOR_CODES)?;
+    if codes.len() > MAX_ENTRIES {
+        return Err(too_many("kinds of operator"));
+    }
     let mut parser = Parser {
-        takes_scratch: root
-            .tables(field::model::OPERATOR_CODES)?
-            .map(|code| takes_scratch(code?))
-            .collect::<Result<_>>()?,
         subgraph_count: root.tables(field::model::SUBGRAPHS)?.len(),
         has_data: Vec::new(),
         operators: 0,
         contents: Contents {
             tensors: Vec::new(),
+            kinds: codes.map(|code| kind(code?)).collect::<Result<_>>()?,
             subgraphs: Vec::new(),
             embedded: None,
             outside: None,
@@ -144,15 +145,13 @@ fn check_unused_parts(root: Table<'_>) -> Result<()> {
     Ok(())
 }
 
-fn takes_scratch(code: Table<'_>) -> Result<bool> {
+fn kind(code: Table<'_>) -> Result<Kind> {
     let [old] = code.scalar(field::code::OLD_BUILTIN)?;
     let builtin = code.index(field::code::BUILTIN)?.max(old.into());
-    Ok(super::scratch::takes_scratch(builtin, code.list(field::code::CUSTOM_NAME, 1)?))
+    Ok(Kind::new(builtin, code.list(field::code::CUSTOM_NAME, 1)?))
 }
 
 struct Parser {
-    /// For each operator code.
-    takes_scratch: Vec<bool>,
     subgraph_count: usize,
     /// For each buffer.
     has_data: Vec<bool>,
@@ -236,9 +235,10 @@ impl Parser {
     }
 
     fn operator(&mut self, operator: Table<'_>, tensors: &Range<usize>) -> Result<Operator> {
-        let takes_scratch = self.takes_scratch.get(operator.index(field::operator::CODE)?);
-        let takes_scratch =
-            *takes_scratch.ok_or_else(|| corrupt("an operator has a code that does not exist"))?;
+        let kind = operator.index(field::operator::CODE)?;
+        if kind >= self.contents.kinds.len() {
+            return Err(corrupt("an operator has a code that does not exist"));
+        }
         if u64::from_le_bytes(operator.scalar(field::operator::LARGE_OPTIONS_OFFSET)?) > 1 {
             self.contents.outside.get_or_insert_with(|| "an operator's custom options".into());
         }
@@ -263,7 +263,7 @@ impl Parser {
             outputs: present(operator, field::operator::OUTPUTS, tensors)?,
             intermediates: present(operator, field::operator::INTERMEDIATES, tensors)?,
             calls,
-            takes_scratch,
+            kind,
         })
     }
 }

@@ -10,19 +10,6 @@ use crate::entry::{Entry, buffer};
 use std::collections::BTreeMap;
 use tensorheap::plan::{Budget, Planner};
 
-/// Whether TFLite Micro's reference kernel for an operator may ask for scratch.
-pub(super) fn takes_scratch(code: usize, custom_name: &[u8]) -> bool {
-    const CUSTOM: usize = 32;
-    const RECURRENT: [usize; 2] = [27, 44]; // SVDF, UNIDIRECTIONAL_SEQUENCE_LSTM
-    const REDUCTIONS: [usize; 5] = [40, 74, 82, 89, 140]; // MEAN, SUM, REDUCE_MAX, _MIN, _ALL
-    const OTHERS: [usize; 4] = [67, 100, 106, 126]; // TRANSPOSE_CONV, MIRROR_PAD, ADD_N, BATCH_MATMUL
-    match code {
-        // Of the runtime's signal library, only the Fourier transforms do. Any other kernel may.
-        CUSTOM => !custom_name.starts_with(b"Signal") || custom_name.ends_with(b"fft"),
-        _ => [&RECURRENT[..], &REDUCTIONS, &OTHERS].iter().any(|codes| codes.contains(&code)),
-    }
-}
-
 impl Model {
     /// Offsets within `size` that keep the tensors of every step with scratch together at the
     /// bottom, if a brief search finds any. Sizes are multiples of `unit`.

@@ -190,7 +190,7 @@ impl<'a> Program<'a> {
         }
         let ids = |indices: &[usize]| indices.iter().copied().map(TensorId::new).collect();
         let steps = main.operators.iter().enumerate().map(|(index, operator)| Operands {
-            name: format!("operator {index}"),
+            name: format!("{} {index}", model.contents.kinds[operator.kind]),
             reads: operator
                 .inputs
                 .iter()

@@ -1,5 +1,6 @@
 use crate::Sandbox;
 use crate::fixture::{FLOAT32, Model, Operator, STRING, Subgraph, Tensor, bytes, chain, operator};
+use serde_json::json;
 use tensorheap_cli::{Input, InputFormat, Options, OutputFormat};
 
 /// TFLite Micro's greedy rule needs 112 bytes for this chain, and 80 are enough.
@@ -55,12 +56,37 @@ fn the_report_gives_the_size_the_saving_and_the_peak() {
     let sandbox = sandbox(&Model::of([chain(&AWKWARD)]));
     let run =
         sandbox.run("plan m.tflite").expect(0, "80 bytes, optimal").expect(0, "32 bytes (28.6%)");
-    run.expect(0, "48  #0 t0\n  30  #1 t1").expect(0, "activations only");
+    run.expect(0, "step 0 (ADD):\n  48  #0 i8[48] t0\n  30  #1 i8[30] t1")
+        .expect(0, "activations only");
     let report = sandbox.run("plan m.tflite --json --align 1").json();
     assert_eq!(
         (&report["size"], &report["optimal"], &report["peak"]["step"]),
         (&79.into(), &true.into(), &2.into())
     );
+    let largest = json!({"id": "3", "name": "t3", "size": 47, "type": "i8", "shape": [47]});
+    assert_eq!(
+        (&report["peak"]["operator"], &report["peak"]["live"][0]),
+        (&json!("ADD"), &largest)
+    );
+}
+
+#[test]
+fn generated_code_names_each_step_by_its_operator() {
+    let mut graph = chain(&[1, 2, 3]);
+    graph.operators[1].takes_scratch = true;
+    let sandbox = sandbox(&Model::of([graph]));
+    sandbox.run("plan m.tflite -o p.rs").expect(0, "");
+    let source = sandbox.text("p.rs");
+    assert!(source.contains("const ADD_0: OperatorId") && source.contains(r#"(1), "SVDF 1")"#));
+}
+
+#[test]
+fn an_output_that_does_not_fit_is_written_with_a_warning() {
+    let sandbox = sandbox(&Model::of([chain(&AWKWARD)]));
+    sandbox
+        .run("plan m.tflite --capacity 79 -o p.tflite")
+        .expect(1, "written is valid, but larger");
+    sandbox.run("check p.tflite --capacity 96").expect(0, "capacity       96 bytes: 16 to spare");
 }
 
 #[test]

@@ -95,6 +95,10 @@ fn plan(arguments: &Plan, json: bool) -> Result<u8> {
         warnings.push("interrupted: this is the best plan so far".into());
     }
     planned.write(&arguments.output)?;
+    let is_over = arguments.capacity.is_some_and(|capacity| planned.size() > capacity);
+    if is_over && !arguments.output.is_empty() {
+        warnings.push("the plan that was written is valid, but larger than the capacity".into());
+    }
     print(&warnings, &if json { planned.report_json() } else { planned.to_string() })?;
     Ok(match planned.verdict() {
         Verdict::Fits => SUCCESS,
