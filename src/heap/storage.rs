@@ -57,6 +57,8 @@ impl Added {
 
 /// `N` bytes, or a root and a meter if that is more.
 #[repr(C, align(16))]
+// A model must repeat exactly, so an aligned request needs the same padding in every run.
+#[cfg_attr(tensorheap_loom, repr(align(64)))]
 union Bytes<const N: usize> {
     bytes: MaybeUninit<[u8; N]>,
     least: MaybeUninit<[usize; 4]>,

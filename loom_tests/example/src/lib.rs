@@ -1,1 +1,1 @@
-#![doc = include_str!("../../../docs/verification.md")]
+#![doc = include_str!("../../../docs/loom.md")]
