@@ -65,7 +65,7 @@ impl Options {
         }
     }
 
-    /// Plans `input`. The plan is valid whatever its [`Verdict`].
+    /// Plans `input`. The plan is valid whatever its [`Verdict`](crate::Verdict).
     ///
     /// # Errors
     /// If the graph is wrong, if pinned buffers overlap, or if a size overflows.
