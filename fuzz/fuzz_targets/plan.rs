@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert_eq!(naive::verified_size(buffers, fitted.offsets()), fitted.size());
     let least = match buffers.len() {
         ..=FEW => naive::least_size(buffers),
-        len => naive::first_fit_peak(buffers, &Vec::from_iter(0..len)),
+        len => naive::first_fit_size(buffers, &Vec::from_iter(0..len)),
     };
     let least = least.min(found.size()).min(fitted.size());
     assert!(found.lower_bound().max(fitted.lower_bound()) <= least, "{buffers:?}");
