@@ -5,6 +5,7 @@ pub mod check;
 pub mod client;
 pub mod contestants;
 pub mod fit;
+pub mod lifetimes;
 pub mod programs;
 pub mod record;
 pub mod region;

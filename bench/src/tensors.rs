@@ -3,19 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use tensorheap::plan::Buffer;
+
 use crate::client::layout;
+use crate::lifetimes;
 use crate::region::KIB;
 use crate::rng::Rng;
 use crate::trace::{Builder, Trace};
 
 const PASSES: usize = 4;
-
-/// Live from step `lower` until just before step `upper`.
-struct Tensor {
-    lower: usize,
-    upper: usize,
-    size: usize,
-}
 
 /// Microcontroller models and large ones, apart: together, only the large would decide the fit.
 ///
@@ -26,12 +22,12 @@ pub fn traces() -> [Trace; 2] {
         None => (0..24).map(generate).collect(),
     };
     let (small, large): (Vec<_>, Vec<_>) =
-        models.into_iter().partition(|model| model.iter().all(|tensor| tensor.size <= 256 * KIB));
+        models.into_iter().partition(|model| model.iter().all(|tensor| tensor.size() <= 256 << 10));
     [infer("tensors-mcu", &small, 16), infer("tensors-large", &large, 64)]
 }
 
 /// A chain of layers that shrink as they go, with some skip connections. Odd seeds are large.
-fn generate(seed: u64) -> Vec<Tensor> {
+fn generate(seed: u64) -> Vec<Buffer> {
     let mut rng = Rng::new(seed);
     let (layers, widest) =
         if seed.is_multiple_of(2) { (8..=32, 64 * KIB) } else { (60..=400, 8192 * KIB) };
@@ -39,47 +35,32 @@ fn generate(seed: u64) -> Vec<Tensor> {
     let layer = |lower| {
         let size = (widest >> (5 * lower / layers)) / 8 * rng.pick(&[2, 3, 4, 8]);
         let readers = if rng.one_in(4) { rng.uniform(3..=8) } else { 2 };
-        Tensor { lower, upper: lower + readers, size }
+        Buffer::new(lower as u64..(lower + readers) as u64, size as u64)
     };
     (0..layers).map(layer).collect()
 }
 
-fn read_all(directory: &Path) -> Vec<Vec<Tensor>> {
+fn read_all(directory: &Path) -> Vec<Vec<Buffer>> {
     let mut paths: Vec<PathBuf> = fs::read_dir(directory)
         .unwrap_or_else(|error| panic!("{}: {error}", directory.display()))
         .map(|entry| entry.expect("a readable directory").path())
         .filter(|path| path.extension().is_some_and(|extension| extension == "csv"))
         .collect();
     paths.sort();
-    paths.iter().map(|path| read(path)).collect()
-}
-
-fn read(path: &Path) -> Vec<Tensor> {
-    let text =
-        fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-    let parse = |line: &str| {
-        let mut fields = line.rsplit(',').map(|field| field.trim().parse().ok());
-        let (size, upper, lower) = (fields.next()??, fields.next()??, fields.next()??);
-        (size > 0 && lower < upper).then_some(Tensor { lower, upper, size })
+    let read = |path: &PathBuf| {
+        lifetimes::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
     };
-    (text.lines().skip(1))
-        .map(|line| parse(line).unwrap_or_else(|| panic!("{}: bad row `{line}`", path.display())))
-        .collect()
+    paths.iter().map(read).collect()
 }
 
 /// Runs the models one after another, several times over.
-fn infer(name: &'static str, models: &[Vec<Tensor>], align: usize) -> Trace {
+fn infer(name: &'static str, models: &[Vec<Buffer>], align: usize) -> Trace {
     assert!(!models.is_empty(), "no models for {name}");
     let mut builder = Builder::default();
     for model in models.iter().cycle().take(PASSES * models.len()) {
-        // Within a step, deaths sort before births.
-        let mut moments: Vec<_> = (model.iter().enumerate())
-            .flat_map(|(index, tensor)| [(tensor.lower, true, index), (tensor.upper, false, index)])
-            .collect();
-        moments.sort_unstable();
-        for (_, born, index) in moments {
+        for (born, index, size) in lifetimes::moments(model) {
             if born {
-                builder.alloc(index, layout(model[index].size, align));
+                builder.alloc(index, layout(size, align));
             } else {
                 builder.free(index);
             }

@@ -4,72 +4,43 @@
 //! a model. Nothing here is timed.
 
 use std::alloc::{GlobalAlloc, System};
+use std::env;
 use std::error::Error;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::path::Path;
-use std::{env, fs};
 
 use bench::client::layout;
+use bench::lifetimes::{self, Moment};
 use bench::region::Region;
+use tensorheap::plan::Buffer;
 use tensorheap::policy::PoolingPolicy;
 use tensorheap::{Backing, Heap, TensorPool, TensorPoolConfig};
 
 const INFERENCES: usize = 100;
-const SEPARATORS: [char; 3] = [',', ';', '\t'];
 
 struct Model {
     name: String,
-    sizes: Vec<usize>,
-    /// Each tensor's birth (`true`) and death, in order. Within a step, deaths come first.
-    moments: Vec<(usize, bool, usize)>,
+    tensors: usize,
+    moments: Vec<Moment>,
 }
 
 impl Model {
-    fn new(name: String, tensors: Vec<(Range<usize>, usize)>) -> Self {
-        let mut moments: Vec<_> = (tensors.iter().enumerate())
-            .flat_map(|(at, (life, _))| [(life.start, true, at), (life.end, false, at)])
-            .collect();
-        moments.sort_unstable();
-        Self { name, sizes: tensors.into_iter().map(|(_, size)| size).collect(), moments }
+    fn new(name: String, tensors: &[Buffer]) -> Self {
+        Self { name, tensors: tensors.len(), moments: lifetimes::moments(tensors) }
     }
 
     /// Layers that shrink as they go, every third with a skip connection.
     fn made_up() -> Self {
-        let layer =
-            |at: usize| (at..at + if at.is_multiple_of(3) { 4 } else { 2 }, 3 << (19 - at / 4));
-        Self::new("generated".into(), (0..48).map(layer).collect())
+        let layer = |at: u64| {
+            Buffer::new(at..at + if at.is_multiple_of(3) { 4 } else { 2 }, 3 << (19 - at / 4))
+        };
+        Self::new("generated".into(), &Vec::from_iter((0..48).map(layer)))
     }
 
     fn read(path: &Path) -> Result<Self, Box<dyn Error>> {
-        let text = fs::read_to_string(path)?;
-        let fields = |line: &str| -> Vec<String> {
-            line.split(SEPARATORS)
-                .map(|field| field.trim_matches([' ', '"', '\u{feff}']).to_lowercase())
-                .collect()
-        };
-        let mut lines = text.split(['\r', '\n']).filter(|line| !fields(line).concat().is_empty());
-        let header = fields(lines.next().unwrap_or_default());
-        let mut tensors = Vec::new();
-        for line in lines {
-            let row = fields(line);
-            if row[0] == "total" {
-                return Err(format!("`{line}` is a row of totals, not a tensor").into());
-            }
-            let number = |name: &str| {
-                let column = header.iter().position(|field| field == name);
-                let column = column.ok_or(format!("the first row has no column `{name}`"))?;
-                let field = row.get(column).filter(|_| row.len() == header.len());
-                field
-                    .and_then(|field| field.parse().ok())
-                    .ok_or(format!("bad `{name}` in `{line}`"))
-            };
-            tensors.push((number("lower")?..number("upper")?, number("size")?));
-        }
-        tensors.retain(|(life, _)| !life.is_empty());
-        if tensors.is_empty() {
-            return Err("no tensors".into());
-        }
-        Ok(Self::new(path.file_stem().unwrap_or_default().display().to_string(), tensors))
+        let name = path.file_stem().unwrap_or_default().display().to_string();
+        let model = Self::new(name, &lifetimes::read(path)?);
+        if model.moments.is_empty() { Err("no tensors".into()) } else { Ok(model) }
     }
 
     /// Runs once. Returns the hits and the requests among the sizes in `counted`.
@@ -78,10 +49,10 @@ impl Model {
         pool: &TensorPool<A>,
         counted: &RangeInclusive<usize>,
     ) -> [usize; 2] {
-        let mut live: Vec<_> = self.sizes.iter().map(|_| None).collect();
+        let mut live: Vec<_> = (0..self.tensors).map(|_| None).collect();
         let (mut hits, mut requests) = (0, 0);
-        for &(_, born, at) in &self.moments {
-            let (size, before) = (self.sizes[at], pool.stats().total_reuses);
+        for &(born, at, size) in &self.moments {
+            let before = pool.stats().total_reuses;
             live[at] = born.then(|| pool.acquire(size).expect("memory for the model"));
             if born && counted.contains(&size) {
                 requests += 1;
@@ -182,6 +153,6 @@ fn main() -> Result<(), String> {
         models.push(Model::made_up());
     }
     compare_presets(&models);
-    models.iter().max_by_key(|model| model.sizes.len()).into_iter().for_each(show_pressure);
+    models.iter().max_by_key(|model| model.tensors).into_iter().for_each(show_pressure);
     Ok(())
 }

@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use bench::lifetimes;
 use bench::rng::{self, Rng};
 use bench::timing::thread_cpu_time;
 use tensorheap::plan::{self, Budget, Buffer, Outcome, Planner};
@@ -115,36 +116,12 @@ fn run_problem(name: &str, mut options: Options) -> Result<Vec<Run>> {
         }
         _ => {
             let file_name = name.rsplit('/').next().unwrap_or(name);
-            return Ok(vec![run(file_name, read_csv(name)?, options)?]);
+            return Ok(vec![run(file_name, lifetimes::read(name.as_ref())?, options)?]);
         }
     };
     (0..options.seeds)
         .map(|seed| run(&format!("{name} #{seed}"), generate(seed), options))
         .collect()
-}
-
-/// Reads the plain form that the public benchmarks use. The `tensorheap` command reads the others.
-fn read_csv(path: &str) -> Result<Vec<Buffer>> {
-    let text = std::fs::read_to_string(path)?;
-    let mut lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
-    let header: Vec<_> = lines.next().ok_or("the file is empty")?.0.split(',').collect();
-    let column = |name| {
-        let column = header.iter().position(|title| title.trim().eq_ignore_ascii_case(name));
-        column.ok_or(format!("there is no column `{name}`"))
-    };
-    if let Some(name) = ["alignment", "offset", "gaps"].into_iter().find(|&n| column(n).is_ok()) {
-        return Err(format!("this runner does not read the column `{name}`").into());
-    }
-    let columns = [column("lower")?, column("upper")?, column("size")?];
-    let rows = lines.filter(|(line, _)| !line.trim().is_empty());
-    rows.map(|(line, number)| {
-        let [lower, upper, size] = columns.map(|column| {
-            let value = line.split(',').nth(column).and_then(|field| field.trim().parse().ok());
-            value.ok_or_else(|| format!("line {number}: `{}` is no whole number", header[column]))
-        });
-        Ok(Buffer::new(lower?..upper?, size?))
-    })
-    .collect()
 }
 
 fn run(name: &str, mut buffers: Vec<Buffer>, options: Options) -> Result<Run> {
