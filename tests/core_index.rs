@@ -41,6 +41,15 @@ fn each_core_gets_back_the_pool_block_that_it_freed() {
     assert_eq!([0, 1].map(allocate).map(|block| address(&block)), addresses);
 }
 
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn each_core_starts_in_a_part_of_the_pool_of_its_own() {
+    static POOL: Pool<u8, 2048> = Pool::new();
+    let first = [0, 1, 2, 7].map(|core| on_core(core, || POOL.alloc(0).unwrap()));
+    let addresses = first.each_ref().map(|block| (&raw const **block).addr());
+    assert_eq!(addresses.map(|address| address - addresses[0]), [0, 256, 512, 1792]);
+}
+
 /// <https://github.com/hawkw/sharded-slab/issues/62>: cores 0 and `usize::MAX`, and those between.
 #[test]
 fn bug_07_any_core_reaches_every_block() {
