@@ -33,8 +33,8 @@ impl Schedule {
     /// More threads get longer rounds, to span many time slices.
     pub fn new(threads: usize) -> Self {
         let (rounds, millis) = match threads {
-            1 => (15, 4),
-            2 => (9, 20),
+            1 => (45, 4),
+            2 => (15, 20),
             _ => (5, 70),
         };
         Self { threads, rounds, length: Duration::from_millis(millis) }

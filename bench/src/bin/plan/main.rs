@@ -142,9 +142,9 @@ fn run(name: &str, mut buffers: Vec<Buffer>, options: Options) -> Result<Run> {
     _ = clock.tick();
     assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.size()), "{name}");
 
-    let excess = |peak| 100.0 * (peak as f64 / plan.lower_bound().max(1) as f64 - 1.0);
+    let excess = |size| 100.0 * (size as f64 / plan.lower_bound().max(1) as f64 - 1.0);
     print!(
-        "{name:<36} {:>7} buffers  peak {:>12} {:>+8.3}%  {:<10} {:>7.3} s  {:>6} M work  wait {:>3} ms",
+        "{name:<36} {:>7} buffers  size {:>12} {:>+8.3}%  {:<10} {:>7.3} s  {:>6} M work  wait {:>3} ms",
         buffers.len(),
         plan.size(),
         excess(plan.size()),
@@ -156,8 +156,8 @@ fn run(name: &str, mut buffers: Vec<Buffer>, options: Options) -> Result<Run> {
     if options.baseline {
         let mut clock = Clock::start(options.limit);
         match plan::tflite_micro_size(&buffers, || clock.tick())? {
-            Some(peak) => {
-                print!("  baseline {peak} {:+.3}% in {:.3?}", excess(peak), clock.elapsed)
+            Some(size) => {
+                print!("  baseline {size} {:+.3}% in {:.3?}", excess(size), clock.elapsed)
             }
             None => print!("  baseline timed out"),
         }
