@@ -109,7 +109,7 @@ fn bug_28_a_new_heap_is_all_zeroes() {
 }
 
 /// <https://github.com/yvt/rlsf/issues/20>: a free must not use the caller's narrowed pointer for
-/// more than its address. Only Miri would see that.
+/// more than its address. Only Miri sees that.
 #[test]
 fn bug_30_a_box_dropped_by_value_can_be_reused() {
     let heap = Heap::<{ 4 * KIB }>::new();
