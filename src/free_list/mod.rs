@@ -17,7 +17,7 @@
 //! ```
 //!
 //! Stash 0 holds one index. A long list on a 64-bit target uses stashes 1 to n instead, which are
-//! deeper and belong to different lanes.
+//! deeper and belong to different shards.
 
 mod stash;
 mod tree;
@@ -28,7 +28,7 @@ use core::ptr::NonNull;
 
 use self::stash::Stash;
 use self::tree::Tree;
-use crate::sync::{self, LANES, Word};
+use crate::sync::{self, SHARDS, Word};
 
 /// The longest list.
 pub(crate) const MAX_LEN: usize = 1 << 30;
@@ -173,7 +173,7 @@ impl<'a> FreeList<'a> {
     fn search(self, own: usize, end: usize) -> Option<Token> {
         let cursor = self.stash(own).cursor();
         self.tree().leave(cursor);
-        // Each lane starts in a part of its own, so that neither bits nor blocks are shared.
+        // Each shard starts in a part of its own, so that neither bits nor blocks are shared.
         let share = self.len.checked_div(stash::deep_count(self.len)).unwrap_or(0);
         let Some(index) = self.tree().take_from(own.saturating_sub(1) * share, end) else {
             return self.steal(|index| index < end);
@@ -197,8 +197,8 @@ impl<'a> FreeList<'a> {
     fn own_stash(self) -> usize {
         match stash::deep_count(self.len) {
             0 => 0,
-            LANES => 1 + sync::lane(),
-            count => 1 + (sync::lane() as u32).checked_rem(count as u32).unwrap_or(0) as usize,
+            SHARDS => 1 + sync::shard(),
+            count => 1 + (sync::shard() as u32).checked_rem(count as u32).unwrap_or(0) as usize,
         }
     }
 

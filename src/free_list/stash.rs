@@ -7,7 +7,7 @@ use core::slice;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{Origin, Token};
-use crate::sync::{LANES, Word};
+use crate::sync::{SHARDS, Word};
 
 /// The size of stash 0: a slot and a cursor.
 pub(super) const SINGLE_WORDS: usize = 2;
@@ -18,9 +18,9 @@ pub(super) const DEEP_WORDS: usize = if cfg!(tensorheap_narrow) { 4 } else { 16 
 #[inline(always)]
 pub(super) const fn deep_count(len: usize) -> usize {
     let affordable = len / if cfg!(tensorheap_narrow) { 8 } else { 256 };
-    match (usize::BITS, affordable < LANES) {
+    match (usize::BITS, affordable < SHARDS) {
         (64, true) => affordable,
-        (64, false) => LANES,
+        (64, false) => SHARDS,
         _ => 0,
     }
 }

@@ -69,7 +69,7 @@ fn large_buckets_round_by_at_most_a_quarter_up_to_the_limit() {
 }
 
 #[test]
-#[cfg_attr(miri, ignore = "Miri's stack addresses pick a new lane for each call")]
+#[cfg_attr(miri, ignore = "Miri's stack addresses pick a new shard for each call")]
 fn the_latest_buffer_is_reused_and_prune_keeps_the_oldest() {
     let pool = TensorPool::default();
     let buffers = [(); 4].map(|()| pool.acquire(256).unwrap());

@@ -71,7 +71,7 @@ pub fn check<const N: usize>(ops: &[Op]) {
         }
         assert_eq!(pool.free_count(), free.len());
     };
-    // Threads with stacks of different sizes use different lanes.
+    // Threads with stacks of different sizes use different shards.
     for (turn, ops) in ops.chunks(10).enumerate() {
         let thread = thread::Builder::new().stack_size((256 + 48 * turn) << 10);
         thread::scope(|scope| drop(thread.spawn_scoped(scope, || ops.iter().for_each(&mut apply))));

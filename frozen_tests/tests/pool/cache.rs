@@ -12,11 +12,11 @@ use crate::nest::{explore, within};
 const CLASSES: usize = 5;
 const DEPTH: usize = 3;
 const CAP: usize = 512;
-const LANES: usize = if usize::BITS == 64 { 15 } else { 1 };
+const SHARDS: usize = if usize::BITS == 64 { 15 } else { 1 };
 
 const ACQUIRE_STEPS: usize = 3 * DEPTH + 10;
-const RELEASE_STEPS: usize = 2 * DEPTH + 3 * LANES + 12;
-const SNAPSHOT_STEPS: usize = 3 * LANES * (CLASSES + 3) + 1;
+const RELEASE_STEPS: usize = 2 * DEPTH + 3 * SHARDS + 12;
+const SNAPSHOT_STEPS: usize = 3 * SHARDS * (CLASSES + 3) + 1;
 
 type Cache<'a> = TensorPool<'a, Audited, CLASSES, DEPTH>;
 

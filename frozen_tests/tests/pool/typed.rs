@@ -86,8 +86,8 @@ fn nested_calls_across_words_find_every_free_block() {
 }
 
 #[test]
-fn nested_calls_across_levels_and_lanes_find_every_free_block() {
-    // Only 64-bit targets have lanes, with their deeper stashes.
+fn nested_calls_across_levels_and_shards_find_every_free_block() {
+    // Only 64-bit targets have shards, with their deeper stashes.
     let (stash, thinning) = if usize::BITS == 64 { (14, [7, 67]) } else { (1, [3, 29]) };
     nested_calls::<4120>(stash, thinning);
 }
@@ -202,7 +202,7 @@ fn a_pair_is_two_updates() {
     assert_eq!([updates::<8>(), updates::<8000>()], [2, 2]);
 }
 
-/// A lane follows the address of the stack, so calls from one function to this one share a lane.
+/// A shard follows the address of the stack, so calls from one function to this one share a shard.
 #[inline(never)]
 fn take<const N: usize>(pool: &Pool<u8, N>) -> (Block<'_>, steps::Count) {
     steps::count(usize::MAX, || pool.alloc(0).unwrap())

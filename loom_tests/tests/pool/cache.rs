@@ -74,7 +74,7 @@ fn a_buffer_released_during_an_update_is_gone_by_the_next() {
     });
 }
 
-/// A buffer is acquired in one lane and released in the other.
+/// A buffer is acquired in one shard and released in the other.
 #[test]
 fn a_snapshot_never_shows_more_releases_than_acquisitions() {
     with_pool(2, 512, |pool, memory| {

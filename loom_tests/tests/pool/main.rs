@@ -1,7 +1,7 @@
 //! Models of the pools. Each states its bound on preemptions.
 //!
 //! Bitmap words have 8 bits here. A list of 8 or more has a stash of two slots, one of 16 or more
-//! has two lanes, and one of more than 64 has three levels. Threads take the lanes in turn.
+//! has two shards, and one of more than 64 has three levels. Threads take the shards in turn.
 
 #[path = "../../../tests/pool/audited.rs"]
 mod audited;

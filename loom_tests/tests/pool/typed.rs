@@ -140,7 +140,7 @@ fn no_wrong_mark_outlasts_its_marker() {
         let mut held = rig.take_all_past_the_stash();
         let last = held.pop().unwrap();
         let ((marker, ()), ()) = race(|| race(|| rig.take(2), || rig.give(last)), || ());
-        // The third thread is in the other lane, and has no cursor to lead it to the leaf.
+        // The third thread is in the other shard, and has no cursor to lead it to the leaf.
         let ((), later) = race(|| (), || rig.take(2));
         assert!(marker.is_some() != later.is_some());
     });

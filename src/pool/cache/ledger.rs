@@ -1,32 +1,32 @@
-//! A pool's counts and its budget of idle bytes, kept by lane so that cores do not contend.
+//! A pool's counts and its budget of idle bytes, kept by shard so that cores do not contend.
 
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::class::Class;
 use super::stats::{Figure, Source};
 use crate::pool::tally::Tally;
-use crate::sync::{LANES, Word, array_of, const_unless_loom};
+use crate::sync::{SHARDS, Word, array_of, const_unless_loom};
 
 pub(super) struct Ledger<const CLASSES: usize> {
-    lanes: [Lane<CLASSES>; LANES],
+    shards: [Shard<CLASSES>; SHARDS],
     /// Requests that found no idle buffer, whether or not they then got one. They wrap.
     misses: [Word; CLASSES],
-    /// The bytes of the idle buffers, plus every lane's credit. Never above `cap`.
+    /// The bytes of the idle buffers, plus every shard's credit. Never above `cap`.
     charged: Word,
     cap: usize,
 }
 
-/// The busiest words come first, so the next lane's are beside the largest classes.
+/// The busiest words come first, so the next shard's are beside the largest classes.
 #[repr(C)]
-struct Lane<const CLASSES: usize> {
-    /// Bytes that are still charged, though their buffers have left. The lane spends these first.
+struct Shard<const CLASSES: usize> {
+    /// Bytes that are still charged, though their buffers have left. The shard spends these first.
     credit: Word,
     released: Tally,
     allocs: Tally,
     reuses: [Tally; CLASSES],
 }
 
-impl<const CLASSES: usize> Lane<CLASSES> {
+impl<const CLASSES: usize> Shard<CLASSES> {
     const_unless_loom! {
         const fn new() -> Self {
             let reuses = array_of![Tally::new(); CLASSES];
@@ -38,14 +38,15 @@ impl<const CLASSES: usize> Lane<CLASSES> {
 impl<const CLASSES: usize> Ledger<CLASSES> {
     const_unless_loom! {
         pub(super) const fn new(cap: usize) -> Self {
-            let (lanes, misses) = (array_of![Lane::new(); LANES], array_of![Word::new(0); CLASSES]);
-            Self { lanes, misses, charged: Word::new(0), cap }
+            let shards = array_of![Shard::new(); SHARDS];
+            let misses = array_of![Word::new(0); CLASSES];
+            Self { shards, misses, charged: Word::new(0), cap }
         }
     }
 
     #[inline(always)]
-    pub(super) fn count_reuse(&self, lane: usize, class: Class) {
-        if let Some(reuses) = self.lane(lane).reuses.get(class.0) {
+    pub(super) fn count_reuse(&self, shard: usize, class: Class) {
+        if let Some(reuses) = self.shard(shard).reuses.get(class.0) {
             reuses.increment();
         }
     }
@@ -56,64 +57,64 @@ impl<const CLASSES: usize> Ledger<CLASSES> {
         }
     }
 
-    pub(super) fn count_alloc(&self, lane: usize) {
-        self.lane(lane).allocs.increment();
+    pub(super) fn count_alloc(&self, shard: usize) {
+        self.shard(shard).allocs.increment();
     }
 
     #[inline(always)]
-    pub(super) fn count_release(&self, lane: usize) {
-        self.lane(lane).released.increment();
+    pub(super) fn count_release(&self, shard: usize) {
+        self.shard(shard).released.increment();
     }
 
     /// How often `class` has been asked for, modulo a word.
     #[cfg(feature = "alloc")]
     pub(super) fn requests(&self, class: Class) -> usize {
-        let reuses = self.lanes.iter().filter_map(|lane| lane.reuses.get(class.0));
+        let reuses = self.shards.iter().filter_map(|shard| shard.reuses.get(class.0));
         let misses = self.misses.get(class.0).map_or(0, |misses| misses.load(Relaxed));
         reuses.map(Tally::wrapping).fold(misses, usize::wrapping_add)
     }
 
     /// Makes room under the cap for `bytes` that are about to become idle. Lock-free.
     #[inline(always)]
-    pub(super) fn charge(&self, lane: usize, bytes: usize) -> bool {
-        update(&self.lane(lane).credit, |credit| credit.checked_sub(bytes)) || self.borrow(bytes)
+    pub(super) fn charge(&self, shard: usize, bytes: usize) -> bool {
+        update(&self.shard(shard).credit, |credit| credit.checked_sub(bytes)) || self.borrow(bytes)
     }
 
     /// Undoes a charge, for bytes that are no longer idle.
     #[inline(always)]
-    pub(super) fn refund(&self, lane: usize, bytes: usize) {
-        self.lane(lane).credit.fetch_add(bytes, Relaxed);
+    pub(super) fn refund(&self, shard: usize, bytes: usize) {
+        self.shard(shard).credit.fetch_add(bytes, Relaxed);
     }
 
-    /// Charges the pool itself. If it is at the cap, calls in every lane's credit first.
+    /// Charges the pool itself. If it is at the cap, calls in every shard's credit first.
     #[cold]
     fn borrow(&self, bytes: usize) -> bool {
         let add = |charged: usize| charged.checked_add(bytes).filter(|&sum| sum <= self.cap);
         if update(&self.charged, add) {
             return true;
         }
-        for lane in self.lanes.iter().filter(|lane| lane.credit.load(Relaxed) != 0) {
-            self.charged.fetch_sub(lane.credit.swap(0, Relaxed), Relaxed);
+        for shard in self.shards.iter().filter(|shard| shard.credit.load(Relaxed) != 0) {
+            self.charged.fetch_sub(shard.credit.swap(0, Relaxed), Relaxed);
         }
         update(&self.charged, add)
     }
 
     #[inline(always)]
-    fn lane(&self, lane: usize) -> &Lane<CLASSES> {
-        self.lanes.get(lane).unwrap_or(&self.lanes[0])
+    fn shard(&self, shard: usize) -> &Shard<CLASSES> {
+        self.shards.get(shard).unwrap_or(&self.shards[0])
     }
 }
 
 impl<const CLASSES: usize> Source for Ledger<CLASSES> {
     fn read(&self, figure: Figure) -> u64 {
-        let lanes = self.lanes.iter();
+        let shards = self.shards.iter();
         match figure {
             Figure::Acquired => self.read(Figure::Allocs) + self.read(Figure::Reuses),
-            Figure::Released => lanes.map(|lane| lane.released.get()).sum(),
-            Figure::Allocs => lanes.map(|lane| lane.allocs.get()).sum(),
-            Figure::Reuses => lanes.flat_map(|lane| &lane.reuses).map(Tally::get).sum(),
+            Figure::Released => shards.map(|shard| shard.released.get()).sum(),
+            Figure::Allocs => shards.map(|shard| shard.allocs.get()).sum(),
+            Figure::Reuses => shards.flat_map(|shard| &shard.reuses).map(Tally::get).sum(),
             Figure::BytesPooled => {
-                let credits = lanes.map(|lane| lane.credit.load(Relaxed));
+                let credits = shards.map(|shard| shard.credit.load(Relaxed));
                 credits.fold(self.charged.load(Relaxed), usize::saturating_sub) as u64
             }
         }

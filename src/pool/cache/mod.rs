@@ -225,12 +225,12 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
     /// Memory for `request`, and its rounded layout. `fill` covers the bytes requested.
     #[inline(always)]
     fn obtain(&self, request: Layout, fill: Fill) -> Result<(NonNull<u8>, Layout), PoolError> {
-        let ((class, layout), lane) = (self.rounding.round(request), sync::lane());
+        let ((class, layout), shard) = (self.rounding.round(request), sync::shard());
         if let Some(class) = class
-            && let Some(memory) = self.shelves.take(class, lane)
+            && let Some(memory) = self.shelves.take(class, shard)
         {
-            self.ledger.refund(lane, layout.size());
-            self.ledger.count_reuse(lane, class);
+            self.ledger.refund(shard, layout.size());
+            self.ledger.count_reuse(shard, class);
             if fill == Fill::Zeroes {
                 // SAFETY: the buffer is this caller's now, and no smaller than the request.
                 unsafe { memory.write_bytes(0, request.size()) };
@@ -251,7 +251,7 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
             self.ledger.count_miss(class);
         }
         let memory = self.with_retries(|| backing::allocate(self.backing, layout, fill))?;
-        self.ledger.count_alloc(sync::lane());
+        self.ledger.count_alloc(sync::shard());
         Ok(memory)
     }
 
@@ -272,17 +272,17 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
     /// `obtain` gave it out for `request`, or with that layout, and it is not used again.
     #[inline(always)]
     unsafe fn recycle(&self, memory: NonNull<u8>, request: Layout) {
-        let ((class, layout), lane) = (self.rounding.round(request), sync::lane());
-        self.ledger.count_release(lane);
+        let ((class, layout), shard) = (self.rounding.round(request), sync::shard());
+        self.ledger.count_release(shard);
         if let Some(class) = class {
-            let mut vacancies = self.shelves.vacancies(class, lane);
+            let mut vacancies = self.shelves.vacancies(class, shard);
             if let Some(first) = vacancies.next()
-                && self.ledger.charge(lane, layout.size())
+                && self.ledger.charge(shard, layout.size())
             {
                 if first.fill(memory) || vacancies.any(|vacancy| vacancy.fill(memory)) {
                     return;
                 }
-                self.ledger.refund(lane, layout.size());
+                self.ledger.refund(shard, layout.size());
             }
         }
         // SAFETY: it was allocated with the rounded layout, and was not shelved.
@@ -292,16 +292,16 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
     /// Frees the idle buffers of `class` beyond `keep` or beyond its limit. Returns their bytes.
     fn trim(&self, class: Class, keep: usize) -> usize {
         let Some(layout) = self.rounding.layout(class) else { return 0 };
-        let (lane, mut freed) = (sync::lane(), 0_usize);
+        let (shard, mut freed) = (sync::shard(), 0_usize);
         let mut free = |memory: NonNull<u8>| {
-            self.ledger.refund(lane, layout.size());
+            self.ledger.refund(shard, layout.size());
             // SAFETY: it was on this class's shelf, and is this caller's now.
             unsafe { backing::free(self.backing, memory.as_ptr(), layout) };
             freed = freed.saturating_add(layout.size());
         };
         self.shelves.take_withheld(class).for_each(&mut free);
         (keep..self.shelves.count(class))
-            .map_while(|_| self.shelves.take(class, lane))
+            .map_while(|_| self.shelves.take(class, shard))
             .for_each(free);
         freed
     }

@@ -7,14 +7,14 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::class::{Class, min};
-use crate::sync::{LANES, Pointer, Word, array_of, const_unless_loom};
+use crate::sync::{Pointer, SHARDS, Word, array_of, const_unless_loom};
 
 pub(super) struct Shelves<const CLASSES: usize, const DEPTH: usize> {
     /// How many rows the configuration allows.
     pub(super) depth: usize,
     /// How many of those each class may not use at present.
     withheld: [Word; CLASSES],
-    /// A class's slots are a column, so lanes that start in different rows share no cache line.
+    /// A class's slots are a column, so shards that start in different rows share no cache line.
     rows: [[Pointer<u8>; CLASSES]; DEPTH],
 }
 
@@ -29,10 +29,10 @@ impl<const CLASSES: usize, const DEPTH: usize> Shelves<CLASSES, DEPTH> {
         }
     }
 
-    /// Takes an idle buffer: the one put last, if one lane has the class to itself.
+    /// Takes an idle buffer: the one put last, if one shard has the class to itself.
     #[inline(always)]
-    pub(super) fn take(&self, class: Class, lane: usize) -> Option<NonNull<u8>> {
-        let column = self.column(class, lane);
+    pub(super) fn take(&self, class: Class, shard: usize) -> Option<NonNull<u8>> {
+        let column = self.column(class, shard);
         let is_full = |at: &usize| column.get(*at).is_some_and(is_full);
         let bottom = (0..column.len).find(is_full)?;
         let top = (bottom + 1..column.len).take_while(is_full).last().unwrap_or(bottom);
@@ -40,10 +40,14 @@ impl<const CLASSES: usize, const DEPTH: usize> Shelves<CLASSES, DEPTH> {
         take(top).or_else(|| (bottom..column.len).filter(is_full).find_map(take))
     }
 
-    /// The vacant slots of `class`, in the order in which `lane` fills them.
+    /// The vacant slots of `class`, in the order in which `shard` fills them.
     #[inline(always)]
-    pub(super) fn vacancies(&self, class: Class, lane: usize) -> impl Iterator<Item = Vacancy<'_>> {
-        let column = self.column(class, lane);
+    pub(super) fn vacancies(
+        &self,
+        class: Class,
+        shard: usize,
+    ) -> impl Iterator<Item = Vacancy<'_>> {
+        let column = self.column(class, shard);
         let slots = (0..column.len).filter_map(move |at| column.get(at));
         slots.filter(|slot| !is_full(slot)).map(Vacancy)
     }
@@ -71,9 +75,9 @@ impl<const CLASSES: usize, const DEPTH: usize> Shelves<CLASSES, DEPTH> {
     }
 
     #[inline(always)]
-    fn column(&self, class: Class, lane: usize) -> Column<'_, CLASSES> {
+    fn column(&self, class: Class, shard: usize) -> Column<'_, CLASSES> {
         let len = self.limit(class);
-        Column { rows: &self.rows, class, len, start: lane * len / LANES }
+        Column { rows: &self.rows, class, len, start: shard * len / SHARDS }
     }
 
     fn slots(&self, class: Class) -> impl Iterator<Item = &Pointer<u8>> {
@@ -81,7 +85,7 @@ impl<const CLASSES: usize, const DEPTH: usize> Shelves<CLASSES, DEPTH> {
     }
 }
 
-/// The `len` slots that a class may use, as a ring that begins at a lane's own row.
+/// The `len` slots that a class may use, as a ring that begins at a shard's own row.
 #[derive(Clone, Copy)]
 struct Column<'a, const CLASSES: usize> {
     rows: &'a [[Pointer<u8>; CLASSES]],

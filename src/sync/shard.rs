@@ -1,4 +1,4 @@
-//! Spreads callers over lanes, so that cores seldom write to the same cache line.
+//! Spreads callers over shards, so that cores seldom write to the same cache line.
 
 use core::ptr;
 #[cfg(tensorheap_loom)]
@@ -8,11 +8,11 @@ use core::sync::atomic::Ordering::Relaxed;
 #[cfg(not(tensorheap_loom))]
 use super::AtomicPtr;
 
-/// How many lanes there are.
+/// How many shards there are.
 ///
-/// It is odd, so stacks that lie a power of two apart fall in different lanes. 32-bit targets are
-/// mostly microcontrollers, where lanes would cost RAM and there is no cache line to fight over.
-pub(crate) const LANES: usize = match (cfg!(tensorheap_narrow), usize::BITS) {
+/// It is odd, so stacks that lie a power of two apart fall in different shards. 32-bit targets are
+/// mostly microcontrollers, where shards would cost RAM and there is no cache line to fight over.
+pub(crate) const SHARDS: usize = match (cfg!(tensorheap_narrow), usize::BITS) {
     (true, _) => 2,
     (false, 64) => 15,
     (false, _) => 1,
@@ -75,16 +75,20 @@ pub fn thread_index() -> usize {
     INDEX.get()
 }
 
-/// The index of the calling core, or a guess at it.
+/// The index of the calling core, or a guess at it. The caller reduces it by its own count of
+/// caches, which may be a power of two.
 #[inline(always)]
 pub(crate) fn core_index() -> usize {
-    given_index().unwrap_or_else(guess)
+    given_index().unwrap_or_else(|| scatter(stack_number()))
 }
 
-/// The caller's lane, below [`LANES`]. Callers may share a lane and may change lanes.
+/// The caller's shard, below [`SHARDS`]. Callers may share a shard and may change shards.
 #[inline(always)]
-pub(crate) fn lane() -> usize {
-    if LANES == 1 { 0 } else { given_index().map_or_else(guess, |index| index % LANES) }
+pub(crate) fn shard() -> usize {
+    if SHARDS == 1 {
+        return 0;
+    }
+    given_index().map_or_else(|| stack_number() as usize % SHARDS, |index| index % SHARDS)
 }
 
 #[inline(always)]
@@ -101,20 +105,57 @@ fn given_index() -> Option<usize> {
     if index.is_null() { None } else { Some(unsafe { call(index) }) }
 }
 
-/// A lane from the address of the caller's stack.
+/// Stacks are taken to be at least 16 KiB apart, or 4 KiB on a 32-bit target.
+#[cfg(not(tensorheap_loom))]
+const STACK_SHIFT: u32 = if usize::BITS == 64 { 14 } else { 12 };
+
+/// A number that differs between stacks, and seldom changes within one.
 #[cfg(not(tensorheap_loom))]
 #[inline(always)]
-fn guess() -> usize {
-    /// Stacks are taken to be at least 16 KiB apart.
-    const STACK_SHIFT: u32 = 14;
+fn stack_number() -> u32 {
     let local = core::mem::MaybeUninit::<u8>::uninit();
-    (local.as_ptr().addr() >> STACK_SHIFT) as u32 as usize % LANES
+    (local.as_ptr().addr() >> STACK_SHIFT) as u32
 }
 
 /// A model must repeat exactly, and addresses do not: under loom the thread's number decides.
 #[cfg(tensorheap_loom)]
-fn guess() -> usize {
+fn stack_number() -> u32 {
     // loom shows that number only as `ThreadId(n)`. Its hash differs from one run to the next.
     let name = std::format!("{:?}", loom::thread::current().id());
-    name.bytes().rfind(u8::is_ascii_digit).map_or(0, |digit| usize::from(digit - b'0') % LANES)
+    name.chars().rev().find_map(|digit| digit.to_digit(10)).unwrap_or(0)
+}
+
+/// Hashes a stack's number to ten bits. Stacks that lie a power of two apart have the same low
+/// bits, so without this they would all pick the same cache.
+#[inline(always)]
+fn scatter(stack: u32) -> usize {
+    /// Found by search: it spreads such stacks, with or without guard pages, better than chance.
+    const MULTIPLIER: u32 = 0xB748_9B59;
+    const KEPT_BITS: u32 = 10;
+    if cfg!(tensorheap_loom) {
+        return stack as usize;
+    }
+    (stack.wrapping_mul(MULTIPLIER) >> (u32::BITS - KEPT_BITS)) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{STACK_SHIFT, scatter};
+
+    #[test]
+    fn evenly_spaced_stacks_spread_over_a_power_of_two_of_caches() {
+        for size in (16..=23).map(|shift| 1_usize << shift) {
+            for guard in [0, 4096] {
+                for caches in [8, 16, 64] {
+                    let stacks = (0..caches).map(|n| 0x2000_0000 + n * (size + guard));
+                    let picks = stacks.map(|stack| scatter((stack >> STACK_SHIFT) as u32) % caches);
+                    let used = picks.fold(0_u64, |used, cache| used | 1 << cache).count_ones();
+                    assert!(
+                        used as usize * 8 >= caches * 3,
+                        "{size} + {guard}: {used} of {caches}"
+                    );
+                }
+            }
+        }
+    }
 }
