@@ -5,10 +5,11 @@ use core::ptr::{self, NonNull};
 
 use super::region::Effort;
 use super::{Heap, HeapOptions};
+use crate::provenance::expose_to_miri;
 
 #[inline(always)]
 fn or_null(block: Option<NonNull<u8>>) -> *mut u8 {
-    block.map_or(ptr::null_mut(), NonNull::as_ptr)
+    expose_to_miri(block.map_or(ptr::null_mut(), NonNull::as_ptr))
 }
 
 // SAFETY: a granule is handed out only by the call that removed its one token, and nothing unwinds.
@@ -21,7 +22,7 @@ unsafe impl<const N: usize, O: HeapOptions> GlobalAlloc for Heap<N, O> {
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller gives up a live block of this size.
-        unsafe { self.give(block, Self::granules(layout)) };
+        unsafe { self.give(expose_to_miri(block), Self::granules(layout)) };
     }
 
     #[inline]
@@ -29,63 +30,77 @@ unsafe impl<const N: usize, O: HeapOptions> GlobalAlloc for Heap<N, O> {
         // SAFETY: the caller vouches for the block, and for the new size at this alignment.
         or_null(unsafe {
             let new_layout = Layout::from_size_align_unchecked(new_size, layout.align());
-            self.resize(NonNull::new_unchecked(block), layout, new_layout, true)
+            self.resize(NonNull::new_unchecked(expose_to_miri(block)), layout, new_layout, true)
         })
     }
 }
 
+/// Implements the `Allocator` trait of one version of allocator-api2.
 #[cfg(feature = "allocator-api2")]
-mod api2 {
-    use allocator_api2::alloc::{AllocError, Allocator};
+macro_rules! impl_allocator {
+    ($api:ident) => {
+        const _: () = {
+            use $api::alloc::{AllocError, Allocator};
 
-    use super::{Heap, HeapOptions, Layout, NonNull};
+            type Outcome = Result<NonNull<[u8]>, AllocError>;
 
-    type Outcome = Result<NonNull<[u8]>, AllocError>;
-
-    fn outcome(block: Result<NonNull<u8>, crate::AllocError>, layout: Layout) -> Outcome {
-        block.map(|block| NonNull::slice_from_raw_parts(block, layout.size())).or(Err(AllocError))
-    }
-
-    /// Only a reference is an allocator: a `Heap` by value could move from under its blocks.
-    ///
-    /// ```compile_fail,E0277
-    /// let heap: tensorheap::Heap<4096> = tensorheap::Heap::new();
-    /// let moves = allocator_api2::boxed::Box::new_in(1, heap);
-    /// ```
-    // SAFETY: the heap cannot move or drop while it is borrowed, and every copy of the reference
-    // is the same heap.
-    unsafe impl<const N: usize, O: HeapOptions> Allocator for &Heap<N, O> {
-        #[inline]
-        fn allocate(&self, layout: Layout) -> Outcome {
-            outcome(Heap::allocate(self, layout), layout)
-        }
-
-        #[inline]
-        unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
-            // SAFETY: the caller gives up a live block, whose length was reported exactly.
-            unsafe { Heap::deallocate(self, block, layout) };
-        }
-
-        #[inline]
-        unsafe fn grow(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Outcome {
-            // SAFETY: the caller vouches for the block.
-            outcome(unsafe { self.reallocate(block, old, new) }, new)
-        }
-
-        #[inline]
-        unsafe fn grow_zeroed(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Outcome {
-            // SAFETY: the caller vouches for the block, and that `new` is no smaller than `old`.
-            unsafe {
-                let grown = self.grow(block, old, new)?;
-                grown.cast::<u8>().add(old.size()).write_bytes(0, new.size() - old.size());
-                Ok(grown)
+            fn outcome(block: Result<NonNull<u8>, crate::AllocError>, layout: Layout) -> Outcome {
+                let block = block.or(Err(AllocError))?;
+                Ok(NonNull::slice_from_raw_parts(block, layout.size()))
             }
-        }
 
-        #[inline]
-        unsafe fn shrink(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Outcome {
-            // SAFETY: the caller vouches for the block.
-            outcome(unsafe { self.reallocate(block, old, new) }, new)
-        }
-    }
+            /// Only a reference is an allocator: a `Heap` could move from under its blocks.
+            ///
+            /// ```compile_fail,E0277
+            /// let heap: tensorheap::Heap<4096> = tensorheap::Heap::new();
+            /// let moves = allocator_api2::boxed::Box::new_in(1, heap);
+            /// ```
+            // SAFETY: the heap cannot move or drop while it is borrowed, and every copy of the
+            // reference is the same heap.
+            unsafe impl<const N: usize, O: HeapOptions> Allocator for &Heap<N, O> {
+                #[inline]
+                fn allocate(&self, layout: Layout) -> Outcome {
+                    outcome(Heap::allocate(self, layout), layout)
+                }
+
+                #[inline]
+                unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
+                    // SAFETY: the caller gives up a live block, whose length was reported exactly.
+                    unsafe { Heap::deallocate(self, block, layout) };
+                }
+
+                #[inline]
+                unsafe fn grow(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Outcome {
+                    // SAFETY: the caller vouches for the block.
+                    outcome(unsafe { self.reallocate(block, old, new) }, new)
+                }
+
+                #[inline]
+                unsafe fn grow_zeroed(
+                    &self,
+                    block: NonNull<u8>,
+                    old: Layout,
+                    new: Layout,
+                ) -> Outcome {
+                    // SAFETY: the caller vouches for the block, and `new` is no smaller than `old`.
+                    unsafe {
+                        let grown = self.grow(block, old, new)?;
+                        grown.cast::<u8>().add(old.size()).write_bytes(0, new.size() - old.size());
+                        Ok(grown)
+                    }
+                }
+
+                #[inline]
+                unsafe fn shrink(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Outcome {
+                    // SAFETY: the caller vouches for the block.
+                    outcome(unsafe { self.reallocate(block, old, new) }, new)
+                }
+            }
+        };
+    };
 }
+
+#[cfg(feature = "allocator-api2")]
+impl_allocator!(allocator_api2);
+#[cfg(feature = "allocator-api2")]
+impl_allocator!(allocator_api2_02);

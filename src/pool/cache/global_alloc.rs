@@ -5,6 +5,15 @@ use core::ptr::{self, NonNull};
 
 use super::TensorPool;
 use crate::pool::backing::Fill;
+use crate::provenance::{expose_and_borrow, expose_to_miri};
+
+#[inline(always)]
+fn or_null<E>(memory: Result<NonNull<u8>, E>) -> *mut u8 {
+    let memory = memory.map_or(ptr::null_mut(), NonNull::as_ptr);
+    // The caller gets the original, which Miri's leak check can follow.
+    expose_to_miri(memory);
+    memory
+}
 
 // SAFETY: a request gets memory of its rounded layout, which is at least as large and as aligned.
 // Rounding depends on the request alone, so the memory is kept, or freed, under that same layout.
@@ -13,30 +22,35 @@ unsafe impl<A: GlobalAlloc + ?Sized, const CLASSES: usize, const DEPTH: usize> G
 {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.obtain(layout, Fill::Anything).map_or(ptr::null_mut(), |(memory, _)| memory.as_ptr())
+        or_null(self.obtain(layout, Fill::Anything).map(|(memory, _)| memory))
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        self.obtain(layout, Fill::Zeroes).map_or(ptr::null_mut(), |(memory, _)| memory.as_ptr())
+        or_null(self.obtain(layout, Fill::Zeroes).map(|(memory, _)| memory))
     }
 
     #[inline]
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: the caller got it from this pool with this layout, so it is not null either.
-        unsafe { self.recycle(NonNull::new_unchecked(memory), layout) };
+        // SAFETY: the caller got it from this pool with this layout, so it has the rounded size
+        // and is not null.
+        unsafe {
+            let memory = expose_and_borrow(memory, self.rounding.round(layout).1.size());
+            self.recycle(NonNull::new_unchecked(memory), layout);
+        }
     }
 
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         let Ok(new_layout) = Layout::from_size_align(new_size, layout.align()) else {
             return ptr::null_mut();
         };
+        // SAFETY: the caller got it from this pool with this layout, so it has the rounded size.
+        let memory = unsafe { expose_and_borrow(memory, self.rounding.round(layout).1.size()) };
         match (self.rounding.round(layout).0, self.rounding.round(new_layout).0) {
             (None, None) => {
                 // SAFETY: neither layout is rounded, so the caller's promises hold for the backing.
                 let realloc = || unsafe { self.backing.realloc(memory, layout, new_size) };
-                let moved = self.with_retries(|| NonNull::new(realloc()).ok_or(()));
-                moved.map_or(ptr::null_mut(), NonNull::as_ptr)
+                or_null(self.with_retries(|| NonNull::new(realloc()).ok_or(())))
             }
             (old, new) if old == new => memory,
             // SAFETY: the old block is the caller's, and both hold the bytes that are copied.
