@@ -2,6 +2,7 @@
 
 fn main() {
     println!("cargo::rustc-cfg=tensorheap_loom");
+    println!("cargo::rustc-cfg=tensorheap_fences");
     println!("cargo::rustc-cfg=tensorheap_narrow");
     println!("cargo::rerun-if-changed=build.rs");
 }

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use spin::mutex::SpinMutex;
 
 use super::AccessPatternTracker;
-use crate::sync::{Word, const_unless_loom};
+use crate::sync::{Word, const_unless_loom, try_with_lock};
 
 /// An [`AccessPatternTracker`] behind a lock that nobody waits for: a call that finds it held
 /// gives up at once, so under contention the counts are a sample.
@@ -53,7 +53,7 @@ impl SharedAccessTracker {
 
     /// Lends the tracker to `use_it`, unless another call has it. Accesses meanwhile are skipped.
     pub fn try_with<R>(&self, use_it: impl FnOnce(&mut AccessPatternTracker) -> R) -> Option<R> {
-        self.tracker.try_lock().map(|mut tracker| use_it(&mut tracker))
+        try_with_lock(&self.tracker, use_it)
     }
 
     /// How many accesses were skipped. It wraps.

@@ -67,6 +67,19 @@ fn now() -> u64 {
     }
 }
 
+/// Makes a compare-and-swap that this trap interrupted start again. Call it last in every handler.
+///
+/// Neither a trap nor riscv-rt need end the interrupted code's reservation, so its `sc` could
+/// succeed after the handler had changed the word. tensorheap guards its own atomics against this,
+/// but not the kernel's.
+pub fn clear_reservation() {
+    let mut scratch = 0_u32;
+    // SAFETY: if the store succeeds, it writes only `scratch`.
+    unsafe {
+        core::arch::asm!("sc.w zero, zero, ({})", in(reg) &raw mut scratch, options(nostack))
+    };
+}
+
 /// Sleeps from one timer trap to the next until `done`.
 pub fn wait_until(done: impl Fn() -> bool) {
     while !done() {

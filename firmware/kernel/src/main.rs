@@ -99,6 +99,7 @@ fn timer() {
         parking::trap();
     }
     board::timer_after(50 + random.below(200));
+    board::clear_reservation();
 }
 
 /// Trades blocks, here and in timer traps, until both have made enough allocations.

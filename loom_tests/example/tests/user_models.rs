@@ -1,0 +1,92 @@
+//! Under `tensorheap_loom`, the library neither hides a user's race nor reports one of its own.
+
+use std::alloc::Layout;
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+
+use loom::cell::UnsafeCell;
+use loom::sync::Arc;
+use loom::sync::atomic::AtomicBool;
+use loom::thread;
+use tensorheap::{Heap, Pool};
+
+struct Mailbox {
+    letter: UnsafeCell<u32>,
+    ready: AtomicBool,
+}
+
+// SAFETY: `ready` guards `letter`, if the model's orderings are right.
+unsafe impl Sync for Mailbox {}
+
+/// Passes a letter between threads. Each calls `use_memory` between the letter and the flag, where
+/// a fence would make up for a relaxed flag. They share no allocator, so nothing else orders them.
+fn pass_a_letter(store: Ordering, load: Ordering, use_memory: fn()) {
+    loom::model(move || {
+        let sent = Arc::new(Mailbox { letter: UnsafeCell::new(0), ready: AtomicBool::new(false) });
+        let received = sent.clone();
+        let sender = thread::spawn(move || {
+            sent.letter.with_mut(|letter| unsafe { *letter = 7 });
+            use_memory();
+            sent.ready.store(true, store);
+        });
+        if received.ready.load(load) {
+            use_memory();
+            assert_eq!(received.letter.with(|letter| unsafe { *letter }), 7);
+        }
+        sender.join().unwrap();
+    });
+}
+
+/// Drops more boxes than the pool keeps at hand, so that one goes back to its bitmap.
+fn drop_boxes() {
+    let pool = Pool::<u8, 4>::new();
+    drop([1, 2, 3, 4].map(|value| pool.alloc(value).unwrap()));
+}
+
+/// Frees a block that is too large for the heap's cache, and is not its last.
+fn free_a_block() {
+    let (heap, layout) = (Heap::<1024>::new(), Layout::new::<[u8; 300]>());
+    let [first, _] = [(); 2].map(|()| heap.allocate(layout).unwrap());
+    // SAFETY: the block is live with this layout.
+    unsafe { heap.deallocate(first, layout) };
+}
+
+#[test]
+#[should_panic(expected = "Causality violation")]
+fn a_relaxed_flag_fails_beside_a_pool() {
+    pass_a_letter(Relaxed, Relaxed, drop_boxes);
+}
+
+#[test]
+#[should_panic(expected = "Causality violation")]
+fn a_relaxed_flag_fails_beside_a_heap() {
+    pass_a_letter(Relaxed, Relaxed, free_a_block);
+}
+
+#[test]
+fn a_release_and_an_acquire_pass() {
+    pass_a_letter(Release, Acquire, drop_boxes);
+    pass_a_letter(Release, Acquire, free_a_block);
+}
+
+/// One thread marks a word of the bitmap as full while another frees a block in it. If either read
+/// a stale value, as loom lets a `SeqCst` load do, the mark would hide the block from then on.
+#[test]
+fn a_pool_loses_no_block_without_fences() {
+    const BLOCKS: usize = 2 * usize::BITS as usize;
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.max_branches = 10_000;
+    model.check(|| {
+        let pool: &'static Pool<(), BLOCKS> = Box::leak(Box::new(Pool::new()));
+        let mut held = Vec::from_iter((0..BLOCKS).map(|_| pool.alloc(()).unwrap()));
+        let freed = held.split_off(BLOCKS - 2);
+        let giver = thread::spawn(move || drop(freed));
+        held.extend(pool.alloc(()));
+        giver.join().unwrap();
+        // Take one from the first word, so that the search has to find its way back to the second.
+        drop([held.swap_remove(0), held.swap_remove(1)]);
+        held.extend(std::iter::from_fn(|| pool.alloc(()).ok()));
+        assert_eq!(held.len(), BLOCKS);
+        std::mem::forget(held);
+    });
+}
