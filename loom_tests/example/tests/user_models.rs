@@ -72,19 +72,19 @@ fn a_release_and_an_acquire_pass() {
 /// a stale value, as loom lets a `SeqCst` load do, the mark would hide the block from then on.
 #[test]
 fn a_pool_loses_no_block_without_fences() {
-    const BLOCKS: usize = 2 * usize::BITS as usize;
+    const WORD: usize = usize::BITS as usize;
+    const BLOCKS: usize = 2 * WORD + 2;
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(2);
     model.max_branches = 10_000;
     model.check(|| {
         let pool: &'static Pool<(), BLOCKS> = Box::leak(Box::new(Pool::new()));
-        let mut held = Vec::from_iter((0..BLOCKS).map(|_| pool.alloc(()).unwrap()));
-        let freed = held.split_off(BLOCKS - 2);
+        // The search stands at the second word, which is full but not yet marked.
+        let mut held = Vec::from_iter((0..2 * WORD).map(|_| pool.alloc(()).unwrap()));
+        let freed = held.split_off(2 * WORD - 2);
         let giver = thread::spawn(move || drop(freed));
-        held.extend(pool.alloc(()));
+        held.extend([pool.alloc(()), pool.alloc(())].into_iter().flatten());
         giver.join().unwrap();
-        // Take one from the first word, so that the search has to find its way back to the second.
-        drop([held.swap_remove(0), held.swap_remove(1)]);
         held.extend(std::iter::from_fn(|| pool.alloc(()).ok()));
         assert_eq!(held.len(), BLOCKS);
         std::mem::forget(held);
