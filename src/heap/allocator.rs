@@ -36,9 +36,9 @@ unsafe impl<const N: usize, O: HeapOptions> GlobalAlloc for Heap<N, O> {
 }
 
 /// Implements the `Allocator` trait of one version of allocator-api2.
-#[cfg(feature = "allocator-api2")]
 macro_rules! impl_allocator {
     ($api:ident) => {
+        #[cfg(feature = "allocator-api2")]
         const _: () = {
             use $api::alloc::{AllocError, Allocator};
 
@@ -100,7 +100,5 @@ macro_rules! impl_allocator {
     };
 }
 
-#[cfg(feature = "allocator-api2")]
 impl_allocator!(allocator_api2);
-#[cfg(feature = "allocator-api2")]
 impl_allocator!(allocator_api2_02);
