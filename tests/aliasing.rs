@@ -119,7 +119,7 @@ fn two_threads_share_a_pool() {
         assert_eq!(pool.free_count(), N);
     }
     check::<8>();
-    // On 64-bit targets this one has a deep stash.
+    // On 64-bit targets this one has a deep cache.
     check::<256>();
 }
 

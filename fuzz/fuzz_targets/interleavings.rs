@@ -3,12 +3,12 @@
 
 extern crate tensorheap_stepped as tensorheap;
 
-#[path = "../../tests/pool/audited.rs"]
+#[path = "../../tests/support/audited.rs"]
 mod audited;
 #[allow(dead_code)]
 #[path = "../../frozen_tests/tests/heap/scene.rs"]
 mod scene;
-#[path = "../../frozen_tests/tests/pool/shadow.rs"]
+#[path = "../../tests/support/shadow.rs"]
 mod shadow;
 #[allow(dead_code)]
 #[path = "../../tests/heap/support.rs"]

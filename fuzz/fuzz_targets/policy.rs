@@ -1,7 +1,7 @@
 //! The pooling policy, its trackers and its hold on a pool, against their documented rules.
 #![no_main]
 
-#[path = "../../tests/pool/audited.rs"]
+#[path = "../../tests/support/audited.rs"]
 mod audited;
 
 use std::cell::Cell;

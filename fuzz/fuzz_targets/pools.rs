@@ -1,19 +1,16 @@
 //! Each of the four pools against its shadow model.
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "the models come with their property tests")]
 
-#[path = "../../tests/pool/audited.rs"]
+#[path = "../../tests/support/audited.rs"]
 mod audited;
-#[path = "../../tests/pool/block_model.rs"]
-mod block_model;
-#[path = "../../tests/pool/cache.rs"]
-mod cache;
-#[path = "../../tests/pool/cache_model.rs"]
-mod cache_model;
-#[path = "../../tests/pool/slot_model.rs"]
-mod slot_model;
-#[path = "../../tests/pool/typed_model.rs"]
-mod typed_model;
+#[path = "../../tests/support/block_pool_model.rs"]
+mod block_pool_model;
+#[path = "../../tests/support/memory_pool_model.rs"]
+mod memory_pool_model;
+#[path = "../../tests/support/pool_model.rs"]
+mod pool_model;
+#[path = "../../tests/support/tensor_pool_model.rs"]
+mod tensor_pool_model;
 
 use tensorheap_fuzz::Choices;
 
@@ -28,7 +25,7 @@ fn index(id: u64) -> u64 {
 }
 
 fn typed(choices: &Choices) {
-    use typed_model::{Op, check};
+    use pool_model::{Op, check};
     let checks = [check::<1>, check::<5>, check::<64>, check::<65>, check::<700>, check::<4300>];
     choices.pick(&checks)(&choices.rest(30, || match choices.below(8) {
         0..3 => Op::Take { count: 1 + choices.scaled(6000), reserve: 0 },
@@ -39,7 +36,7 @@ fn typed(choices: &Choices) {
 }
 
 fn blocks(choices: &Choices) {
-    use block_model::{Op, check};
+    use block_pool_model::{Op, check};
     let name = || choices.pick(&["", "a", "größe", "a name that has thirty-two bytes"]).into();
     let (initial_blocks, room, allow_growth) =
         (choices.below(7), choices.below(7), !choices.one_in(4));
@@ -56,7 +53,7 @@ fn blocks(choices: &Choices) {
 }
 
 fn slots(choices: &Choices) {
-    use slot_model::{Op, check};
+    use memory_pool_model::{Op, check};
     let op = || match choices.below(10) {
         0..5 => Op::Allocate(choices.wild(70)),
         5..9 => Op::Deallocate(choices.scaled(128)),
@@ -66,7 +63,7 @@ fn slots(choices: &Choices) {
 }
 
 fn buffers(choices: &Choices) {
-    use cache_model::{Op, check};
+    use tensor_pool_model::{Op, check};
     let op = || match choices.below(16) {
         0..8 => Op::Acquire(choices.scaled(100_000)),
         8..15 => Op::Release(choices.below(256)),

@@ -48,7 +48,7 @@ impl ElementType {
 
     /// The bytes in a tensor of this type and shape, if a slice can be that long.
     pub(crate) const fn size_of(self, shape: &[usize]) -> Option<usize> {
-        match crate::pool::shape_product(shape, self.size()) {
+        match crate::util::shape_product(shape, self.size()) {
             Some(size) if size <= isize::MAX as usize => Some(size),
             _ => None,
         }

@@ -3,7 +3,7 @@
 //! A free index is in exactly one of two places, and stays there until one atomic step takes it:
 //!
 //! - a clear bit in the [`tree`], a bitmap with summaries;
-//! - a word of a [`stash`], which keeps the last few indices given back. Its bit stays set.
+//! - a word of a [`cache`], which keeps the last few indices given back. Its bit stays set.
 //!
 //! That step compares nothing but "this index is free here", so there is no ABA. And since a free
 //! index never moves, a search that looks everywhere finds any that was free for the whole call.
@@ -12,21 +12,21 @@
 //! length, so a [`Ticket`] can give its index back without knowing it:
 //!
 //! ```text
-//! | stash n | ... | stash 1 | stash 0 | tree |
+//! | cache n | ... | cache 1 | cache 0 | tree |
 //!                           ^ origin
 //! ```
 //!
-//! Stash 0 holds one index. A long list on a 64-bit target uses stashes 1 to n instead, which are
+//! IndexCache 0 holds one index. A long list on a 64-bit target uses caches 1 to n instead, which are
 //! deeper and belong to different shards.
 
-mod stash;
+mod cache;
 mod tree;
 
 use core::marker::PhantomData;
 use core::num::NonZeroUsize;
 use core::ptr::NonNull;
 
-use self::stash::Stash;
+use self::cache::IndexCache;
 use self::tree::Tree;
 use crate::sync::{self, SHARDS, Word};
 
@@ -42,11 +42,11 @@ unsafe impl Send for Origin<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for Origin<'_> {}
 
-/// An index plus one, so that 0 can stand for none in a stash's slot and in a register.
+/// An index plus one, so that 0 can stand for none in a cache's slot and in a register.
 #[derive(Clone, Copy)]
-struct Token(NonZeroUsize);
+struct NonZeroIndex(NonZeroUsize);
 
-impl Token {
+impl NonZeroIndex {
     #[inline(always)]
     fn new(index: usize) -> Self {
         // SAFETY: indices are below `MAX_LEN`, so this does not wrap.
@@ -77,7 +77,7 @@ impl<'a> FreeList<'a> {
 
     /// The size of the table for `len` indices.
     pub(crate) const fn words(len: usize) -> usize {
-        stash::deep_count(len) * stash::DEEP_WORDS + stash::SINGLE_WORDS + tree::words(len)
+        cache::deep_count(len) * cache::DEEP_WORDS + cache::SINGLE_WORDS + tree::words(len)
     }
 
     /// # Safety
@@ -85,16 +85,16 @@ impl<'a> FreeList<'a> {
     /// lasts for `'a` and is used only as a list of this length.
     #[inline(always)]
     pub(crate) unsafe fn new(first: NonNull<Word>, len: usize) -> Self {
-        // SAFETY: the deep stashes are the first part of the table.
-        let origin = unsafe { first.add(stash::deep_count(len) * stash::DEEP_WORDS) };
+        // SAFETY: the deep caches are the first part of the table.
+        let origin = unsafe { first.add(cache::deep_count(len) * cache::DEEP_WORDS) };
         Self { origin: Origin(origin, PhantomData), len }
     }
 
     /// Takes any free index.
     #[inline(always)]
     pub(crate) fn take(self) -> Option<Ticket<'a>> {
-        let own = self.own_stash();
-        let token = match self.stash(own).pop() {
+        let own = self.own_cache();
+        let token = match self.cache(own).pop() {
             Some(token) => token,
             None => self.find(own, self.len)?,
         };
@@ -104,8 +104,8 @@ impl<'a> FreeList<'a> {
     /// Takes a free index below `end`.
     #[inline]
     pub(crate) fn take_below(self, end: usize) -> Option<Ticket<'a>> {
-        let own = self.own_stash();
-        let token = match self.stash(own).pop_below(end) {
+        let own = self.own_cache();
+        let token = match self.cache(own).pop_below(end) {
             Some(token) => token,
             None => self.find(own, end.min(self.len))?,
         };
@@ -153,49 +153,50 @@ impl<'a> FreeList<'a> {
 
     /// How many indices are free: exact at rest, and never more than the length.
     pub(crate) fn free_count(self) -> usize {
-        let stashed: usize = self.stashes().map(Stash::count).sum();
-        (self.tree().free_count() + stashed).min(self.len)
+        let cached: usize = self.caches().map(IndexCache::count).sum();
+        (self.tree().free_count() + cached).min(self.len)
     }
 
-    /// Takes an index below `end` from the tree, or else from any stash.
+    /// Takes an index below `end` from the tree, or else from any cache.
     ///
     /// Out of line on small targets, where each copy would cost flash, and its registers would
-    /// cost the stash's short path more than the call does.
+    /// cost the cache's short path more than the call does.
     #[cfg_attr(target_pointer_width = "64", inline(always))]
     #[cfg_attr(not(target_pointer_width = "64"), inline(never), cold)]
-    fn find(self, own: usize, end: usize) -> Option<Token> {
-        let cursor = self.stash(own).cursor();
-        self.tree().take_near(cursor, end).map(Token::new).or_else(|| self.search(own, end))
+    fn find(self, own: usize, end: usize) -> Option<NonZeroIndex> {
+        let cursor = self.cache(own).cursor();
+        self.tree().take_near(cursor, end).map(NonZeroIndex::new).or_else(|| self.search(own, end))
     }
 
     #[cold]
     #[inline(never)]
-    fn search(self, own: usize, end: usize) -> Option<Token> {
-        let cursor = self.stash(own).cursor();
+    fn search(self, own: usize, end: usize) -> Option<NonZeroIndex> {
+        let cursor = self.cache(own).cursor();
         self.tree().leave(cursor);
         // Each shard starts in a part of its own, so that neither bits nor blocks are shared.
-        let share = self.len.checked_div(stash::deep_count(self.len)).unwrap_or(0);
+        let share = self.len.checked_div(cache::deep_count(self.len)).unwrap_or(0);
         let Some(index) = self.tree().take_from(own.saturating_sub(1) * share, end) else {
             return self.steal(|index| index < end);
         };
         tree::aim(cursor, index);
-        Some(Token::new(index))
+        Some(NonZeroIndex::new(index))
     }
 
     #[inline(always)]
-    fn steal(self, wanted: impl Fn(usize) -> bool) -> Option<Token> {
-        self.stashes().find_map(|stash| stash.steal(&wanted))
+    fn steal(self, wanted: impl Fn(usize) -> bool) -> Option<NonZeroIndex> {
+        self.caches().find_map(|cache| cache.steal(&wanted))
     }
 
     #[inline(always)]
     fn ticket(self, index: usize) -> Option<Ticket<'a>> {
-        (index < self.len).then(|| Ticket::new(self.origin, self.own_stash(), Token::new(index)))
+        (index < self.len)
+            .then(|| Ticket::new(self.origin, self.own_cache(), NonZeroIndex::new(index)))
     }
 
-    /// The number of the caller's stash.
+    /// The number of the caller's cache.
     #[inline(always)]
-    fn own_stash(self) -> usize {
-        match stash::deep_count(self.len) {
+    fn own_cache(self) -> usize {
+        match cache::deep_count(self.len) {
             0 => 0,
             SHARDS => 1 + sync::shard(),
             count => 1 + (sync::shard() as u32).checked_rem(count as u32).unwrap_or(0) as usize,
@@ -203,16 +204,16 @@ impl<'a> FreeList<'a> {
     }
 
     #[inline(always)]
-    fn stashes(self) -> impl Iterator<Item = Stash<'a>> {
-        let count = stash::deep_count(self.len);
-        (count.min(1)..count + 1).map(move |number| self.stash(number))
+    fn caches(self) -> impl Iterator<Item = IndexCache<'a>> {
+        let count = cache::deep_count(self.len);
+        (count.min(1)..count + 1).map(move |number| self.cache(number))
     }
 
     #[inline(always)]
-    fn stash(self, number: usize) -> Stash<'a> {
-        debug_assert!(number <= stash::deep_count(self.len));
-        // SAFETY: numbers come from `own_stash` and `stashes`, which stay within the count.
-        unsafe { Stash::new(self.origin, number) }
+    fn cache(self, number: usize) -> IndexCache<'a> {
+        debug_assert!(number <= cache::deep_count(self.len));
+        // SAFETY: numbers come from `own_cache` and `caches`, which stay within the count.
+        unsafe { IndexCache::new(self.origin, number) }
     }
 
     #[inline(always)]
@@ -225,15 +226,15 @@ impl<'a> FreeList<'a> {
 /// A taken index, and the way back to its list.
 pub(crate) struct Ticket<'a> {
     origin: Origin<'a>,
-    /// The index's [`Token`]. Bits 32 and up, where a word has them, are the
-    /// number of the taker's stash. Both are in range for the list.
+    /// The index's [`NonZeroIndex`]. Bits 32 and up, where a word has them, are the
+    /// number of the taker's cache. Both are in range for the list.
     packed: usize,
 }
 
 impl<'a> Ticket<'a> {
     #[inline(always)]
-    fn new(origin: Origin<'a>, stash: usize, token: Token) -> Self {
-        Self { origin, packed: ((stash as u64) << 32) as usize | token.0.get() }
+    fn new(origin: Origin<'a>, cache: usize, token: NonZeroIndex) -> Self {
+        Self { origin, packed: ((cache as u64) << 32) as usize | token.0.get() }
     }
 
     #[inline(always)]
@@ -241,12 +242,12 @@ impl<'a> Ticket<'a> {
         self.packed as u32 as usize - 1
     }
 
-    /// Frees the index. It goes to its taker's stash, so a producer gets back what others drop.
+    /// Frees the index. It goes to its taker's cache, so a producer gets back what others drop.
     #[inline(always)]
     pub(crate) fn give(self) {
-        // SAFETY: the stash number is in range.
-        let stash = unsafe { Stash::new(self.origin, (self.packed as u64 >> 32) as usize) };
-        if !stash.push(Token::new(self.index())) {
+        // SAFETY: the cache number is in range.
+        let cache = unsafe { IndexCache::new(self.origin, (self.packed as u64 >> 32) as usize) };
+        if !cache.push(NonZeroIndex::new(self.index())) {
             // SAFETY: the index is in range.
             unsafe { tree::give(self.origin, self.index()) };
         }

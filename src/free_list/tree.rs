@@ -26,7 +26,7 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use super::{Origin, stash};
+use super::{Origin, cache};
 use crate::sync::{Bits, Word, write_then_read};
 
 const WIDTH: usize = Bits::BITS as usize;
@@ -35,7 +35,7 @@ const FULL: usize = usize::MAX >> (usize::BITS - Bits::BITS);
 
 // Places, in words from the origin.
 /// How many callers are setting or clearing marks.
-const MARKING: usize = stash::SINGLE_WORDS;
+const MARKING: usize = cache::SINGLE_WORDS;
 /// The list's length, for `give`. It is 0 until the first mark is set.
 const MARKED_LEN: usize = MARKING + 1;
 /// The levels, leaves first. Each word is followed by one that, beside a leaf, has its parked bits.

@@ -1,6 +1,6 @@
 //! [`PoolingPolicy`] and its presets.
 
-use crate::pool::shape_product;
+use crate::util::shape_product;
 
 /// The default policy's `min_size_bytes`.
 pub const DEFAULT_MIN_POOL_SIZE_BYTES: usize = 4 << 10;

@@ -6,7 +6,7 @@ use core::fmt;
 
 use super::tracker::name;
 use super::{AccessPatternTracker, PoolingPolicy};
-use crate::pool::share;
+use crate::util::share;
 
 /// Records allocations by shape, and says which shapes a policy would pool.
 ///

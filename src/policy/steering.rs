@@ -5,11 +5,11 @@ use core::fmt;
 
 use super::PoolingPolicy;
 use crate::pool::cache::{Class, Control};
-use crate::pool::share;
+use crate::util::share;
 use crate::{Backing, Heap, HeapOptions, TensorPool};
 
 /// A class that nobody asks for in this many updates in a row starts its count again.
-const PATIENCE: u8 = 8;
+const QUIET_UPDATES: u8 = 8;
 
 /// A measure of how much memory is left: a [`&Heap`](Heap), or a function that returns the ratio.
 pub trait MemoryPressure {
@@ -155,7 +155,7 @@ struct Demand {
     seen: usize,
     /// Requests since the class was last out of use.
     count: usize,
-    /// Updates since its last request, up to `PATIENCE`.
+    /// Updates since its last request, up to `QUIET_UPDATES`.
     quiet: u8,
 }
 
@@ -164,8 +164,9 @@ impl Demand {
     fn observe(&mut self, requests: usize) -> usize {
         let recent = requests.wrapping_sub(self.seen);
         self.seen = requests;
-        self.quiet = if recent == 0 { (self.quiet + 1).min(PATIENCE) } else { 0 };
-        self.count = if self.quiet == PATIENCE { 0 } else { self.count.saturating_add(recent) };
+        self.quiet = if recent == 0 { (self.quiet + 1).min(QUIET_UPDATES) } else { 0 };
+        self.count =
+            if self.quiet == QUIET_UPDATES { 0 } else { self.count.saturating_add(recent) };
         recent
     }
 }

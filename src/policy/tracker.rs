@@ -6,7 +6,7 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
-use crate::pool::share;
+use crate::util::share;
 
 /// Counts accesses by shape, in bounded memory.
 ///

@@ -48,7 +48,7 @@ impl<'a> BlockGuard<'a> {
         id: u64,
         locate: impl FnOnce() -> (*mut u8, usize),
     ) -> Result<Self, PoolError> {
-        let allocated = state.claim(id, |state| state.with(Phase::Guarded))?;
+        let allocated = state.change_allocated(id, |state| state.with(Phase::Guarded))?;
         let (memory, len) = locate();
         // SAFETY: valid bytes are not at null.
         let bytes = unsafe { NonNull::new_unchecked(ptr::slice_from_raw_parts_mut(memory, len)) };

@@ -146,7 +146,11 @@ impl StateWord {
 
     /// Moves the allocation `id` on to the state that `to` gives, and returns the old one. Wait-free.
     #[inline(always)]
-    pub(super) fn claim(&self, id: u64, to: impl Fn(State) -> State) -> Result<State, PoolError> {
+    pub(super) fn change_allocated(
+        &self,
+        id: u64,
+        to: impl Fn(State) -> State,
+    ) -> Result<State, PoolError> {
         let state = self.load();
         if state.phase() != Phase::Allocated || state.epoch() != epoch_of(id) {
             return Err(state.refusal(id));

@@ -96,7 +96,7 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
         }
     }
 
-    /// As [`Self::give_free`], but past the stashes, so that low indices are taken first.
+    /// As [`Self::give_free`], but past the caches, so that low indices are taken first.
     pub(super) fn give_free_in_order(&self, class: usize, index: usize) {
         if let Some(list) = self.free.get(class) {
             list.give_in_order(index);

@@ -1,6 +1,6 @@
 //! The pooling policy, its trackers, and its hold on a pool.
 
-#[path = "../pool/audited.rs"]
+#[path = "../support/audited.rs"]
 mod audited;
 mod pooling;
 mod steering;

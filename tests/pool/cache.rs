@@ -3,20 +3,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use tensorheap::{
-    NUM_BUCKETS, PoolError, TensorPool, TensorPoolConfig, TensorPoolSnapshot, TensorPoolStats,
-    bucket_for,
+    NUM_BUCKETS, PoolError, TensorPool, TensorPoolConfig, TensorPoolStats, bucket_for,
 };
 
 use crate::audited::Audited;
+use crate::tensor_pool_model::figures;
 
 const DEFAULT: TensorPoolConfig = TensorPoolConfig::DEFAULT;
-
-/// Acquired, released, allocs, reuses and bytes pooled.
-pub fn figures(stats: TensorPoolSnapshot) -> [u64; 5] {
-    let TensorPoolSnapshot { total_acquired, total_released, total_allocs, total_reuses, .. } =
-        stats;
-    [total_acquired, total_released, total_allocs, total_reuses, stats.total_bytes_pooled]
-}
 
 #[test]
 fn sizes_fall_in_buckets_that_hold_them() {

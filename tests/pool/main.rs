@@ -1,17 +1,23 @@
 //! The four pools, through their public interface.
 
+#[path = "../support/audited.rs"]
 mod audited;
 mod block;
-mod block_model;
+#[path = "../support/block_pool_model.rs"]
+mod block_pool_model;
 mod cache;
-mod cache_model;
 mod front_end;
+#[path = "../support/memory_pool_model.rs"]
+mod memory_pool_model;
 mod originals;
+#[path = "../support/pool_model.rs"]
+mod pool_model;
+mod properties;
 mod slot;
-mod slot_model;
 mod stress;
+#[path = "../support/tensor_pool_model.rs"]
+mod tensor_pool_model;
 mod typed;
-mod typed_model;
 
 use proptest::test_runner::{Config, RngSeed};
 

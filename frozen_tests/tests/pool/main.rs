@@ -2,11 +2,12 @@
 //!
 //! The step limits here are those in `docs/pools.md`.
 
-#[path = "../../../tests/pool/audited.rs"]
+#[path = "../../../tests/support/audited.rs"]
 mod audited;
 mod budget;
 mod cache;
 mod nest;
+#[path = "../../../tests/support/shadow.rs"]
 mod shadow;
 mod tensor;
 mod typed;

@@ -61,15 +61,15 @@ pub struct Limits {
     /// What a take may add while another call is stopped.
     pub sweep: usize,
     pub give: usize,
-    pub stash: usize,
+    pub cache: usize,
 }
 
 impl Limits {
     pub fn of(blocks: usize) -> Self {
         let width = usize::BITS as usize;
         let levels = (blocks.max(2) - 1).ilog(width) as usize + 1;
-        let stash = if width == 64 { (14 * (blocks / 256).min(15)).max(1) } else { 1 };
-        let (take, give) = (10 + 20 * levels + stash, 6 + 2 * levels);
-        Self { take, sweep: blocks.div_ceil(width), give, stash }
+        let cache = if width == 64 { (14 * (blocks / 256).min(15)).max(1) } else { 1 };
+        let (take, give) = (10 + 20 * levels + cache, 6 + 2 * levels);
+        Self { take, sweep: blocks.div_ceil(width), give, cache }
     }
 }

@@ -23,7 +23,7 @@ fn drain<const N: usize>(pool: &Pool<u8, N>) -> Vec<Block<'_>> {
     all
 }
 
-/// The pool is full but for its last `reserve` blocks. They fill the stash, so other blocks go
+/// The pool is full but for its last `reserve` blocks. They fill the cache, so other blocks go
 /// through the tree until a plain `alloc` makes room.
 fn nested_calls<const N: usize>(reserve: usize, thinning: [usize; 2]) {
     let limits = Limits::of(N);
@@ -66,7 +66,7 @@ fn nested_calls<const N: usize>(reserve: usize, thinning: [usize; 2]) {
                 got.into_iter().rev().for_each(|block| within(limits.give, || give(block)));
             },
         );
-        let free = within(limits.sweep + limits.stash, || pool.free_count());
+        let free = within(limits.sweep + limits.cache, || pool.free_count());
         assert_eq!(free + held.borrow().len() + taken.borrow().len(), N);
         assert_eq!(drain(&pool).len(), free);
         played
@@ -87,9 +87,9 @@ fn nested_calls_across_words_find_every_free_block() {
 
 #[test]
 fn nested_calls_across_levels_and_shards_find_every_free_block() {
-    // Only 64-bit targets have shards, with their deeper stashes.
-    let (stash, thinning) = if usize::BITS == 64 { (14, [7, 67]) } else { (1, [3, 29]) };
-    nested_calls::<4120>(stash, thinning);
+    // Only 64-bit targets have shards, with their deeper caches.
+    let (cache, thinning) = if usize::BITS == 64 { (14, [7, 67]) } else { (1, [3, 29]) };
+    nested_calls::<4120>(cache, thinning);
 }
 
 /// A searcher is stopped twice: a block is freed at the first stop, and wanted at the second.
@@ -208,7 +208,7 @@ fn take<const N: usize>(pool: &Pool<u8, N>) -> (Block<'_>, steps::Count) {
     steps::count(usize::MAX, || pool.alloc(0).unwrap())
 }
 
-/// Without the stashes and the cursors every call would still be right, but would walk the tree.
+/// Without the caches and the cursors every call would still be right, but would walk the tree.
 #[test]
 fn the_last_blocks_freed_and_the_next_fresh_one_are_a_few_steps_away() {
     fn check<const N: usize>() {
@@ -221,7 +221,7 @@ fn the_last_blocks_freed_and_the_next_fresh_one_are_a_few_steps_away() {
         assert!(walks <= 1 + N / 2 / usize::BITS as usize, "{walks} of {N} walked the tree");
 
         let mut freed = Vec::new();
-        for number in 0..Limits::of(N).stash.min(14) {
+        for number in 0..Limits::of(N).cache.min(14) {
             let block = held.swap_remove(number * 7);
             freed.push(address(&block));
             within(3, || drop(block));

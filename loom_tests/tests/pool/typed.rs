@@ -31,9 +31,9 @@ impl<const N: usize> Rig<N> {
         all
     }
 
-    /// Every block but the last two. Those fill the stash, where a reserve of 2 leaves them, so
+    /// Every block but the last two. Those fill the cache, where a reserve of 2 leaves them, so
     /// the others go through the tree.
-    fn take_all_past_the_stash(&self) -> Vec<PoolBox<'_, u8>> {
+    fn take_all_past_the_cache(&self) -> Vec<PoolBox<'_, u8>> {
         let mut all = self.take_all();
         all.truncate(N - 2);
         all
@@ -62,11 +62,11 @@ fn take_and_give_hand_a_blocks_contents_over() {
 /// <https://github.com/ARMmbed/core-util/issues/104>
 #[test]
 fn bug_03_the_last_block_goes_to_exactly_one_taker() {
-    for stashed in [false, true] {
+    for cached in [false, true] {
         model(3, move || {
             let rig = Rig::<2>::default();
             let _held = rig.take(0);
-            if stashed {
+            if cached {
                 drop(rig.take(0));
             }
             let (a, (b, c)) = race(|| rig.take(0), || race(|| rig.take(0), || rig.take(0)));
@@ -79,7 +79,7 @@ fn bug_03_the_last_block_goes_to_exactly_one_taker() {
 }
 
 #[test]
-fn a_give_races_a_take_through_the_stash_and_the_tree() {
+fn a_give_races_a_take_through_the_cache_and_the_tree() {
     fn check<const N: usize>(reserve: usize) {
         model(3, move || {
             let rig = Rig::<N>::default();
@@ -101,7 +101,7 @@ fn a_mark_never_hides_a_free_block() {
     fn check<const N: usize>() {
         model(3, || {
             let rig = Rig::<N>::default();
-            let mut held = rig.take_all_past_the_stash();
+            let mut held = rig.take_all_past_the_cache();
             let last = held.pop().unwrap();
             let (marker, giver) = race(
                 || rig.take(2),
@@ -122,7 +122,7 @@ fn a_mark_never_hides_a_free_block() {
 fn a_mark_that_is_undone_hides_no_block() {
     model(3, || {
         let rig = Rig::<20>::default();
-        let mut held = rig.take_all_past_the_stash();
+        let mut held = rig.take_all_past_the_cache();
         let last = held.split_off(16);
         let free_then_take = || {
             last.into_iter().for_each(|block| rig.give(block));
@@ -137,7 +137,7 @@ fn a_mark_that_is_undone_hides_no_block() {
 fn no_wrong_mark_outlasts_its_marker() {
     model(3, || {
         let rig = Rig::<75>::default();
-        let mut held = rig.take_all_past_the_stash();
+        let mut held = rig.take_all_past_the_cache();
         let last = held.pop().unwrap();
         let ((marker, ()), ()) = race(|| race(|| rig.take(2), || rig.give(last)), || ());
         // The third thread is in the other shard, and has no cursor to lead it to the leaf.
@@ -151,7 +151,7 @@ fn no_wrong_mark_outlasts_its_marker() {
 fn a_second_giver_is_not_hidden_by_the_firsts_marks() {
     model(3, || {
         let rig = Rig::<76>::default();
-        let mut held = rig.take_all_past_the_stash();
+        let mut held = rig.take_all_past_the_cache();
         assert!(rig.take(2).is_none() && rig.take(2).is_none());
         let [first, second] = [held.pop().unwrap(), held.pop().unwrap()];
         let (_, taken) = race(

@@ -3,6 +3,7 @@
 use core::alloc::Layout;
 
 use crate::pool::DEFAULT_ALIGN;
+use crate::util::min;
 
 /// How many buckets double in size, from 256 bytes to 32 KiB. Later ones grow by quarters.
 pub const NUM_BUCKETS: usize = 8;
@@ -137,8 +138,4 @@ impl Rounding {
         let layout = || unsafe { Layout::from_size_align_unchecked(class.size(), alignment) };
         (class.0 < self.classes).then(layout)
     }
-}
-
-pub(super) const fn min(a: usize, b: usize) -> usize {
-    if a < b { a } else { b }
 }

@@ -24,11 +24,11 @@ impl<A: Backing + Sync + ?Sized, const CLASSES: usize, const DEPTH: usize> Contr
     }
 
     fn requests(&self, class: Class) -> usize {
-        self.ledger.requests(class)
+        self.accounting.requests(class)
     }
 
     fn set_limit(&self, class: Class, limit: usize) -> usize {
-        self.shelves.set_limit(class, limit);
+        self.idle.set_limit(class, limit);
         self.trim(class, limit)
     }
 }

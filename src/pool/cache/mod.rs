@@ -1,20 +1,21 @@
 //! [`TensorPool`]: a cache of buffers in front of another allocator.
 
+mod accounting;
 mod buffer;
 mod class;
 #[cfg(feature = "alloc")]
 mod control;
 mod global_alloc;
-mod ledger;
-mod shelves;
+mod idle;
 mod stats;
 #[cfg(feature = "bytemuck")]
-mod typed;
+mod typed_buffer;
 
 use core::alloc::Layout;
 use core::fmt;
 use core::ptr::NonNull;
 
+use self::accounting::Accounting;
 use self::buffer::Home;
 pub use self::buffer::PooledBuffer;
 pub(crate) use self::class::Class;
@@ -22,11 +23,10 @@ use self::class::Rounding;
 pub use self::class::{NUM_BUCKETS, TensorPoolConfig, bucket_for};
 #[cfg(feature = "alloc")]
 pub(crate) use self::control::Control;
-use self::ledger::Ledger;
-use self::shelves::Shelves;
+use self::idle::IdleBuffers;
 pub use self::stats::{Counter, TensorPoolSnapshot, TensorPoolStats};
 #[cfg(feature = "bytemuck")]
-pub use self::typed::TypedBuffer;
+pub use self::typed_buffer::TypedBuffer;
 use super::PoolError;
 use super::backing::{self, Backing, Fill, Global};
 use crate::sync::{self, const_unless_loom};
@@ -94,9 +94,9 @@ pub struct TensorPool<
     backing: &'a A,
     config: TensorPoolConfig,
     rounding: Rounding,
-    /// Each buffer here came from `backing` with its class's layout, and is charged to `ledger`.
-    shelves: Shelves<CLASSES, DEPTH>,
-    ledger: Ledger<CLASSES>,
+    /// Each buffer here came from `backing` with its class's layout, and is charged to `accounting`.
+    idle: IdleBuffers<CLASSES, DEPTH>,
+    accounting: Accounting<CLASSES>,
 }
 
 #[cfg(feature = "alloc")]
@@ -155,9 +155,9 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
             if config.classes() > CLASSES {
                 config.max_size_bytes = Class(CLASSES - 1).size();
             }
-            let shelves = Shelves::new(config.max_per_bucket);
-            config.max_per_bucket = shelves.depth;
-            Self { backing, config, rounding, shelves, ledger: Ledger::new(config.max_idle_bytes) }
+            let idle = IdleBuffers::new(config.max_per_bucket);
+            config.max_per_bucket = idle.depth;
+            Self { backing, config, rounding, idle, accounting: Accounting::new(config.max_idle_bytes) }
         }
     }
 
@@ -181,7 +181,7 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
 
     /// How many idle buffers `bucket` holds: 0 if the pool has no such bucket. Wait-free.
     pub fn pool_depth(&self, bucket: usize) -> usize {
-        self.shelves.count(Class(bucket.saturating_add(Class::FIRST_BUCKET.0)))
+        self.idle.count(Class(bucket.saturating_add(Class::FIRST_BUCKET.0)))
     }
 
     /// Frees idle buffers, normally the latest first, until no class has more than `max_per_bucket`.
@@ -200,7 +200,7 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
 
     /// The live counters.
     pub fn counters(&self) -> TensorPoolStats<'_> {
-        TensorPoolStats::new(Some(&self.ledger))
+        TensorPoolStats::new(Some(&self.accounting))
     }
 
     /// The limits in force: those given, lowered to what `CLASSES` and `DEPTH` have room for.
@@ -227,10 +227,10 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
     fn obtain(&self, request: Layout, fill: Fill) -> Result<(NonNull<u8>, Layout), PoolError> {
         let ((class, layout), shard) = (self.rounding.round(request), sync::shard());
         if let Some(class) = class
-            && let Some(memory) = self.shelves.take(class, shard)
+            && let Some(memory) = self.idle.take(class, shard)
         {
-            self.ledger.refund(shard, layout.size());
-            self.ledger.count_reuse(shard, class);
+            self.accounting.refund(shard, layout.size());
+            self.accounting.count_reuse(shard, class);
             if fill == Fill::Zeroes {
                 // SAFETY: the buffer is this caller's now, and no smaller than the request.
                 unsafe { memory.write_bytes(0, request.size()) };
@@ -248,10 +248,10 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
         fill: Fill,
     ) -> Result<NonNull<u8>, PoolError> {
         if let Some(class) = class {
-            self.ledger.count_miss(class);
+            self.accounting.count_miss(class);
         }
         let memory = self.with_retries(|| backing::allocate(self.backing, layout, fill))?;
-        self.ledger.count_alloc(sync::shard());
+        self.accounting.count_alloc(sync::shard());
         Ok(memory)
     }
 
@@ -273,19 +273,19 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
     #[inline(always)]
     unsafe fn recycle(&self, memory: NonNull<u8>, request: Layout) {
         let ((class, layout), shard) = (self.rounding.round(request), sync::shard());
-        self.ledger.count_release(shard);
+        self.accounting.count_release(shard);
         if let Some(class) = class {
-            let mut vacancies = self.shelves.vacancies(class, shard);
+            let mut vacancies = self.idle.vacancies(class, shard);
             if let Some(first) = vacancies.next()
-                && self.ledger.charge(shard, layout.size())
+                && self.accounting.charge(shard, layout.size())
             {
                 if first.fill(memory) || vacancies.any(|vacancy| vacancy.fill(memory)) {
                     return;
                 }
-                self.ledger.refund(shard, layout.size());
+                self.accounting.refund(shard, layout.size());
             }
         }
-        // SAFETY: it was allocated with the rounded layout, and was not shelved.
+        // SAFETY: it was allocated with the rounded layout, and was not kept.
         unsafe { backing::free(self.backing, memory.as_ptr(), layout) };
     }
 
@@ -294,15 +294,13 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
         let Some(layout) = self.rounding.layout(class) else { return 0 };
         let (shard, mut freed) = (sync::shard(), 0_usize);
         let mut free = |memory: NonNull<u8>| {
-            self.ledger.refund(shard, layout.size());
-            // SAFETY: it was on this class's shelf, and is this caller's now.
+            self.accounting.refund(shard, layout.size());
+            // SAFETY: it was idle in this class, and is this caller's now.
             unsafe { backing::free(self.backing, memory.as_ptr(), layout) };
             freed = freed.saturating_add(layout.size());
         };
-        self.shelves.take_withheld(class).for_each(&mut free);
-        (keep..self.shelves.count(class))
-            .map_while(|_| self.shelves.take(class, shard))
-            .for_each(free);
+        self.idle.take_withheld(class).for_each(&mut free);
+        (keep..self.idle.count(class)).map_while(|_| self.idle.take(class, shard)).for_each(free);
         freed
     }
 }

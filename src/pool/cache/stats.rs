@@ -13,7 +13,7 @@ pub(super) enum Figure {
     BytesPooled,
 }
 
-/// What a counter reads: a pool's ledger, whatever its size.
+/// What a counter reads: a pool's accounting, whatever its size.
 pub(super) trait Source: Sync + RefUnwindSafe {
     fn read(&self, figure: Figure) -> u64;
 }

@@ -11,7 +11,7 @@ pub use self::types::{MemoryPoolStats, PoolSlot, SizeClass, SizeClasses};
 use super::backing::{self, Backing, Fill, Global};
 use super::state::{Phase, index_of};
 use super::table::Table;
-use super::tally::Tally;
+use super::wide_counter::WideCounter;
 use super::{BlockGuard, PoolError};
 
 /// Up to `max_slots` buffers in four size classes, which are made on demand, reused by class and
@@ -54,8 +54,8 @@ use super::{BlockGuard, PoolError};
 pub struct TensorMemoryPool<'a, A: Backing + ?Sized = Global> {
     table: Table<'a, A, Entry, { SizeClass::ALL.len() }>,
     classes: SizeClasses,
-    allocations: Tally,
-    deallocations: Tally,
+    allocations: WideCounter,
+    deallocations: WideCounter,
 }
 
 #[cfg(feature = "alloc")]
@@ -96,7 +96,12 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
         backing: &'a A,
     ) -> Result<Self, PoolError> {
         let table = Table::new(max_slots, backing, Entry::vacant)?;
-        Ok(Self { table, classes, allocations: Tally::new(), deallocations: Tally::new() })
+        Ok(Self {
+            table,
+            classes,
+            allocations: WideCounter::new(),
+            deallocations: WideCounter::new(),
+        })
     }
 
     /// [`try_allocate`](Self::try_allocate), without the cause of a failure.
@@ -146,7 +151,7 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     #[inline]
     pub fn try_deallocate(&self, slot_id: u64, tick: u64) -> Result<(), PoolError> {
         let entry = self.table.entry(slot_id)?;
-        let state = entry.state.claim(slot_id, |state| state.with(Phase::Releasing))?;
+        let state = entry.state.change_allocated(slot_id, |state| state.with(Phase::Releasing))?;
         let taken = entry.taken.load();
         entry.freed.store(Use { tick: tick.max(taken.tick), ..taken });
         entry.state.publish(state.next(Phase::Free));

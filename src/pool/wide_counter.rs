@@ -9,7 +9,7 @@ const HIGH_WORDS: usize = if Bits::BITS < 64 { 1 } else { 0 };
 const HIGH_SHIFT: u32 = Bits::BITS - 1;
 
 /// Counts to 2⁶³ on a 32-bit target. Counting is wait-free, and reading is lock-free.
-pub(super) struct Tally {
+pub(super) struct WideCounter {
     /// The count's low bits, which wrap.
     low: Word,
     /// The rest, on targets that need it. It shares one bit with `low`, so it may lag by half a
@@ -17,7 +17,7 @@ pub(super) struct Tally {
     high: [Word; HIGH_WORDS],
 }
 
-impl Tally {
+impl WideCounter {
     const_unless_loom! {
         pub(super) const fn new() -> Self {
             Self { low: Word::new(0), high: array_of![Word::new(0); HIGH_WORDS] }
@@ -68,18 +68,18 @@ impl Tally {
 
 #[cfg(all(test, not(tensorheap_loom)))]
 mod tests {
-    use super::Tally;
+    use super::WideCounter;
 
     /// A lifetime counter overflowed on a 32-bit target.
     /// <https://github.com/esp-rs/esp-hal/pull/4783>
     #[test]
-    fn bug_25_a_tally_stays_right_past_2_to_the_32() {
-        let (tally, step) = (Tally::new(), (1 << 30) - 1);
+    fn bug_25_a_count_stays_right_past_2_to_the_32() {
+        let (counter, step) = (WideCounter::new(), (1 << 30) - 1);
         for round in 1..=100 {
-            tally.add(step);
-            assert_eq!(tally.get(), (round << 30) - 1);
-            tally.increment();
-            assert_eq!(tally.get(), round << 30);
+            counter.add(step);
+            assert_eq!(counter.get(), (round << 30) - 1);
+            counter.increment();
+            assert_eq!(counter.get(), round << 30);
         }
     }
 }

@@ -1,6 +1,5 @@
 //! `TensorBlockPool` against a list of blocks.
 
-use proptest::prelude::*;
 use tensorheap::BlockStatus::{self, Allocated, Free, Reserved};
 use tensorheap::{PoolConfig, PoolError, TensorBlockPool};
 
@@ -17,19 +16,6 @@ pub enum Op {
     Claim(usize),
     Defragment,
     Shrink,
-}
-
-fn op() -> impl Strategy<Value = Op> {
-    let (pick, name) = (|| 0..12_usize, || prop::sample::select(vec!["", "a", "twelve bytes"]));
-    prop_oneof![
-        6 => name().prop_map(|name| Op::Allocate(name.into())),
-        8 => pick().prop_map(Op::Deallocate),
-        3 => (pick(), name()).prop_map(|(pick, name)| Op::Reserve(pick, name.into())),
-        2 => pick().prop_map(Op::Release),
-        2 => pick().prop_map(Op::Claim),
-        1 => Just(Op::Defragment),
-        1 => Just(Op::Shrink),
-    ]
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -187,19 +173,5 @@ pub fn check(initial_blocks: usize, room: usize, allow_growth: bool, ops: Vec<Op
         model.apply(&mut pool, if allow_growth { max_blocks } else { initial_blocks }, op);
         model.compare(&pool);
         assert_eq!(backing.live_blocks(), 1 + model.blocks.len());
-    }
-}
-
-proptest! {
-    #![proptest_config(crate::seeded(512))]
-
-    #[test]
-    fn a_block_pool_is_a_list_of_blocks(
-        initial_blocks in 0..6_usize,
-        room in 0..6_usize,
-        allow_growth: bool,
-        ops in prop::collection::vec(op(), 0..120),
-    ) {
-        check(initial_blocks, room, allow_growth, ops);
     }
 }

@@ -4,10 +4,10 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::class::Class;
 use super::stats::{Figure, Source};
-use crate::pool::tally::Tally;
+use crate::pool::wide_counter::WideCounter;
 use crate::sync::{SHARDS, Word, array_of, const_unless_loom};
 
-pub(super) struct Ledger<const CLASSES: usize> {
+pub(super) struct Accounting<const CLASSES: usize> {
     shards: [Shard<CLASSES>; SHARDS],
     /// Requests that found no idle buffer, whether or not they then got one. They wrap.
     misses: [Word; CLASSES],
@@ -21,21 +21,21 @@ pub(super) struct Ledger<const CLASSES: usize> {
 struct Shard<const CLASSES: usize> {
     /// Bytes that are still charged, though their buffers have left. The shard spends these first.
     credit: Word,
-    released: Tally,
-    allocs: Tally,
-    reuses: [Tally; CLASSES],
+    released: WideCounter,
+    allocs: WideCounter,
+    reuses: [WideCounter; CLASSES],
 }
 
 impl<const CLASSES: usize> Shard<CLASSES> {
     const_unless_loom! {
         const fn new() -> Self {
-            let reuses = array_of![Tally::new(); CLASSES];
-            Self { credit: Word::new(0), released: Tally::new(), allocs: Tally::new(), reuses }
+            let reuses = array_of![WideCounter::new(); CLASSES];
+            Self { credit: Word::new(0), released: WideCounter::new(), allocs: WideCounter::new(), reuses }
         }
     }
 }
 
-impl<const CLASSES: usize> Ledger<CLASSES> {
+impl<const CLASSES: usize> Accounting<CLASSES> {
     const_unless_loom! {
         pub(super) const fn new(cap: usize) -> Self {
             let shards = array_of![Shard::new(); SHARDS];
@@ -71,7 +71,7 @@ impl<const CLASSES: usize> Ledger<CLASSES> {
     pub(super) fn requests(&self, class: Class) -> usize {
         let reuses = self.shards.iter().filter_map(|shard| shard.reuses.get(class.0));
         let misses = self.misses.get(class.0).map_or(0, |misses| misses.load(Relaxed));
-        reuses.map(Tally::wrapping).fold(misses, usize::wrapping_add)
+        reuses.map(WideCounter::wrapping).fold(misses, usize::wrapping_add)
     }
 
     /// Makes room under the cap for `bytes` that are about to become idle. Lock-free.
@@ -105,14 +105,14 @@ impl<const CLASSES: usize> Ledger<CLASSES> {
     }
 }
 
-impl<const CLASSES: usize> Source for Ledger<CLASSES> {
+impl<const CLASSES: usize> Source for Accounting<CLASSES> {
     fn read(&self, figure: Figure) -> u64 {
         let shards = self.shards.iter();
         match figure {
             Figure::Acquired => self.read(Figure::Allocs) + self.read(Figure::Reuses),
             Figure::Released => shards.map(|shard| shard.released.get()).sum(),
             Figure::Allocs => shards.map(|shard| shard.allocs.get()).sum(),
-            Figure::Reuses => shards.flat_map(|shard| &shard.reuses).map(Tally::get).sum(),
+            Figure::Reuses => shards.flat_map(|shard| &shard.reuses).map(WideCounter::get).sum(),
             Figure::BytesPooled => {
                 let credits = shards.map(|shard| shard.credit.load(Relaxed));
                 credits.fold(self.charged.load(Relaxed), usize::saturating_sub) as u64

@@ -16,9 +16,10 @@ pub use self::types::{BlockPoolStats, MemoryBlock, PoolConfig};
 use super::backing::{self, Backing, Fill, Global};
 use super::state::{Phase, State, index_of};
 use super::table::Table;
-use super::tally::Tally;
-use super::{BlockGuard, BlockStatus, DEFAULT_ALIGN, PoolError, share};
+use super::wide_counter::WideCounter;
+use super::{BlockGuard, BlockStatus, DEFAULT_ALIGN, PoolError};
 use crate::sync::Word;
+use crate::util::share;
 
 /// The table's one class of free blocks.
 const BLOCKS: usize = 0;
@@ -74,8 +75,8 @@ pub struct TensorBlockPool<'a, A: Backing + ?Sized = Global> {
     reserved: Word,
     peak: Word,
     /// Counted before a block is published as allocated, and before it goes back on the free list.
-    allocations: Tally,
-    deallocations: Tally,
+    allocations: WideCounter,
+    deallocations: WideCounter,
 }
 
 #[cfg(feature = "alloc")]
@@ -124,8 +125,8 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
             total: Word::new(0),
             reserved: Word::new(0),
             peak: Word::new(0),
-            allocations: Tally::new(),
-            deallocations: Tally::new(),
+            allocations: WideCounter::new(),
+            deallocations: WideCounter::new(),
         };
         for _ in 0..config.initial_blocks {
             let (index, entry) = pool.grow()?;
@@ -165,7 +166,7 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
         self.table
             .entry(block_id)?
             .state
-            .claim(block_id, |state| state.next(Phase::Deallocated))?;
+            .change_allocated(block_id, |state| state.next(Phase::Deallocated))?;
         self.deallocations.increment();
         self.table.give_free(BLOCKS, index_of(block_id));
         Ok(())

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::mem::MaybeUninit;
 use std::{ptr, thread};
 
-use proptest::prelude::*;
 use tensorheap::{Pool, PoolBox};
 
 #[derive(Clone, Debug)]
@@ -19,16 +18,6 @@ pub enum Op {
         stride: usize,
     },
     ThroughRaw(usize),
-}
-
-fn op() -> impl Strategy<Value = Op> {
-    let count = || prop_oneof![3 => 1..4_usize, 2 => 1..200_usize, 1 => 1..6000_usize];
-    prop_oneof![
-        3 => count().prop_map(|count| Op::Take { count, reserve: 0 }),
-        1 => (count(), 0..300_usize).prop_map(|(count, reserve)| Op::Take { count, reserve }),
-        3 => (count(), 1..1000_usize).prop_map(|(count, stride)| Op::Drop { count, stride }),
-        1 => any::<usize>().prop_map(Op::ThroughRaw),
-    ]
 }
 
 pub fn check<const N: usize>(ops: &[Op]) {
@@ -75,18 +64,5 @@ pub fn check<const N: usize>(ops: &[Op]) {
     for (turn, ops) in ops.chunks(10).enumerate() {
         let thread = thread::Builder::new().stack_size((256 + 48 * turn) << 10);
         thread::scope(|scope| drop(thread.spawn_scoped(scope, || ops.iter().for_each(&mut apply))));
-    }
-}
-
-proptest! {
-    #![proptest_config(crate::seeded(64))]
-
-    #[test]
-    fn a_pool_is_a_set_of_free_blocks(ops in prop::collection::vec(op(), 1..60)) {
-        check::<5>(&ops);
-        check::<200>(&ops);
-        check::<700>(&ops);
-        #[cfg(not(miri))]
-        check::<4300>(&ops);
     }
 }

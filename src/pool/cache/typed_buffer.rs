@@ -7,8 +7,9 @@ use core::{fmt, slice};
 use bytemuck::Pod;
 
 use super::{PooledBuffer, TensorPool};
+use crate::pool::PoolError;
 use crate::pool::backing::{Backing, Fill};
-use crate::pool::{PoolError, shape_product};
+use crate::util::shape_product;
 
 /// A slice of plain data that returns to its [`TensorPool`] when dropped (feature `bytemuck`).
 pub struct TypedBuffer<'a, T> {

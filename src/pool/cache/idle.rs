@@ -6,10 +6,11 @@
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::class::{Class, min};
+use super::class::Class;
 use crate::sync::{Pointer, SHARDS, Word, array_of, const_unless_loom};
+use crate::util::min;
 
-pub(super) struct Shelves<const CLASSES: usize, const DEPTH: usize> {
+pub(super) struct IdleBuffers<const CLASSES: usize, const DEPTH: usize> {
     /// How many rows the configuration allows.
     pub(super) depth: usize,
     /// How many of those each class may not use at present.
@@ -18,7 +19,7 @@ pub(super) struct Shelves<const CLASSES: usize, const DEPTH: usize> {
     rows: [[Pointer<u8>; CLASSES]; DEPTH],
 }
 
-impl<const CLASSES: usize, const DEPTH: usize> Shelves<CLASSES, DEPTH> {
+impl<const CLASSES: usize, const DEPTH: usize> IdleBuffers<CLASSES, DEPTH> {
     const_unless_loom! {
         pub(super) const fn new(depth: usize) -> Self {
             Self {

@@ -1,10 +1,8 @@
 //! `TensorPool` against a list of idle sizes.
 
-use proptest::prelude::*;
-use tensorheap::{PooledBuffer, TensorPool, TensorPoolConfig};
+use tensorheap::{PooledBuffer, TensorPool, TensorPoolConfig, TensorPoolSnapshot};
 
 use crate::audited::Audited;
-use crate::cache::figures;
 
 /// The buckets of a pool whose limit is 80 KiB.
 const BUCKETS: [usize; 13] =
@@ -17,13 +15,11 @@ pub enum Op {
     Prune(usize),
 }
 
-fn op() -> impl Strategy<Value = Op> {
-    prop_oneof![
-        6 => (0..1100_usize).prop_map(Op::Acquire),
-        2 => (0..100_000_usize).prop_map(Op::Acquire),
-        8 => any::<usize>().prop_map(Op::Release),
-        1 => (0..3_usize).prop_map(Op::Prune),
-    ]
+/// Acquired, released, allocs, reuses and bytes pooled.
+pub fn figures(stats: TensorPoolSnapshot) -> [u64; 5] {
+    let TensorPoolSnapshot { total_acquired, total_released, total_allocs, total_reuses, .. } =
+        stats;
+    [total_acquired, total_released, total_allocs, total_reuses, stats.total_bytes_pooled]
 }
 
 pub fn check(max_per_bucket: usize, max_idle_bytes: usize, ops: Vec<Op>) {
@@ -70,18 +66,5 @@ pub fn check(max_per_bucket: usize, max_idle_bytes: usize, ops: Vec<Op>) {
         assert_eq!(figures(pool.stats()), expected);
         let out: usize = held.iter().map(|(buffer, _)| buffer.capacity()).sum();
         assert_eq!(backing.live_bytes(), out + bytes_in(&idle));
-    }
-}
-
-proptest! {
-    #![proptest_config(crate::seeded(256))]
-
-    #[test]
-    fn a_tensor_pool_is_a_count_of_idle_buffers_for_each_bucket(
-        max_per_bucket in 0..6_usize,
-        max_idle_bytes in prop_oneof![0..4000_usize, 0..200_000_usize],
-        ops in prop::collection::vec(op(), 0..150),
-    ) {
-        check(max_per_bucket, max_idle_bytes, ops);
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use proptest::prelude::*;
 use tensorheap::SizeClass::{Huge, Large, Medium, Small};
 use tensorheap::{PoolSlot, SizeClass, SizeClasses, TensorMemoryPool};
 
@@ -16,14 +15,6 @@ pub enum Op {
     Allocate(u64),
     Deallocate(usize),
     Evict(u64),
-}
-
-fn op() -> impl Strategy<Value = Op> {
-    prop_oneof![
-        4 => (0..70_u64).prop_map(Op::Allocate),
-        5 => (0..8_usize).prop_map(Op::Deallocate),
-        1 => (0..20_u64).prop_map(Op::Evict),
-    ]
 }
 
 #[derive(Default)]
@@ -115,17 +106,5 @@ pub fn check(max_slots: usize, ops: Vec<(Op, u64)>) {
         }
         model.compare(&pool);
         assert_eq!(backing.live_blocks(), 1 + model.slots.len());
-    }
-}
-
-proptest! {
-    #![proptest_config(crate::seeded(512))]
-
-    #[test]
-    fn a_memory_pool_is_a_map_of_slots(
-        max_slots in 0..8_usize,
-        ops in prop::collection::vec((op(), 0..6_u64), 0..120),
-    ) {
-        check(max_slots, ops);
     }
 }

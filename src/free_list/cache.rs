@@ -1,20 +1,20 @@
 //! The last few indices given back, kept where the next take finds them in one step.
 //!
-//! A slot holds a [`Token`], or 0. Filling a slot releases the index's block, and emptying
+//! A slot holds a [`NonZeroIndex`], or 0. Filling a slot releases the index's block, and emptying
 //! it acquires the block.
 
 use core::slice;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Origin, Token};
+use super::{NonZeroIndex, Origin};
 use crate::sync::{SHARDS, Word};
 
-/// The size of stash 0: a slot and a cursor.
+/// The size of cache 0: a slot and a cursor.
 pub(super) const SINGLE_WORDS: usize = 2;
-/// The size of a deep stash, two cache lines: a height, a cursor and the slots.
+/// The size of a deep cache, two cache lines: a height, a cursor and the slots.
 pub(super) const DEEP_WORDS: usize = if cfg!(tensorheap_narrow) { 4 } else { 16 };
 
-/// How many deep stashes a list of `len` has. They take at most half a byte for each index.
+/// How many deep caches a list of `len` has. They take at most half a byte for each index.
 #[inline(always)]
 pub(super) const fn deep_count(len: usize) -> usize {
     let affordable = len / if cfg!(tensorheap_narrow) { 8 } else { 256 };
@@ -26,19 +26,19 @@ pub(super) const fn deep_count(len: usize) -> usize {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Stash<'a> {
+pub(super) enum IndexCache<'a> {
     Single(&'a [Word; SINGLE_WORDS]),
     /// A stack whose height is only a hint: callers that race may leave it wrong. An index left
-    /// above it is found by [`Stash::steal`], or when the stack next grows that far.
+    /// above it is found by [`IndexCache::steal`], or when the stack next grows that far.
     Deep(&'a [Word; DEEP_WORDS]),
 }
 
-impl<'a> Stash<'a> {
+impl<'a> IndexCache<'a> {
     /// # Safety
     /// `number` is at most the list's [`deep_count`].
     #[inline(always)]
     pub(super) unsafe fn new(origin: Origin<'a>, number: usize) -> Self {
-        // SAFETY: stash 0 is at the origin, and the others run down from it.
+        // SAFETY: cache 0 is at the origin, and the others run down from it.
         unsafe {
             match number {
                 0 => Self::Single(origin.0.cast().as_ref()),
@@ -47,7 +47,7 @@ impl<'a> Stash<'a> {
         }
     }
 
-    /// Where this stash's callers last found an index in the tree.
+    /// Where this cache's callers last found an index in the tree.
     #[inline(always)]
     pub(super) fn cursor(self) -> &'a Word {
         match self {
@@ -57,7 +57,7 @@ impl<'a> Stash<'a> {
 
     /// Keeps `token` if there is room.
     #[inline(always)]
-    pub(super) fn push(self, token: Token) -> bool {
+    pub(super) fn push(self, token: NonZeroIndex) -> bool {
         let slot = match self {
             Self::Single([slot, _]) if PEEK && slot.load(Relaxed) != 0 => return false,
             Self::Single([slot, _]) => slot,
@@ -68,13 +68,13 @@ impl<'a> Stash<'a> {
                 slot
             }
         };
-        // Release: pairs with the acquire in `pop` or `claim`.
+        // Release: pairs with the acquire in `pop` or `take_if`.
         slot.compare_exchange(0, token.0.get(), Release, Relaxed).is_ok()
     }
 
     /// Takes the index on top.
     #[inline(always)]
-    pub(super) fn pop(self) -> Option<Token> {
+    pub(super) fn pop(self) -> Option<NonZeroIndex> {
         let slot = match self {
             Self::Single([slot, _]) if PEEK && slot.load(Relaxed) == 0 => return None,
             Self::Single([slot, _]) => slot,
@@ -86,17 +86,17 @@ impl<'a> Stash<'a> {
             }
         };
         // Acquire: pairs with the release in `push`.
-        Token::in_slot(slot.swap(0, Acquire))
+        NonZeroIndex::in_slot(slot.swap(0, Acquire))
     }
 
     /// Takes the index on top if it is below `end`. It never hides one that is not.
     #[inline]
-    pub(super) fn pop_below(self, end: usize) -> Option<Token> {
+    pub(super) fn pop_below(self, end: usize) -> Option<NonZeroIndex> {
         match self {
-            Self::Single([slot, _]) => claim(slot, |index| index < end),
+            Self::Single([slot, _]) => take_if(slot, |index| index < end),
             Self::Deep([height, _, slots @ ..]) => {
                 let at = height.load(Relaxed).wrapping_sub(1);
-                let token = claim(slots.get(at)?, |index| index < end)?;
+                let token = take_if(slots.get(at)?, |index| index < end)?;
                 height.store(at, Relaxed);
                 Some(token)
             }
@@ -105,8 +105,8 @@ impl<'a> Stash<'a> {
 
     /// Takes a wanted index from any slot.
     #[inline(always)]
-    pub(super) fn steal(self, wanted: impl Fn(usize) -> bool) -> Option<Token> {
-        self.slots().iter().find_map(|slot| claim(slot, &wanted))
+    pub(super) fn steal(self, wanted: impl Fn(usize) -> bool) -> Option<NonZeroIndex> {
+        self.slots().iter().find_map(|slot| take_if(slot, &wanted))
     }
 
     pub(super) fn count(self) -> usize {
@@ -127,9 +127,9 @@ impl<'a> Stash<'a> {
 const PEEK: bool = usize::BITS == 64;
 
 #[inline(always)]
-fn claim(slot: &Word, wanted: impl Fn(usize) -> bool) -> Option<Token> {
+fn take_if(slot: &Word, wanted: impl Fn(usize) -> bool) -> Option<NonZeroIndex> {
     let held = slot.load(Relaxed);
-    let token = Token::in_slot(held).filter(|token| wanted(token.index()))?;
+    let token = NonZeroIndex::in_slot(held).filter(|token| wanted(token.index()))?;
     // Acquire: pairs with the release in `push`.
     slot.compare_exchange(held, 0, Acquire, Relaxed).is_ok().then_some(token)
 }
