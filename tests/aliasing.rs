@@ -17,6 +17,9 @@ use tensorheap::{
     TensorPool, TensorPoolConfig,
 };
 
+/// The smallest `Pool` that is a tree and not a flat bitmap.
+const LARGE: usize = if usize::BITS == 64 { 512 } else { 1025 };
+
 /// Runs `work` with 1 and with 2 at the same time.
 fn on_two_threads(work: impl Fn(u8) + Sync) {
     thread::scope(|scope| {
@@ -97,14 +100,18 @@ fn pool_boxes_unwind_and_pass_through_raw_pointers() {
     assert_eq!(PoolBox::into_inner(boxed) + &other.unwrap(), "abc");
 }
 
-/// The blocks cross a word of the bitmap, and then a block is freed under a summary.
+/// The blocks cross a word of a flat bitmap. In the tree, a block is then freed under a summary.
 #[test]
 fn a_pool_is_emptied_and_refilled() {
-    let pool = Box::new(Pool::<u8, 66>::new());
-    let mut all = Vec::from_iter(from_fn(|| pool.alloc(1).ok()));
-    all.drain(..2);
-    all.extend(from_fn(|| pool.alloc(2).ok()));
-    assert_eq!(all.iter().map(|block| **block).sum::<u8>(), 68);
+    fn check<const N: usize>() {
+        let pool = Box::new(Pool::<(), N>::new());
+        let mut all = Vec::from_iter(from_fn(|| pool.alloc(()).ok()));
+        all.drain(..16);
+        all.extend(from_fn(|| pool.alloc_leaving(0, ()).ok()));
+        assert_eq!((all.len(), pool.min_free()), (N, 0));
+    }
+    check::<66>();
+    check::<LARGE>();
 }
 
 #[test]
@@ -119,8 +126,7 @@ fn two_threads_share_a_pool() {
         assert_eq!(pool.free_count(), N);
     }
     check::<8>();
-    // On 64-bit targets this one has a deep cache.
-    check::<256>();
+    check::<LARGE>();
 }
 
 #[test]

@@ -30,7 +30,8 @@ use tensorheap_fuzz::Choices;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let choices = &Choices::new(bytes);
-    let targets = [heap, heap, heap, heap, typed::<3>, typed::<130>, blocks, slots, buffers];
+    let targets =
+        [heap, heap, heap, heap, typed::<3>, typed::<130>, typed::<520>, blocks, slots, buffers];
     choices.pick(&targets)(choices);
 });
 

@@ -26,7 +26,15 @@ fn index(id: u64) -> u64 {
 
 fn typed(choices: &Choices) {
     use pool_model::{Op, check};
-    let checks = [check::<1>, check::<5>, check::<64>, check::<65>, check::<700>, check::<4300>];
+    let checks = [
+        check::<1>,
+        check::<5>,
+        check::<64>,
+        check::<65>,
+        check::<511>,
+        check::<700>,
+        check::<4300>,
+    ];
     choices.pick(&checks)(&choices.rest(30, || match choices.below(8) {
         0..3 => Op::Take { count: 1 + choices.scaled(6000), reserve: 0 },
         3 => Op::Take { count: 1 + choices.scaled(6000), reserve: choices.below(300) },

@@ -1,7 +1,8 @@
 //! A bitmap of taken indices, under levels of summaries that let a search skip full words.
 //!
-//! Only a leaf bit confers ownership. A summary bit, a *mark*, says that the word below was full.
-//! Searchers set marks, and `give` clears those above its leaf. The two can cross:
+//! The words of the bitmap are the *leaves*, and only a leaf's bit gives ownership of an index. A
+//! summary's bit, a *mark*, says that the word below it was full. A search sets marks, and [`give`]
+//! clears the marks above its leaf. The two can cross:
 //!
 //! ```text
 //! searcher                  giver                     a second searcher
@@ -14,22 +15,22 @@
 //! clears the mark
 //! ```
 //!
-//! The first searcher may be stopped for good with the wrong mark set. So it counts itself in
-//! `marking` from before its first look until after its last, and a search that begins while that
-//! count is not zero reads every leaf before it fails. A giver counts itself in the same way while
-//! it clears marks, so a later one that finds its leaf unmarked need not look higher. A search that
-//! begins at zero finds no mark above an index that is free already, and a later marker will see
-//! that index before it sets one.
+//! The first searcher may be stopped for good while its wrong mark is set. So it counts itself in
+//! `MARKING` from before its first look at the leaf until after its last. A search that begins while
+//! that count is not zero distrusts the marks, and reads every leaf before it fails. A giver also
+//! counts itself while it clears marks, so a later giver that finds its leaf unmarked can stop there.
 //!
-//! That argument needs one order of all these steps, so they are `SeqCst`. No model: loom needs
-//! fences to give that order, and they and the other steps cover for most single ones that weaken.
+//! A search that begins at a count of zero can trust the marks. No mark hides an index that is free
+//! at that moment, and any later searcher sees that index before it would set a mark over it.
+//!
+//! This argument needs all threads to agree on the order of these steps, so they are `SeqCst`.
+//! No model: loom needs fences to give that order, and the fences hide most single weakened steps.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
-use super::{Origin, cache};
+use super::{Origin, WIDTH, cache, mask};
 use crate::sync::{Bits, Word, write_then_read};
 
-const WIDTH: usize = Bits::BITS as usize;
 const SHIFT: u32 = WIDTH.ilog2();
 const FULL: usize = usize::MAX >> (usize::BITS - Bits::BITS);
 
@@ -38,7 +39,8 @@ const FULL: usize = usize::MAX >> (usize::BITS - Bits::BITS);
 const MARKING: usize = cache::SINGLE_WORDS;
 /// The list's length, for `give`. It is 0 until the first mark is set.
 const MARKED_LEN: usize = MARKING + 1;
-/// The levels, leaves first. Each word is followed by one that, beside a leaf, has its parked bits.
+/// The levels, leaves first. Every word of a level is followed by a spare word. After a leaf, that
+/// has the raw bits of the leaf's indices. One level up, it has a bit for each leaf ever visited.
 const LEVELS: usize = MARKED_LEN + 1;
 
 /// The size of the tree for `len` indices.
@@ -62,22 +64,22 @@ struct Level {
 }
 
 impl Level {
-    #[inline(always)]
+    #[inline]
     const fn leaves(len: usize) -> Self {
         Self { start: LEVELS, last_index: len.saturating_sub(1), shift: 0 }
     }
 
-    #[inline(always)]
+    #[inline]
     const fn last_bit(self) -> usize {
         self.last_index >> self.shift
     }
 
-    #[inline(always)]
+    #[inline]
     const fn size(self) -> usize {
         2 * (self.last_bit() / WIDTH + 1)
     }
 
-    #[inline(always)]
+    #[inline]
     const fn above(self) -> Option<Self> {
         if self.last_bit() < WIDTH {
             return None;
@@ -85,52 +87,37 @@ impl Level {
         Some(Self { start: self.start + self.size(), shift: self.shift + SHIFT, ..self })
     }
 
-    #[inline(always)]
+    #[inline]
     fn below(self) -> Option<Self> {
         let below = Self { shift: self.shift.checked_sub(SHIFT)?, ..self };
         Some(Self { start: self.start - below.size(), ..below })
     }
 
     /// The place of the word that has `bit`.
-    #[inline(always)]
+    #[inline]
     fn place(self, bit: usize) -> usize {
         debug_assert!(bit <= self.last_bit());
         self.start + bit / WIDTH * 2
     }
 
-    /// Whether `value`, read from the word that has `bit`, has no clear bit that stands for anything.
-    #[inline(always)]
+    /// Whether `value`, read from the word that has `bit`, is full. Bits past the end do not count.
+    #[inline]
     fn is_full(self, bit: usize, value: usize) -> bool {
         first_clear(bit - bit % WIDTH, value).is_none_or(|clear| clear > self.last_bit())
     }
 }
 
 /// The first clear bit from `bit` on, in the `value` of the word that has `bit`.
-#[inline(always)]
+#[inline]
 fn first_clear(bit: usize, value: usize) -> Option<usize> {
     let clear = !value & (FULL << (bit % WIDTH)) & FULL;
     (clear != 0).then(|| bit - bit % WIDTH + clear.trailing_zeros() as usize)
 }
 
-#[inline(always)]
-fn mask(bit: usize) -> usize {
-    1 << (bit % WIDTH)
-}
-
-/// # Safety
-/// The place is in the list's table.
-#[inline(always)]
-unsafe fn word<'a>(origin: Origin<'a>, place: usize) -> &'a Word {
-    // SAFETY: the caller keeps to the table, which lasts for `'a`.
-    unsafe { origin.0.add(place).as_ref() }
-}
-
-/// # Safety
-/// `index` is below the list's length, or is 0.
-#[inline(always)]
-unsafe fn leaf<'a>(origin: Origin<'a>, index: usize) -> &'a [Word; 2] {
-    // SAFETY: the table has a leaf and a word of parked bits for every such index.
-    unsafe { origin.0.add(LEVELS + index / WIDTH * 2).cast().as_ref() }
+/// The place of the leaf that has `index`.
+#[inline]
+fn leaf_place(index: usize) -> usize {
+    LEVELS + index / WIDTH * 2
 }
 
 /// Frees `index`. Wait-free: one update and two loads, unless the leaf is marked.
@@ -141,7 +128,7 @@ unsafe fn leaf<'a>(origin: Origin<'a>, index: usize) -> &'a [Word; 2] {
 #[cfg_attr(not(target_pointer_width = "64"), inline(never), cold)]
 pub(super) unsafe fn give(origin: Origin<'_>, index: usize) {
     // SAFETY: the index is in range, and every table has a header.
-    let ([leaf, _], marked_len) = unsafe { (leaf(origin, index), word(origin, MARKED_LEN)) };
+    let (leaf, marked_len) = unsafe { (origin.word(leaf_place(index)), origin.word(MARKED_LEN)) };
     // As a release, this pairs with the acquire in `take_in` or `take_at`.
     leaf.fetch_and(!mask(index), SeqCst);
     write_then_read();
@@ -155,31 +142,13 @@ pub(super) unsafe fn give(origin: Origin<'_>, index: usize) {
     }
 }
 
-/// Notes that the holder of `index` has given up its ticket.
+/// The word that has the raw bit of `index`.
 ///
 /// # Safety
 /// `index` is below the list's length.
-pub(super) unsafe fn park(origin: Origin<'_>, index: usize) {
-    // SAFETY: the index is in range.
-    let [_, parked] = unsafe { leaf(origin, index) };
-    // Release: pairs with the acquire in `unpark`.
-    parked.fetch_or(mask(index), Release);
-}
-
-/// Undoes [`park`], and says whether there was anything to undo.
-///
-/// # Safety
-/// `index` is below the list's length.
-pub(super) unsafe fn unpark(origin: Origin<'_>, index: usize) -> bool {
-    // SAFETY: the index is in range.
-    let [_, parked] = unsafe { leaf(origin, index) };
-    // Acquire: pairs with the release in `park`.
-    parked.fetch_and(!mask(index), Acquire) & mask(index) != 0
-}
-
-/// Points `cursor` at the leaf of `index`. A cursor holds the leaf's last bit, or 0 before any.
-pub(super) fn aim(cursor: &Word, index: usize) {
-    cursor.store(index | (WIDTH - 1), Relaxed);
+pub(super) unsafe fn raw_bits(origin: Origin<'_>, index: usize) -> &Word {
+    // SAFETY: the index is in range, and every leaf is followed by such a word.
+    unsafe { origin.word(leaf_place(index) + 1) }
 }
 
 #[derive(Clone, Copy)]
@@ -191,19 +160,47 @@ pub(super) struct Tree<'a> {
 impl<'a> Tree<'a> {
     /// # Safety
     /// `len` is the length of the list at `origin`.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn new(origin: Origin<'a>, len: usize) -> Self {
         Self { origin, len }
     }
 
     /// Takes an index below `end` from the leaf at `cursor`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take_near(self, cursor: &Word, end: usize) -> Option<usize> {
         let first = cursor.load(Relaxed).wrapping_sub(WIDTH - 1);
         if first < end.min(self.len) { self.take_in(first, end) } else { None }
     }
 
-    /// Marks the leaf at `cursor` if it is full, so that no later search has a backlog to mark.
+    /// Points `cursor` at the leaf of `index`, and records that the leaf has been used. A cursor
+    /// holds the last index of its leaf, or 0 before the first visit.
+    pub(super) fn visit(self, cursor: &Word, index: usize) {
+        let bit = mask(index / WIDTH);
+        if let Some(visited) = self.visited_bits(index / WIDTH)
+            && visited.load(Relaxed) & bit == 0
+        {
+            visited.fetch_or(bit, Relaxed);
+        }
+        cursor.store(index | (WIDTH - 1), Relaxed);
+    }
+
+    /// How many indices lie in leaves that have never been visited.
+    pub(super) fn unvisited_count(self) -> usize {
+        let is_unvisited = |&leaf: &usize| {
+            self.visited_bits(leaf).is_some_and(|bits| bits.load(Relaxed) & mask(leaf) == 0)
+        };
+        let leaves = (0..self.len.div_ceil(WIDTH)).filter(is_unvisited);
+        leaves.map(|leaf| (self.len - leaf * WIDTH).min(WIDTH)).sum()
+    }
+
+    /// The word that has the visited bit of leaf number `leaf`, unless the tree is that one leaf.
+    fn visited_bits(self, leaf: usize) -> Option<&'a Word> {
+        // SAFETY: callers name a leaf of this tree, and a spare word follows its summary.
+        self.leaves().above().map(|above| unsafe { self.origin.word(above.place(leaf) + 1) })
+    }
+
+    /// Marks the leaf at `cursor` if it is full. Otherwise full leaves would pile up unmarked, and
+    /// one later search would have to mark them all.
     pub(super) fn leave(self, cursor: &Word) {
         let first = cursor.load(Relaxed).wrapping_sub(WIDTH - 1);
         if let Some(above) = self.leaves().above().filter(|_| first < self.len) {
@@ -250,7 +247,7 @@ impl<'a> Tree<'a> {
 
     /// Takes an index below `end` from the leaf that starts at `first`, which is below `end`.
     /// It goes round again only when another caller has changed the leaf.
-    #[inline(always)]
+    #[inline]
     fn take_in(self, first: usize, end: usize) -> Option<usize> {
         let leaf = self.word(self.leaves(), first);
         let mut value = leaf.load(Relaxed);
@@ -267,8 +264,8 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// Walks right from `start`, the start of a leaf: down at a clear bit, up at the end of a word.
-    /// It marks the full words that it meets, and never turns back.
+    /// Walks through the tree from `start`, which is the first index of a leaf, towards `end`. It
+    /// goes down a level at a clear bit and up a level at the end of a word, and marks full words.
     fn search(self, start: usize, end: usize) -> Option<usize> {
         let (mut level, mut bit) = (self.leaves(), start);
         if let Some(above) = level.above() {
@@ -314,7 +311,7 @@ impl<'a> Tree<'a> {
     }
 
     /// Whether the word of `level` that has `bit` is marked.
-    #[inline(always)]
+    #[inline]
     fn is_marked(self, level: Level, bit: usize) -> bool {
         let bit = bit / WIDTH;
         level.above().is_some_and(|above| self.word(above, bit).load(SeqCst) & mask(bit) != 0)
@@ -328,7 +325,7 @@ impl<'a> Tree<'a> {
         self.header(MARKING).fetch_sub(1, SeqCst);
     }
 
-    /// Clears every mark above `bit`. The caller is counted in `marking`.
+    /// Clears every mark above `bit`. The caller is counted in `MARKING`.
     fn unmark_above(self, mut level: Level, mut bit: usize) {
         while let Some(above) = level.above() {
             (level, bit) = (above, bit / WIDTH);
@@ -340,23 +337,23 @@ impl<'a> Tree<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn leaves(self) -> Level {
         Level::leaves(self.len)
     }
 
     /// The word of `level` that has `bit`.
-    #[inline(always)]
+    #[inline]
     fn word(self, level: Level, bit: usize) -> &'a Word {
         // SAFETY: levels come from `leaves`, and each caller has checked that the bit covers an
         // index below the length.
-        unsafe { word(self.origin, level.place(bit)) }
+        unsafe { self.origin.word(level.place(bit)) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn header(self, place: usize) -> &'a Word {
         debug_assert!(place < LEVELS);
         // SAFETY: every table has a header.
-        unsafe { word(self.origin, place) }
+        unsafe { self.origin.word(place) }
     }
 }

@@ -24,6 +24,3 @@ pub use self::guard::BlockGuard;
 pub use self::memory_pool::{MemoryPoolStats, PoolSlot, SizeClass, SizeClasses, TensorMemoryPool};
 pub use self::plain_pool::{External, FromRawError, Full, Inline, Pool, PoolBox, PoolStorage};
 pub use self::state::BlockStatus;
-
-/// The tensor pools' default alignment: a cache line, and enough for the widest SIMD loads.
-const DEFAULT_ALIGN: usize = 64;

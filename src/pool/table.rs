@@ -6,7 +6,7 @@ use core::slice;
 
 use super::backing::{self, Backing, Fill};
 use super::{PoolError, state};
-use crate::free_list::{FreeList, MAX_LEN};
+use crate::free_list::{MAX_LEN, TreeList};
 use crate::sync::{self, Word};
 
 /// Entries `E`, a list of those that are vacant, and `CLASSES` lists of those that are free.
@@ -18,8 +18,8 @@ pub(super) struct Table<'a, A: Backing + ?Sized, E, const CLASSES: usize> {
     len: usize,
     layout: Layout,
     /// These point into the table's own allocation, and are lent only for as long as the table is.
-    vacant: FreeList<'static>,
-    free: [FreeList<'static>; CLASSES],
+    vacant: TreeList<'static>,
+    free: [TreeList<'static>; CLASSES],
 }
 
 // SAFETY: it stands for a `&A` and a `Box<[E]>`.
@@ -32,7 +32,7 @@ pub(super) fn layout<E>(len: usize, classes: usize) -> Result<(Layout, usize), P
     if len > MAX_LEN {
         return Err(PoolError::TooManyBlocks { count: len });
     }
-    let lists = Layout::array::<Word>((classes + 1) * FreeList::words(len));
+    let lists = Layout::array::<Word>((classes + 1) * TreeList::words(len));
     Layout::array::<E>(len)
         .and_then(|entries| entries.extend(lists?))
         .map_err(|_| PoolError::SizeOverflow)
@@ -43,7 +43,7 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
     pub(super) fn new(len: usize, backing: &'a A, entry: fn() -> E) -> Result<Self, PoolError> {
         let (layout, offset) = layout::<E>(len, CLASSES)?;
         let memory = backing::allocate(backing, layout, Fill::Anything)?;
-        let (entries, words) = (memory.cast::<E>(), FreeList::words(len));
+        let (entries, words) = (memory.cast::<E>(), TreeList::words(len));
         for index in 0..len {
             // SAFETY: the allocation starts with room for `len` entries.
             unsafe { entries.add(index).write(entry()) };
@@ -53,7 +53,7 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
         let list = |number: usize| unsafe {
             let first = memory.add(offset).cast::<Word>().add(number * words);
             sync::clear_table(first.as_ptr(), words);
-            FreeList::new(first, len)
+            TreeList::new(first, len)
         };
         let free = core::array::from_fn(list);
         free.iter().for_each(|list| list.take_all());
@@ -75,7 +75,7 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
     /// Takes a free entry of `class`.
     #[inline(always)]
     pub(super) fn take_free(&self, class: usize) -> Option<(usize, &E)> {
-        self.with_entry(self.free.get(class)?.take()?.index())
+        self.with_entry(self.free.get(class)?.take()?)
     }
 
     /// Takes the first vacant entry.

@@ -21,7 +21,9 @@ mod pool {
         #[test]
         fn a_pool_is_a_set_of_free_blocks(ops in prop::collection::vec(op(), 1..60)) {
             check::<5>(&ops);
+            check::<32>(&ops);
             check::<200>(&ops);
+            check::<511>(&ops);
             check::<700>(&ops);
             #[cfg(not(miri))]
             check::<4300>(&ops);

@@ -39,7 +39,7 @@ fn every_size_of_pool_gives_exactly_its_blocks_twice_over() {
     }
     check!(0 1 2 31 32 33 63 64 65 255 256 257);
     #[cfg(not(miri))]
-    check!(512 1023 1024 1025 3839 3840 4096 4097 32769);
+    check!(511 512 1023 1024 1025 3839 3840 4096 4097 32769);
 }
 
 #[test]
@@ -66,6 +66,22 @@ fn bookkeeping_is_a_byte_a_block_and_six_words() {
     assert_eq!(size_of::<Pool<u64, 8>>(), 8 * 9 + FIXED);
     assert_eq!(size_of::<Pool<[u8; 64], 65_536>>(), 65_536 * 65 + FIXED);
     assert_eq!(size_of::<Option<PoolBox<u8>>>(), 3 * size_of::<usize>());
+}
+
+#[test]
+fn min_free_is_exact_in_a_small_pool_and_within_a_word_in_a_large_one() {
+    fn min_free_after_peak<const N: usize>(peak: usize) -> usize {
+        let pool = Pool::<u8, N>::new();
+        for count in [peak / 2, peak, 1, peak] {
+            drop(Vec::from_iter((0..count).map(|_| pool.alloc(0).unwrap())));
+        }
+        pool.min_free()
+    }
+    assert_eq!(min_free_after_peak::<8>(5), 3);
+    assert_eq!(min_free_after_peak::<300>(131), 169);
+    assert_eq!(min_free_after_peak::<300>(300), 0);
+    assert_eq!(min_free_after_peak::<4096>(1000), 4096 - 1024);
+    assert_eq!(min_free_after_peak::<4099>(4099), 0);
 }
 
 #[test]

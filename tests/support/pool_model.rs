@@ -28,6 +28,9 @@ pub fn check<const N: usize>(ops: &[Op]) {
     let mut free: BTreeSet<usize> = (0..N).collect();
     let mut held: Vec<PoolBox<usize>> = Vec::new();
 
+    let mut min_free = N;
+    let is_flat = N <= if usize::BITS == 64 { 511 } else { 1024 };
+
     let mut apply = |op: &Op| {
         match *op {
             Op::Take { count, reserve } => {
@@ -59,6 +62,8 @@ pub fn check<const N: usize>(ops: &[Op]) {
             }
         }
         assert_eq!(pool.free_count(), free.len());
+        min_free = min_free.min(free.len());
+        assert!(pool.min_free() == min_free || !is_flat && pool.min_free() < min_free);
     };
     // Threads with stacks of different sizes use different shards.
     for (turn, ops) in ops.chunks(10).enumerate() {

@@ -65,11 +65,20 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn of(blocks: usize) -> Self {
+    /// For a `Pool`, which has a flat bitmap if it is small.
+    pub fn of_pool(blocks: usize) -> Self {
+        if blocks > if usize::BITS == 64 { 511 } else { 1024 } {
+            return Self::of_tree(blocks);
+        }
+        let words = blocks.div_ceil(usize::BITS as usize);
+        Self { take: if words == 1 { 4 } else { 14 + 2 * words }, sweep: 0, give: 2, cache: 0 }
+    }
+
+    pub fn of_tree(blocks: usize) -> Self {
         let width = usize::BITS as usize;
         let levels = (blocks.max(2) - 1).ilog(width) as usize + 1;
         let cache = if width == 64 { (14 * (blocks / 256).min(15)).max(1) } else { 1 };
-        let (take, give) = (10 + 20 * levels + cache, 6 + 2 * levels);
+        let (take, give) = (14 + 20 * levels + cache, 7 + 2 * levels);
         Self { take, sweep: blocks.div_ceil(width), give, cache }
     }
 }

@@ -36,7 +36,7 @@ impl Ids {
 #[test]
 fn nested_block_pool_calls_finish_and_find_every_free_block() {
     const BLOCKS: usize = 6;
-    let (take, give) = (Limits::of(BLOCKS).take, Limits::of(BLOCKS).give);
+    let (take, give) = (Limits::of_tree(BLOCKS).take, Limits::of_tree(BLOCKS).give);
     explore([1, 3], |script| {
         let (backing, shadow) = (Audited::default(), Shadow::default());
         let config =
@@ -125,7 +125,7 @@ fn a_call_that_is_stopped_inside_a_block_makes_it_busy_and_no_worse() {
 #[test]
 fn nested_memory_pool_calls_finish_and_find_every_idle_slot() {
     const SLOTS: usize = 4;
-    let (take, give) = (Limits::of(SLOTS).take, Limits::of(SLOTS).give);
+    let (take, give) = (Limits::of_tree(SLOTS).take, Limits::of_tree(SLOTS).give);
     explore([1, 17], |script| {
         let (backing, shadow) = (Audited::default(), Shadow::default());
         let classes = SizeClasses::new([1, 2, 3, 4], 1).unwrap();

@@ -23,13 +23,18 @@ fn drain<const N: usize>(pool: &Pool<u8, N>) -> Vec<Block<'_>> {
     all
 }
 
-/// The pool is full but for its last `reserve` blocks. They fill the cache, so other blocks go
-/// through the tree until a plain `alloc` makes room.
-fn nested_calls<const N: usize>(reserve: usize, thinning: [usize; 2]) {
-    let limits = Limits::of(N);
+/// How many blocks fill the cache of a large pool. Only 64-bit targets have per-shard caches.
+const CACHE: usize = if usize::BITS == 64 { 14 } else { 1 };
+
+/// The pool is full but for its last `reserve` blocks, of which the last `unused` have never been
+/// taken. In a large pool they fill the cache, so other blocks go through the tree.
+fn nested_calls<const N: usize>(reserve: usize, unused: usize, thinning: [usize; 2]) {
+    let limits = Limits::of_pool(N);
     explore(thinning, |script| {
         let (pool, shadow) = (Pool::<u8, N>::new(), Shadow::default());
-        let mut all = drain(&pool);
+        let mut all = Vec::from_iter((unused..N).map(|_| pool.alloc(0).unwrap()));
+        all.sort_by_key(address);
+        (N - unused..N).for_each(|index| shadow.give(index, || ()));
         let base = address(&all[0]);
         let give = |block: Block| shadow.give(address(&block) - base, || drop(block));
         all.drain(N - reserve..).for_each(give);
@@ -59,14 +64,15 @@ fn nested_calls<const N: usize>(reserve: usize, thinning: [usize; 2]) {
             ],
             &|| {
                 let most = limits.take + limits.sweep;
-                let block = within(2, || pick(false).map(through_raw));
+                let block = within(4, || pick(false).map(through_raw));
                 block.into_iter().for_each(|block| within(limits.give, || give(block)));
                 let mut got = Vec::from_iter(from_fn(|| within(most, || take(reserve))));
                 got.extend(within(most, || take(0)));
                 got.into_iter().rev().for_each(|block| within(limits.give, || give(block)));
             },
         );
-        let free = within(limits.sweep + limits.cache, || pool.free_count());
+        let free =
+            within(N.div_ceil(usize::BITS as usize) + limits.cache + 1, || pool.free_count());
         assert_eq!(free + held.borrow().len() + taken.borrow().len(), N);
         assert_eq!(drain(&pool).len(), free);
         played
@@ -77,19 +83,20 @@ fn nested_calls<const N: usize>(reserve: usize, thinning: [usize; 2]) {
 /// <https://github.com/embed-rs/stm32f7-discovery/issues/40>
 #[test]
 fn bug_01_an_interrupt_never_waits_for_the_call_that_it_stopped() {
-    nested_calls::<5>(1, [1, 1]);
+    nested_calls::<5>(1, 0, [1, 1]);
+    nested_calls::<5>(2, 2, [1, 1]);
 }
 
 #[test]
 fn nested_calls_across_words_find_every_free_block() {
-    nested_calls::<70>(1, [1, 1]);
+    nested_calls::<70>(1, 0, [1, 1]);
+    nested_calls::<130>(3, 2, [1, 3]);
 }
 
 #[test]
 fn nested_calls_across_levels_and_shards_find_every_free_block() {
-    // Only 64-bit targets have shards, with their deeper caches.
-    let (cache, thinning) = if usize::BITS == 64 { (14, [7, 67]) } else { (1, [3, 29]) };
-    nested_calls::<4120>(cache, thinning);
+    let thinning = if usize::BITS == 64 { [7, 67] } else { [3, 29] };
+    nested_calls::<4120>(CACHE, 0, thinning);
 }
 
 /// A searcher is stopped twice: a block is freed at the first stop, and wanted at the second.
@@ -98,30 +105,68 @@ fn a_marker_stopped_with_a_wrong_mark_hides_nothing() {
     at_each_step(|first| {
         let mut reached = false;
         for second in first.. {
-            let pool = Pool::<u8, 131>::new();
+            let pool = Pool::<u8, { 1090 + CACHE }>::new();
             let mut held = drain(&pool);
-            held.pop();
+            held.truncate(1090);
             let (mut step, mut kept, mut wanted) = (0, None, None);
             let hook = |_| {
                 if step == first {
                     // Leads the cursor away from the last leaf, then frees two blocks there.
                     held.remove(0);
-                    kept = pool.alloc_leaving(1, 0).ok();
+                    kept = pool.alloc_leaving(CACHE, 0).ok();
                     held.truncate(held.len() - 2);
                     reached = true;
                 }
                 if step == second {
-                    wanted = Some(pool.alloc_leaving(1, 0));
+                    wanted = Some(pool.alloc_leaving(CACHE, 0));
                 }
                 step += 1;
             };
-            let _marker = steps::with_hook(hook, || pool.alloc_leaving(1, 0));
+            let _marker = steps::with_hook(hook, || pool.alloc_leaving(CACHE, 0));
             match wanted {
                 Some(wanted) => assert!(wanted.is_ok(), "stopped at {first} and {second}"),
                 None => break,
             }
         }
         reached
+    });
+}
+
+/// The pool has one free block at every moment, and a handler moves it against the scan.
+#[test]
+fn a_scan_finds_a_free_block_that_moves_behind_it() {
+    at_each_step(|at| {
+        let pool = Pool::<u8, 200>::new();
+        let mut held = drain(&pool);
+        let (first, last) = (held.remove(0), held.pop());
+        // The hint is left on the word before the last, so a scan reaches the first word second.
+        let hinted = held.swap_remove(160);
+        drop((first, hinted));
+        held.push(pool.alloc(0).unwrap());
+        let handler = || {
+            // A block that the stopped call has taken already cannot move.
+            let moved = pool.alloc(0).ok();
+            drop(last);
+            moved
+        };
+        let (taken, moved) = interrupt(at, || pool.alloc(0), handler);
+        assert!(taken.is_ok(), "stopped at {at}");
+        moved.is_some()
+    });
+}
+
+/// A handler frees blocks while a call that found none is about to take an unused one.
+#[test]
+fn a_race_lowers_min_free_by_one_block_at_most() {
+    at_each_step(|at| {
+        let pool = Pool::<u8, 200>::new();
+        let mut held = Vec::from_iter((0..100).map(|_| pool.alloc(0).unwrap()));
+        drop(held.pop());
+        held.push(pool.alloc(0).unwrap());
+        let (_taken, freed) = interrupt(at, || pool.alloc(0), || held.truncate(50));
+        held.extend(from_fn(|| pool.alloc(0).ok()).take(99_usize.saturating_sub(held.len())));
+        assert!(pool.min_free() >= 99, "stopped at {at}");
+        freed.is_some()
     });
 }
 
@@ -153,8 +198,9 @@ fn bug_02_a_resumed_take_never_gets_a_block_that_is_held() {
 fn bug_04_a_stopped_caller_blocks_nobody() {
     at_each_step(|at| {
         let pool = Pool::<u8, 4>::new();
-        let pairs =
-            || (0..1000).for_each(|_| drop(within(Limits::of(4).take, || pool.alloc(0)).unwrap()));
+        let pairs = || {
+            (0..1000).for_each(|_| drop(within(Limits::of_pool(4).take, || pool.alloc(0)).unwrap()))
+        };
         interrupt(at, || drop([pool.alloc(0).unwrap(), pool.alloc(0).unwrap()]), pairs).1.is_some()
     });
 }
@@ -178,7 +224,7 @@ fn bug_06_the_count_agrees_with_the_blocks() {
 fn no_call_costs_more_than_its_limit_in_a_large_and_nearly_full_pool() {
     const N: usize = 300_000;
     static POOL: Pool<u8, N> = Pool::new();
-    let limits = Limits::of(N);
+    let limits = Limits::of_pool(N);
     let take = || within(limits.take, || POOL.alloc(0).ok());
     let mut held: Vec<_> = from_fn(take).collect();
     assert_eq!(held.len(), N);
@@ -215,13 +261,13 @@ fn the_last_blocks_freed_and_the_next_fresh_one_are_a_few_steps_away() {
         let (pool, mut held, mut walks) = (Pool::<u8, N>::new(), Vec::new(), 0);
         for _ in 0..N / 2 {
             let (block, count) = take(&pool);
-            walks += usize::from(count.steps > 4);
+            walks += usize::from(count.steps > 5);
             held.push(block);
         }
         assert!(walks <= 1 + N / 2 / usize::BITS as usize, "{walks} of {N} walked the tree");
 
         let mut freed = Vec::new();
-        for number in 0..Limits::of(N).cache.min(14) {
+        for number in 0..CACHE {
             let block = held.swap_remove(number * 7);
             freed.push(address(&block));
             within(3, || drop(block));
@@ -232,7 +278,6 @@ fn the_last_blocks_freed_and_the_next_fresh_one_are_a_few_steps_away() {
             held.push(block);
         }
     }
-    check::<200>();
-    check::<1024>();
+    check::<1100>();
     check::<8000>();
 }

@@ -36,10 +36,10 @@ fn pass_a_letter(store: Ordering, load: Ordering, use_memory: fn()) {
     });
 }
 
-/// Drops more boxes than the pool keeps at hand, so that one goes back to its bitmap.
+/// Drops more boxes than a large pool keeps at hand, so that one goes back to its bitmap.
 fn drop_boxes() {
-    let pool = Pool::<u8, 4>::new();
-    drop([1, 2, 3, 4].map(|value| pool.alloc(value).unwrap()));
+    let pool = Box::new(Pool::<(), 512>::new());
+    drop([(); 16].map(|value| pool.alloc(value).unwrap()));
 }
 
 /// Frees a block that is too large for the heap's cache, and is not its last.
@@ -72,18 +72,23 @@ fn a_release_and_an_acquire_pass() {
 /// a stale value, as loom lets a `SeqCst` load do, the mark would hide the block from then on.
 #[test]
 fn a_pool_loses_no_block_without_fences() {
-    const WORD: usize = usize::BITS as usize;
-    const BLOCKS: usize = 2 * WORD + 2;
+    // Enough for a tree. The last few fill its cache, so that the others go through the bitmap.
+    const BLOCKS: usize = 1088;
+    const CACHED: usize = 14;
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(2);
-    model.max_branches = 10_000;
+    model.max_branches = 20_000;
     model.check(|| {
         let pool: &'static Pool<(), BLOCKS> = Box::leak(Box::new(Pool::new()));
-        // The search stands at the second word, which is full but not yet marked.
-        let mut held = Vec::from_iter((0..2 * WORD).map(|_| pool.alloc(()).unwrap()));
-        let freed = held.split_off(2 * WORD - 2);
+        let mut held = Vec::from_iter((0..BLOCKS).map(|_| pool.alloc(()).unwrap()));
+        held.truncate(BLOCKS - CACHED);
+        let take = || pool.alloc_leaving(CACHED, ());
+        // Now the search stands at the word of block 100, which is full but not yet marked.
+        drop(held.remove(100));
+        held.push(take().unwrap());
+        let freed = Vec::from_iter(held.drain(100..102));
         let giver = thread::spawn(move || drop(freed));
-        held.extend([pool.alloc(()), pool.alloc(())].into_iter().flatten());
+        held.extend([take(), take()].into_iter().flatten());
         giver.join().unwrap();
         held.extend(std::iter::from_fn(|| pool.alloc(()).ok()));
         assert_eq!(held.len(), BLOCKS);

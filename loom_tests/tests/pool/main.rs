@@ -1,7 +1,8 @@
 //! Models of the pools. Each states its bound on preemptions.
 //!
-//! Bitmap words have 8 bits here. A list of 8 or more has a cache of two slots, one of 16 or more
-//! has two shards, and one of more than 64 has three levels. Threads take the shards in turn.
+//! Bitmap words have 8 bits here. A `Pool` of up to 18 blocks is a flat bitmap. A larger one is a
+//! tree with two shards, whose caches hold two blocks each, and above 64 blocks it has three levels.
+//! Threads take the shards in turn.
 
 #[path = "../../../tests/support/audited.rs"]
 mod audited;

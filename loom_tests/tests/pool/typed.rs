@@ -56,6 +56,8 @@ fn take_and_give_hand_a_blocks_contents_over() {
     check::<2>(2);
     check::<8>(1);
     check::<16>(3);
+    check::<19>(1);
+    check::<19>(3);
 }
 
 /// One block is left, and three callers want it.
@@ -79,7 +81,7 @@ fn bug_03_the_last_block_goes_to_exactly_one_taker() {
 }
 
 #[test]
-fn a_give_races_a_take_through_the_cache_and_the_tree() {
+fn a_give_races_a_take() {
     fn check<const N: usize>(reserve: usize) {
         model(3, move || {
             let rig = Rig::<N>::default();
@@ -92,7 +94,55 @@ fn a_give_races_a_take_through_the_cache_and_the_tree() {
     }
     check::<4>(0);
     check::<4>(1);
-    check::<9>(0);
+    check::<18>(0);
+    check::<19>(0);
+    check::<19>(2);
+}
+
+/// In a flat bitmap of three words, one thread finds no bit set and clears the hint, while another
+/// frees a block and points the hint at it. Only one block has never been used.
+#[test]
+fn a_cleared_hint_hides_no_block() {
+    model(3, || {
+        let rig = Rig::<18>::default();
+        let mut held = Vec::from_iter(from_fn(|| rig.take(1)));
+        rig.give(held.pop().unwrap());
+        held.extend(rig.take(0));
+        let first = held.swap_remove(0);
+        let free_then_take = || {
+            rig.give(first);
+            rig.take(0)
+        };
+        let (a, b) = race(|| rig.take(0), free_then_take);
+        // The freed block was not free for the whole of the first call, which may miss it.
+        assert!(b.is_some() && a.is_some() != rig.take(0).is_some());
+    });
+}
+
+/// Two blocks are free in different words, and the hint names one of them.
+#[test]
+fn a_taker_that_loses_the_hinted_word_finds_another() {
+    model(3, || {
+        let rig = Rig::<18>::default();
+        let mut held = rig.take_all();
+        [17, 0].into_iter().for_each(|index| rig.give(held.swap_remove(index)));
+        let (a, b) = race(|| rig.take(0), || rig.take(0));
+        assert!(a.is_some() && b.is_some() && rig.take(0).is_none());
+    });
+}
+
+#[test]
+fn min_free_counts_blocks_that_two_threads_hold_at_once() {
+    fn check<const N: usize>() {
+        model(3, || {
+            let rig = Rig::<N>::default();
+            drop(rig.take(0));
+            let _held = race(|| [rig.take(0), rig.take(0)], || rig.take(0));
+            assert_eq!((rig.pool.free_count(), rig.pool.min_free()), (N - 3, N - 3));
+        });
+    }
+    check::<4>();
+    check::<18>();
 }
 
 /// This thread marks the last leaf while another frees a block in it and then searches.
@@ -167,8 +217,13 @@ fn a_second_giver_is_not_hidden_by_the_firsts_marks() {
 
 #[test]
 fn a_raw_block_is_taken_back_once_with_its_contents() {
+    take_a_raw_block_back::<1>();
+    take_a_raw_block_back::<19>();
+}
+
+fn take_a_raw_block_back<const N: usize>() {
     model(3, || {
-        let rig = Rig::<1>::default();
+        let rig = Rig::<N>::default();
         let block = rig.take(0).unwrap();
         let address = ptr::from_ref(&*block).addr();
         let reclaim = || {

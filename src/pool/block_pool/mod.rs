@@ -17,8 +17,9 @@ use super::backing::{self, Backing, Fill, Global};
 use super::state::{Phase, State, index_of};
 use super::table::Table;
 use super::wide_counter::WideCounter;
-use super::{BlockGuard, BlockStatus, DEFAULT_ALIGN, PoolError};
+use super::{BlockGuard, BlockStatus, PoolError};
 use crate::sync::Word;
+use crate::tuning::pools::DEFAULT_ALIGN;
 use crate::util::share;
 
 /// The table's one class of free blocks.

@@ -2,7 +2,7 @@
 
 use core::alloc::Layout;
 
-use crate::pool::DEFAULT_ALIGN;
+use crate::tuning::pools::DEFAULT_ALIGN;
 use crate::util::min;
 
 /// How many buckets double in size, from 256 bytes to 32 KiB. Later ones grow by quarters.

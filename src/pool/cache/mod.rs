@@ -30,9 +30,9 @@ pub use self::typed_buffer::TypedBuffer;
 use super::PoolError;
 use super::backing::{self, Backing, Fill, Global};
 use crate::sync::{self, const_unless_loom};
+use crate::tuning::pools::DEFAULT_DEPTH;
 
 const DEFAULT_CLASSES: usize = TensorPoolConfig::DEFAULT.classes();
-const DEFAULT_DEPTH: usize = if usize::BITS == 64 { 32 } else { 16 };
 
 /// A cache of buffers in front of another allocator, for code that asks for the same sizes again
 /// and again.

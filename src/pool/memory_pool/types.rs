@@ -2,7 +2,8 @@
 
 use core::alloc::Layout;
 
-use crate::pool::{DEFAULT_ALIGN, PoolError, backing};
+use crate::pool::{PoolError, backing};
+use crate::tuning::pools::DEFAULT_ALIGN;
 use crate::util::share;
 
 /// One of the four sizes of slot.

@@ -121,7 +121,7 @@ impl<'a, T> PoolBox<'a, T> {
     #[must_use = "the block is lost without its pointer"]
     pub fn into_raw(boxed: Self) -> *mut T {
         let (value, ticket) = Self::into_parts(boxed);
-        ticket.park();
+        ticket.into_raw();
         value.as_ptr()
     }
 

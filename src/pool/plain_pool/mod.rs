@@ -13,10 +13,8 @@ use core::ptr::NonNull;
 pub use self::boxed::PoolBox;
 pub use self::error::{FromRawError, Full};
 pub use self::storage::{External, Inline, PoolStorage};
-use crate::free_list::{self, FreeList, Ticket};
-use crate::sync::{InlineTable, const_unless_loom};
-
-type Table<const N: usize> = InlineTable<{ FreeList::FIXED_WORDS }, N>;
+use crate::free_list::{FreeList, Ticket};
+use crate::sync::const_unless_loom;
 
 /// `N` blocks that each hold a `T`, shared by threads, cores and interrupt handlers.
 ///
@@ -44,18 +42,24 @@ type Table<const N: usize> = InlineTable<{ FreeList::FIXED_WORDS }, N>;
 /// is wait-free. A caller that is stopped for good keeps at most its own block from the others.
 ///
 /// # Cost
-/// Allocating and freeing usually take one atomic update each. Otherwise they walk a tree of
-/// bitmap words, which has three levels at 32,768 blocks on a 32-bit target. While some caller is
-/// stopped in the middle of updating that tree, an allocation may read all `N / usize::BITS` leaves.
+/// Allocating and freeing usually take one atomic update each. The pool picks its free list by `N`,
+/// and the program links only the kind that it uses:
 ///
-/// The bookkeeping is one byte a block plus six words, and lies apart from the blocks: the pool
-/// never reads or writes a free block.
+/// - A *small* pool has up to 1,024 blocks, or 511 on a 64-bit target. It keeps one bit for each
+///   block. At worst, an allocation reads each word of that bitmap twice.
+/// - A *large* pool adds summaries above the bits, and caches of the blocks that were freed last.
+///   A call that misses the cache walks a tree, which has three levels at 32,768 blocks on a 32-bit
+///   target. While another caller is stopped in the middle of updating the summaries, an allocation
+///   may read every word of the bitmap.
+///
+/// The bookkeeping is one byte for each block plus six words. It lies apart from the blocks, and
+/// the pool never reads or writes a free block.
 ///
 /// # Failure
 /// An allocation fails only if no block was free for the whole of the call.
 #[repr(C)]
 pub struct Pool<T, const N: usize, S: PoolStorage = Inline> {
-    table: Table<N>,
+    list: FreeList<N>,
     blocks: S::Blocks<T, N>,
     /// Makes the pool invariant in `T`, as any container is that is filled through `&self`.
     values: PhantomData<fn(T) -> T>,
@@ -133,15 +137,13 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     const STRIDE: usize = if size_of::<T>() == 0 { align_of::<T>() } else { size_of::<T>() };
 
     const VALID: () = {
-        assert!(N <= free_list::MAX_LEN, "a pool's N is at most 2^30");
         assert!(N < usize::MAX / Self::STRIDE, "a pool's N blocks must fit the address space");
-        assert!(FreeList::words(N) <= Table::<N>::WORDS);
     };
 
     const_unless_loom! {
         const fn with_blocks(blocks: S::Blocks<T, N>) -> Self {
             let () = Self::VALID;
-            Self { table: Table::new(), blocks, values: PhantomData }
+            Self { list: FreeList::new(), blocks, values: PhantomData }
         }
     }
 
@@ -181,7 +183,7 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     /// [`Full`] if no block is free.
     #[inline]
     pub fn alloc_uninit(&self) -> Result<PoolBox<'_, MaybeUninit<T>>, Full<()>> {
-        self.list().take().map(|ticket| self.boxed(ticket)).ok_or(Full(()))
+        self.list.take().map(|ticket| self.boxed(ticket)).ok_or(Full(()))
     }
 
     /// As [`alloc`](Self::alloc), but never takes one of the last `reserve` blocks.
@@ -217,7 +219,7 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
         &self,
         reserve: usize,
     ) -> Result<PoolBox<'_, MaybeUninit<T>>, Full<()>> {
-        let ticket = self.list().take_below(N.saturating_sub(reserve));
+        let ticket = self.list.take_below(N.saturating_sub(reserve));
         ticket.map(|ticket| self.boxed(ticket)).ok_or(Full(()))
     }
 
@@ -266,7 +268,7 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
         if !offset.is_multiple_of(Self::STRIDE) {
             return Err(FromRawError::InsideBlock);
         }
-        let ticket = self.list().unpark(offset / Self::STRIDE).ok_or(FromRawError::NotRaw)?;
+        let ticket = self.list.reclaim_raw(offset / Self::STRIDE).ok_or(FromRawError::NotRaw)?;
         // The box's pointer is the pool's own, whatever became of the provenance of the caller's.
         Ok(self.boxed(ticket))
     }
@@ -280,13 +282,28 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     ///
     /// Wait-free. It reads the whole bitmap, so that other calls need not keep a count.
     pub fn free_count(&self) -> usize {
-        self.list().free_count()
+        self.list.free_count()
     }
 
-    #[inline(always)]
-    fn list(&self) -> FreeList<'_> {
-        // SAFETY: `VALID` checked the length and the table's size, and the table has no other use.
-        unsafe { FreeList::new(self.table.first(), N) }
+    /// The fewest blocks that have been free at once since the pool was made. Wait-free.
+    ///
+    /// Run the application under its worst load and read this, to see how far `N` could shrink.
+    /// Keeping the figure costs the usual calls nothing.
+    ///
+    /// ```
+    /// let pool: tensorheap::Pool<u32, 8> = tensorheap::Pool::new();
+    /// drop([pool.alloc(1), pool.alloc(2), pool.alloc(3)]);
+    /// drop(pool.alloc(4));
+    /// assert_eq!((pool.free_count(), pool.min_free()), (8, 5));
+    /// ```
+    ///
+    /// It may be too low but is never too high. It can be too low in two cases:
+    ///
+    /// - A block that is freed during an allocation may count as still in use.
+    /// - A [large pool](Self#cost) rounds its use up to a multiple of `usize::BITS` blocks. On a
+    ///   64-bit target it also adds up the peaks of different threads, as if they had coincided.
+    pub fn min_free(&self) -> usize {
+        self.list.min_free()
     }
 
     #[inline(always)]
@@ -300,8 +317,11 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
         // zero-sized at an address that has not wrapped. The ticket makes it the box's alone.
         unsafe {
             let block = match size_of::<T>() {
-                0 => self.first().as_ptr().wrapping_byte_add(ticket.index() * Self::STRIDE),
-                _ => self.first().as_ptr().add(ticket.index()),
+                0 => self
+                    .first()
+                    .as_ptr()
+                    .wrapping_byte_add(self.list.index_of(&ticket) * Self::STRIDE),
+                _ => self.first().as_ptr().add(self.list.index_of(&ticket)),
             };
             PoolBox::new(NonNull::new_unchecked(block).cast(), ticket)
         }

@@ -1,0 +1,56 @@
+//! The constants that trade speed against RAM and flash, with the reason for each.
+//!
+//! None of them affects correctness. Most have a value for each of three profiles:
+//!
+//! | Profile | Builds | What matters there |
+//! |---|---|---|
+//! | small | 32-bit targets, which are mostly microcontrollers | flash, RAM and instruction counts |
+//! | multi-core | 64-bit targets | that cores seldom write to the same cache line |
+//! | model | our loom models (`cfg(tensorheap_narrow)`) | that a few blocks reach every path |
+
+/// Whether the build has the multi-core code. Models have it if their host does.
+pub(crate) const MULTI_CORE: bool = usize::BITS == 64;
+
+/// Picks this build's value, from those of the small, multi-core and model profiles.
+const fn by_profile(small: usize, multi_core: usize, model: usize) -> usize {
+    match (cfg!(tensorheap_narrow), MULTI_CORE) {
+        (true, _) => model,
+        (false, true) => multi_core,
+        (false, false) => small,
+    }
+}
+
+/// The pools and their free lists.
+pub(crate) mod pools {
+    use super::{MULTI_CORE, by_profile};
+
+    /// The largest `Pool` that uses a flat bitmap. A larger one uses a tree with caches.
+    ///
+    /// Small: reading all 32 words of the bitmap costs about as much as a walk through the tree.
+    /// Multi-core: from 512 blocks on there is room for two caches, which keep cores apart.
+    /// Model: three words of eight bits, the last of them partly used.
+    pub(crate) const MAX_FLAT_BLOCKS: usize = by_profile(1024, 511, 18);
+
+    /// A tree gets one per-shard cache for each this many blocks, so that the caches take at most
+    /// half a byte for each block. The small profile has no shards.
+    pub(crate) const BLOCKS_PER_CACHE: usize = by_profile(usize::MAX, 256, 8);
+
+    /// The size of a per-shard cache in words, of which two are its header.
+    ///
+    /// Multi-core: two cache lines, which many processors fetch as a pair. Model: room for two
+    /// blocks, so that a third overflows.
+    pub(crate) const CACHE_WORDS: usize = by_profile(16, 16, 4);
+
+    /// Whether to read a cache's cell before trying to change it. On a large core a wasted atomic
+    /// update costs as much as ten loads. On a microcontroller it costs about as much as one.
+    pub(crate) const READ_BEFORE_UPDATE: bool = MULTI_CORE;
+
+    /// How many idle buffers a `TensorPool`'s default table has room for in each class.
+    ///
+    /// Small: the default `max_per_bucket`. Multi-core: two for each shard. This is part of the
+    /// public type, so it cannot change.
+    pub(crate) const DEFAULT_DEPTH: usize = if MULTI_CORE { 32 } else { 16 };
+
+    /// The tensor pools' default alignment: a cache line, and enough for the widest SIMD loads.
+    pub(crate) const DEFAULT_ALIGN: usize = 64;
+}
