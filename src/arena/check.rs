@@ -44,7 +44,7 @@ impl<'p> Checker<'p> {
     }
 
     /// Every id is known; every placed tensor is aligned and ends within `isize::MAX`; what a step
-    /// changes is placed; pairs are equal in size.
+    /// changes is placed; in-place pairs are equal in size; overlapping pairs keep their distance.
     pub(super) const fn placement(&self) -> Checked {
         let mut index = 0;
         while index < self.tensors.len() {
@@ -108,6 +108,12 @@ impl<'p> Checker<'p> {
                 return fail(Fault::UnequalPair, result, Some(source));
             }
         });
+        each!((input, output, distance) in step.overlapping_pairs() => {
+            let (from, to) = (check!(self.placed(input)), check!(self.placed(output)));
+            if from.overlaps(to) && from.offset < to.offset.saturating_add(distance) {
+                return fail(Fault::Overlap, output, Some(input));
+            }
+        });
         let mut index = 0;
         while let Some(id) = step.changed(index) {
             check!(self.placed(id));
@@ -116,7 +122,8 @@ impl<'p> Checker<'p> {
         Ok(())
     }
 
-    /// What a step changes overlaps no other view of that step. Relies on `placement`.
+    /// What a step changes overlaps no other operand of that step, except that the two tensors of an
+    /// overlapping pair may overlap each other. Relies on `placement`.
     const fn exclusion(&self) -> Checked {
         let mut index = 0;
         while index < self.steps.len() {
@@ -129,27 +136,30 @@ impl<'p> Checker<'p> {
     /// The same proof by sorting, which stays quick for a step with thousands of operands.
     #[cfg(feature = "alloc")]
     pub(super) fn exclusion_by_sorting(&self) -> Checked {
-        let mut uses = alloc::vec::Vec::new();
+        use super::conflict::{Access, first_conflict};
+
+        let access = |tensor: TensorId, is_changed| {
+            let placed = &self.tensors[tensor.index()];
+            Access { tensor, space: placed.memory, bytes: placed.offset..placed.end(), is_changed }
+        };
+        let mut accesses = alloc::vec::Vec::new();
         for (index, step) in self.steps.iter().enumerate() {
             let copied = step.in_place_pairs().iter().filter(|pair| self.is_copied(pair.0, pair.1));
             let reads = step.inputs().iter().chain(copied.map(|(source, _)| source));
             let changes = (0..).map_while(|position| step.changed(position));
-            uses.clear();
-            uses.extend(reads.map(|&id| (id, false)).chain(changes.map(|id| (id, true))));
-            uses.sort_unstable_by_key(|(id, _)| self.tensors[id.index()].place());
-
-            // Of the tensors so far, and of those changed, the one that reaches highest.
-            let (mut used, mut changed) = (None, None);
-            let top =
-                |id: TensorId| (self.tensors[id.index()].memory, self.tensors[id.index()].end());
-            for &(id, is_changed) in
-                uses.iter().filter(|(id, _)| self.tensors[id.index()].size() > 0)
-            {
-                if let Some(other) = if is_changed { used } else { changed } {
-                    in_step(index, self.apart(id, other))?;
+            accesses.clear();
+            accesses.extend(reads.map(|&id| access(id, false)));
+            accesses.extend(changes.map(|id| access(id, true)));
+            for &(input, output, _) in step.overlapping_pairs() {
+                // The bytes that the two share are in the list already, as the output's.
+                let mut read = access(input, false);
+                if self.apart(input, output).is_err() {
+                    read.bytes.start = self.tensors[output.index()].end();
                 }
-                used = used.filter(|&used| top(used) > top(id)).or(Some(id));
-                changed = if is_changed { Some(id) } else { changed };
+                accesses.push(read);
+            }
+            if let Some((tensor, other)) = first_conflict(&mut accesses) {
+                return in_step(index, fail(Fault::Overlap, tensor, Some(other)));
             }
         }
         Ok(())
@@ -177,6 +187,13 @@ impl<'p> Checker<'p> {
                 if self.is_copied(source, result) {
                     check!(self.apart(id, source));
                 }
+            });
+            let mut output_index = step.first_overlapping();
+            each!((input, _, _) in step.overlapping_pairs() => {
+                if output_index != index {
+                    check!(self.apart(id, input));
+                }
+                output_index += 1;
             });
             index += 1;
         }
@@ -208,6 +225,9 @@ impl Checker<'_> {
             });
             each!((source, _) in self.steps[index].in_place_pairs() => {
                 check!(in_step(index, self.is_intact(source, index)));
+            });
+            each!((input, _, _) in self.steps[index].overlapping_pairs() => {
+                check!(in_step(index, self.is_intact(input, index)));
             });
             index += 1;
         }
@@ -304,17 +324,19 @@ mod tests {
     use super::*;
     use crate::arena::{ElementType, Memory, OperatorId};
 
-    /// Every placing of four small tensors in two memories, in steps that use them in three ways.
+    /// Every placing of four small tensors in two memories, in steps that use them in four ways.
     #[test]
     #[cfg_attr(miri, ignore = "too many cases")]
     fn the_two_proofs_of_exclusion_agree() {
         let [a, b, c, d] = [0, 1, 2, 3].map(TensorId::new);
         let (pairs, step) = ([(a, b)], Step::new(OperatorId::new(0), ""));
+        let overlaps = [(a, b, 1)];
         let (three, two, last) = ([a, b, c], [c, d], [d]);
         let steps = [
             step.reads(&three).writes(&last),
             step.reads(&three[..2]).scratch(&two),
             step.in_place(&pairs).reads(&two[..1]).writes(&last),
+            step.overlapping(&overlaps).reads(&two[..1]).writes(&last),
         ];
         for case in 0..24_usize.pow(4) {
             let tensors = [0, 1, 2, 3].map(|index| {
@@ -324,6 +346,9 @@ mod tests {
             });
             for steps in steps.chunks(1) {
                 let checker = Checker { tensors: &tensors, steps };
+                if checker.placement().is_err() {
+                    continue;
+                }
                 assert_eq!(checker.exclusion().is_ok(), checker.exclusion_by_sorting().is_ok());
             }
         }

@@ -45,6 +45,8 @@
 //! ```
 
 mod check;
+#[cfg(feature = "alloc")]
+pub(crate) mod conflict;
 mod element;
 mod error;
 mod plan;
@@ -61,7 +63,7 @@ pub use run::Arena;
 pub use step::{OperatorId, Step};
 pub use storage::Storage;
 pub use tensor::{Memory, Tensor, TensorId};
-pub use views::StepViews;
+pub use views::{OverlappingViews, StepViews};
 
 /// A `for` loop over a slice that a `const fn` may use.
 macro_rules! each {

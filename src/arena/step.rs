@@ -27,13 +27,14 @@ pub struct Step<'p> {
     inputs: &'p [TensorId],
     outputs: &'p [TensorId],
     pairs: &'p [(TensorId, TensorId)],
+    overlaps: &'p [(TensorId, TensorId, usize)],
     scratch: &'p [TensorId],
 }
 
 impl<'p> Step<'p> {
     /// A step that touches nothing yet.
     pub const fn new(operator: OperatorId, name: &'p str) -> Self {
-        Self { operator, name, inputs: &[], outputs: &[], pairs: &[], scratch: &[] }
+        Self { operator, name, inputs: &[], outputs: &[], pairs: &[], overlaps: &[], scratch: &[] }
     }
 
     /// Sets the tensors that it reads.
@@ -55,6 +56,16 @@ impl<'p> Step<'p> {
     #[must_use]
     pub const fn in_place(self, pairs: &'p [(TensorId, TensorId)]) -> Self {
         Self { pairs, ..self }
+    }
+
+    /// Sets the `(input, output, distance)` pairs whose output it may write over its input.
+    ///
+    /// The two lie apart, or else the input starts at least `distance` bytes above the output. The
+    /// kernel reaches them through an [`OverlappingViews`](super::OverlappingViews), so they are
+    /// not listed in [`reads`](Self::reads) and [`writes`](Self::writes).
+    #[must_use]
+    pub const fn overlapping(self, overlaps: &'p [(TensorId, TensorId, usize)]) -> Self {
+        Self { overlaps, ..self }
     }
 
     /// Sets the tensors that it needs only while it runs.
@@ -88,18 +99,27 @@ impl<'p> Step<'p> {
         self.pairs
     }
 
+    /// Its overlapping pairs, as `(input, output, distance)`.
+    pub const fn overlapping_pairs(&self) -> &'p [(TensorId, TensorId, usize)] {
+        self.overlaps
+    }
+
     /// Its scratch tensors.
     pub const fn scratch_tensors(&self) -> &'p [TensorId] {
         self.scratch
     }
 
-    /// The `index`th tensor that it changes: outputs, then in-place results, then scratch.
+    /// The `index`th tensor that it changes: outputs, in-place results, the outputs of overlapping
+    /// pairs, and then scratch.
     pub(super) const fn changed(&self, index: usize) -> Option<TensorId> {
-        let (outputs, results) = (self.outputs.len(), self.results());
+        let (outputs, paired, results) =
+            (self.outputs.len(), self.first_overlapping(), self.results());
         if index < outputs {
             Some(self.outputs[index])
-        } else if index < results {
+        } else if index < paired {
             Some(self.pairs[index - outputs].1)
+        } else if index < results {
+            Some(self.overlaps[index - paired].1)
         } else if index - results < self.scratch.len() {
             Some(self.scratch[index - results])
         } else {
@@ -107,8 +127,13 @@ impl<'p> Step<'p> {
         }
     }
 
+    /// Where the outputs of overlapping pairs begin among the tensors that it changes.
+    pub(super) const fn first_overlapping(&self) -> usize {
+        self.outputs.len() + self.pairs.len()
+    }
+
     /// How many of the tensors that it changes keep a value afterwards.
     pub(super) const fn results(&self) -> usize {
-        self.outputs.len() + self.pairs.len()
+        self.first_overlapping() + self.overlaps.len()
     }
 }

@@ -174,6 +174,12 @@ impl<'p> Tensor<'p> {
         self.state
     }
 
+    /// The same tensor with another name and shape.
+    #[cfg(feature = "alloc")]
+    pub(crate) const fn named(self, name: &'p str, shape: &'p [usize]) -> Self {
+        Self { name, shape, size: Self::new(name, self.element, shape).size, ..self }
+    }
+
     pub(super) const fn end(&self) -> usize {
         self.offset.saturating_add(self.size)
     }

@@ -78,11 +78,19 @@ impl<'a> Bytes<'a> {
                 unsafe { to.cast::<u8>().copy_from(from.cast(), to.len()) };
             }
         }
-        Ok(StepViews { bytes: self, step, index, next_output: 0, next_pair: 0, next_scratch: 0 })
+        Ok(StepViews {
+            bytes: self,
+            step,
+            index,
+            next_output: 0,
+            next_pair: 0,
+            next_overlap: 0,
+            next_scratch: 0,
+        })
     }
 }
 
-/// The operands of one step: shared inputs, and exclusive outputs, in-place pairs and scratch.
+/// The operands of one step: shared inputs, and exclusive outputs, pairs and scratch.
 ///
 /// Operands are asked for by their position in the [`Step`]. The views outlive this value, so a
 /// kernel can hold all of them at once. Exclusive ones are therefore lent once each, and those of
@@ -108,6 +116,7 @@ pub struct StepViews<'s> {
     // The first position of each kind that may still be lent.
     next_output: usize,
     next_pair: usize,
+    next_overlap: usize,
     next_scratch: usize,
 }
 
@@ -160,6 +169,24 @@ impl<'s> StepViews<'s> {
         Self::lend(self.bytes, id, position, &mut self.next_pair)
     }
 
+    /// The overlapping pair at `position`, with an input of `I`s and an output of `O`s.
+    ///
+    /// # Errors
+    /// If there is none, if a type cannot view its tensor, or if it or a later pair has been lent.
+    pub fn overlapping<I: Element, O: Element>(
+        &mut self,
+        position: usize,
+    ) -> Result<OverlappingViews<'s, I, O>, ArenaError> {
+        let pair = self.step.overlapping_pairs().get(position);
+        let &(input, output, _) = pair.ok_or(ArenaError::NoSuchOperand(position))?;
+        if position < self.next_overlap {
+            return Err(ArenaError::AlreadyLent(output));
+        }
+        let (input, output) = (self.bytes.locate(input)?, self.bytes.locate(output)?);
+        self.next_overlap = position + 1;
+        Ok(OverlappingViews { input, output, borrow: PhantomData })
+    }
+
     /// The scratch tensor at `position`.
     ///
     /// # Errors
@@ -185,5 +212,61 @@ impl<'s> StepViews<'s> {
         // SAFETY: the arena is borrowed exclusively for `'s`. In a checked plan a changed tensor
         // overlaps no other view of its step, and `next` lets each position through once.
         Ok(unsafe { slice.as_mut() })
+    }
+}
+
+/// An input and an output that may share bytes. It lends one of the two at a time.
+///
+/// The kernel reads what it needs for the next piece of the output, writes that piece, and goes on.
+/// Writing may overwrite the input, but stays behind: byte `n` of the output lies at or below byte
+/// `n - distance` of the input.
+///
+/// ```
+/// # use tensorheap::arena::{ArenaError, StepViews};
+/// /// Adds each sample to the next. A distance of 0 is enough for that.
+/// fn add_neighbours(mut step: StepViews<'_>) -> Result<(), ArenaError> {
+///     let mut views = step.overlapping::<i16, i16>(0)?;
+///     for index in 0..views.output().len() {
+///         let sum = views.input()[index] + views.input()[index + 1];
+///         views.output()[index] = sum;
+///     }
+///     Ok(())
+/// }
+/// ```
+///
+/// The two views cannot be held together:
+///
+/// ```compile_fail,E0502
+/// # fn run(mut views: tensorheap::arena::OverlappingViews<'_, u8, u8>) {
+/// let input = views.input();
+/// views.output().copy_from_slice(input);
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct OverlappingViews<'s, I, O> {
+    // Invariant: both are valid for `'s`. No other view of the step overlaps `output`, and no
+    // exclusive one overlaps `input`: the plan's check proves that, and each pair is lent once.
+    input: NonNull<[I]>,
+    output: NonNull<[O]>,
+    borrow: PhantomData<(&'s [I], &'s mut [O])>,
+}
+
+// SAFETY: it stands for a `&[I]` and a `&mut [O]` of plain numbers, which are `Send`.
+unsafe impl<I: Element, O: Element> Send for OverlappingViews<'_, I, O> {}
+// SAFETY: those are `Sync` too, and no method writes through `&self`.
+unsafe impl<I: Element, O: Element> Sync for OverlappingViews<'_, I, O> {}
+
+impl<I: Element, O: Element> OverlappingViews<'_, I, O> {
+    /// The input. Its start may have been overwritten by what was written to the output.
+    pub fn input(&self) -> &[I] {
+        // SAFETY: by the invariant only `output` can change these bytes, and it borrows `self`
+        // mutably. Any bytes that it has left are a valid `Element`.
+        unsafe { self.input.as_ref() }
+    }
+
+    /// The output.
+    pub fn output(&mut self) -> &mut [O] {
+        // SAFETY: by the invariant only `input` can see these bytes, and it borrows `self`.
+        unsafe { self.output.as_mut() }
     }
 }

@@ -26,7 +26,7 @@ pub(super) struct Declared {
 
 /// What can be said of a tensor after it is declared.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Mark {
+pub(super) enum Attribute {
     Output,
     Alignment(usize),
     Memory(Memory),
@@ -49,13 +49,13 @@ pub(super) enum Mark {
 /// graph.operator(Operator::new("dense").reads([flat, weights]).writes([scores]));
 /// graph.output(scores);
 ///
-/// assert_eq!(graph.plan()?.arena_plan().size(Memory::Main), 1024 + 16);
+/// assert_eq!(graph.plan()?.size(Memory::Main), 1024 + 16);
 /// # Ok::<(), tensorheap::graph::GraphError>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Graph {
     pub(super) tensors: Vec<Declared>,
-    pub(super) marks: Vec<(TensorId, Mark)>,
+    pub(super) attributes: Vec<(TensorId, Attribute)>,
     pub(super) operators: Vec<Operator>,
     pub(super) alignment: usize,
     pub(super) reorder: bool,
@@ -67,7 +67,7 @@ impl Graph {
     pub const fn new() -> Self {
         Self {
             tensors: Vec::new(),
-            marks: Vec::new(),
+            attributes: Vec::new(),
             operators: Vec::new(),
             alignment: 16,
             reorder: false,
@@ -151,18 +151,18 @@ impl Graph {
 
     /// Keeps `tensor` until the end of the run, for the caller to read.
     pub fn output(&mut self, tensor: TensorId) {
-        self.marks.push((tensor, Mark::Output));
+        self.attributes.push((tensor, Attribute::Output));
     }
 
     /// Aligns one tensor to at least `alignment`, a power of two.
     pub fn align(&mut self, tensor: TensorId, alignment: usize) {
-        self.marks.push((tensor, Mark::Alignment(alignment)));
+        self.attributes.push((tensor, Attribute::Alignment(alignment)));
     }
 
     /// Keeps `tensor` in `memory`, as a DMA engine may require. For a view, that holds for all of
     /// its base. The last call counts.
     pub fn keep_in(&mut self, tensor: TensorId, memory: Memory) {
-        self.marks.push((tensor, Mark::Memory(memory)));
+        self.attributes.push((tensor, Attribute::Memory(memory)));
     }
 
     /// Sets the least alignment of every tensor but views: a power of two. A tensor is always

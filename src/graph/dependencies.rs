@@ -1,16 +1,17 @@
 //! Checks what the operators read and write, and finds which must run before which.
 
 use super::builder::Kind;
-use super::tensors::Tensors;
+use super::tensors::{Resolved, Tensors};
 use super::{Graph, GraphError, Operator};
 use crate::arena::TensorId;
+use crate::arena::conflict::{Access, first_conflict};
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 
-/// How many parts, beyond one a read, all reads of tensors written in parts may span. Many readers
-/// of a tensor in many parts would otherwise take quadratic time and memory.
+/// A tensor that is written through `n` views makes each of its readers depend on `n` writers, which
+/// can take quadratic time and memory. This limits the sum of `n - 1` over all reads.
 const MAX_EXTRA_PARTS: usize = 10_000_000;
 
 /// The operator at index `to` must run after the one at `from`, because of `tensor`.
@@ -21,7 +22,7 @@ pub(super) struct Edge {
     tensor: TensorId,
 }
 
-/// The edges of a graph whose operators are right, and right in the order given.
+/// Checks the operators and the order that they were given in, and returns their dependencies.
 pub(super) fn edges(graph: &Graph, tensors: &Tensors) -> Result<Vec<Edge>, GraphError> {
     let mut flow =
         Flow { graph, tensors, writes: BTreeMap::new(), edges: Vec::new(), extra_parts: 0 };
@@ -74,10 +75,13 @@ impl Flow<'_> {
     fn check_pairs(&self, operator: &Operator) -> Result<(), GraphError> {
         let signature =
             |id: TensorId| (self.graph.tensors[id.index()].element, self.tensors[id].bytes.len());
-        for &(source, result) in &operator.pairs {
+        let sources = operator.pairs.iter().map(|pair| pair.0);
+        for source in sources.chain(operator.overlaps.iter().map(|pair| pair.0)) {
             if self.tensors[source].kind == Kind::Constant {
                 return Err(GraphError::NotInArena { tensor: self.graph.name(source) });
             }
+        }
+        for &(source, result) in &operator.pairs {
             if signature(source) != signature(result) {
                 let (source, result) = (self.graph.name(source), self.graph.name(result));
                 return Err(GraphError::UnequalPair {
@@ -93,28 +97,24 @@ impl Flow<'_> {
     /// State that an operator changes must overlap none of its other operands.
     fn check_state(&self, operator: &Operator) -> Result<(), GraphError> {
         let copied = operator.pairs.iter().filter(|(source, result)| source != result);
-        let reads = operator.inputs.iter().chain(copied.map(|(source, _)| source));
-        let uses = reads.map(|&id| (id, false)).chain(operator.results().map(|id| (id, true)));
-        let mut uses: Vec<_> = uses
-            .filter(|&(id, _)| {
-                self.tensors[id].kind == Kind::State && !self.tensors[id].bytes.is_empty()
+        let reads = operator.read().chain(copied.map(|&(source, _)| source));
+        let uses = reads.map(|id| (id, false)).chain(operator.results().map(|id| (id, true)));
+        let access = |(tensor, is_changed): (TensorId, bool)| {
+            let Resolved { whole, ref bytes, kind, .. } = self.tensors[tensor];
+            (kind == Kind::State).then(|| Access {
+                tensor,
+                space: whole,
+                bytes: bytes.clone(),
+                is_changed,
             })
-            .map(|(id, changed)| {
-                ((self.tensors[id].whole, self.tensors[id].bytes.start), id, changed)
-            })
-            .collect();
-        uses.sort_unstable();
-        let (mut used_until, mut changed_until) = (None, None);
-        for (start, id, changed) in uses {
-            if Some(start) < if changed { used_until } else { changed_until } {
-                let (tensor, operator) = (self.graph.name(id), operator.name.clone());
-                return Err(GraphError::StateConflict { tensor, operator });
-            }
-            let end = Some((start.0, self.tensors[id].bytes.end));
-            used_until = used_until.max(end);
-            changed_until = if changed { end } else { changed_until };
+        };
+        match first_conflict(&mut uses.filter_map(access).collect::<Vec<_>>()) {
+            Some((id, _)) => Err(GraphError::StateConflict {
+                tensor: self.graph.name(id),
+                operator: operator.name.clone(),
+            }),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// The writes that overlap `id`, from the top down, each with its first byte.

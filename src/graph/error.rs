@@ -25,7 +25,7 @@ pub enum GraphError {
     /// `operator` writes `tensor`, which is an input or a constant.
     #[non_exhaustive]
     ReadOnly { tensor: String, operator: String },
-    /// The constant `tensor` is an output or an in-place source, which must be in the arena.
+    /// The constant `tensor` is an output or the source of a pair, which must be in the arena.
     #[non_exhaustive]
     NotInArena { tensor: String },
     /// `first` and `second` both write bytes of `tensor`.
@@ -34,7 +34,8 @@ pub enum GraphError {
     /// Some of `tensor` is never written, though `reader` reads it or, if none, it is an output.
     #[non_exhaustive]
     NeverWritten { tensor: String, reader: Option<String> },
-    /// The reads of tensors that are written in parts span over ten million parts, by `tensor`.
+    /// `tensor` is written in so many parts, and read so often, that the graph passes its limit of
+    /// ten million extra dependencies. One read of a tensor with `n` writers adds `n - 1`.
     #[non_exhaustive]
     TooManyParts { tensor: String },
     /// `reader` reads `tensor`, but comes before `writer`.

@@ -2,7 +2,7 @@
 
 use super::builder::{Declared, Kind};
 use super::{GraphError, Location, Operator, Schedule};
-use crate::arena::{Fault, Plan, Step, Tensor};
+use crate::arena::{Fault, Memory, OperatorId, Plan, Step, Tensor};
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::fmt;
@@ -29,7 +29,7 @@ pub struct GraphPlan {
     // that takes this value, and `drop` is such a call.
     plan: Box<Plan<'static>>,
     _tables: (Vec<Tensor<'static>>, Vec<Step<'static>>),
-    _source: (Vec<Declared>, Vec<Operator>),
+    source: (Vec<Declared>, Vec<Operator>),
 }
 
 impl GraphPlan {
@@ -38,12 +38,9 @@ impl GraphPlan {
         schedule: &Schedule<'_>,
         offset_of: impl Fn(Location) -> usize,
     ) -> Result<Self, GraphError> {
-        let source = (schedule.graph.tensors.clone(), schedule.graph.operators.clone());
-        // SAFETY: `source` is kept, unchanged, for as long as anything made from these.
-        let (declared, operators) = unsafe { (detach(&source.0), detach(&source.1)) };
-
-        let tensors = schedule.tensors.ids().zip(declared).map(|(id, declared)| {
-            let mut tensor = Tensor::new(&declared.name, declared.element, &declared.shape);
+        let graph = schedule.graph;
+        let tensors = schedule.tensors.ids().zip(&graph.tensors).map(|(id, declared)| {
+            let mut tensor = Tensor::new("", declared.element, &[]);
             let Some(location) = schedule.location(id) else { return tensor };
             let resolved = &schedule.tensors[id];
             tensor =
@@ -56,25 +53,44 @@ impl GraphPlan {
                 Kind::Computed | Kind::Constant => tensor,
             }
         });
-        let steps = schedule.order().iter().map(|&id| {
-            let Operator { name, inputs, outputs, pairs, scratch } = &operators[id.index()];
-            Step::new(id, name).reads(inputs).writes(outputs).in_place(pairs).scratch(scratch)
+        let source = (graph.tensors.clone(), graph.operators.clone());
+        Self::assemble(source, tensors, schedule.order().iter().copied())
+    }
+
+    /// Gives each of `tensors` its name and shape from `source`, and makes a step of each operator.
+    fn assemble(
+        source: (Vec<Declared>, Vec<Operator>),
+        tensors: impl Iterator<Item = Tensor<'static>>,
+        order: impl Iterator<Item = OperatorId>,
+    ) -> Result<Self, GraphError> {
+        // SAFETY: `source` is kept, unchanged, for as long as anything made from these.
+        let (declared, operators) = unsafe { (detach(&source.0), detach(&source.1)) };
+        let tensors = tensors
+            .zip(declared)
+            .map(|(tensor, declared)| tensor.named(&declared.name, &declared.shape));
+        let steps = order.map(|id| {
+            let Operator { name, inputs, outputs, pairs, overlaps, scratch } =
+                &operators[id.index()];
+            let step = Step::new(id, name).reads(inputs).writes(outputs);
+            step.in_place(pairs).overlapping(overlaps).scratch(scratch)
         });
         let tables: (Vec<_>, Vec<_>) = (tensors.collect(), steps.collect());
 
         // SAFETY: `tables` is kept, unchanged, for as long as the plan.
         let (tensors, steps) = unsafe { (detach(&tables.0), detach(&tables.1)) };
         match Plan::without_flow_check(tensors, steps) {
-            Ok(plan) => Ok(Self { plan: Box::new(plan), _tables: tables, _source: source }),
+            Ok(plan) => Ok(Self { plan: Box::new(plan), _tables: tables, source }),
             Err(error) => {
                 debug_assert_eq!(error.fault, Fault::TooLarge, "the schedule rules out the rest");
                 // Name the tensor that crosses the limit, not a small one that lies above it.
-                let lowest = (schedule.tensors.ids().zip(tensors))
-                    .filter_map(|(id, tensor)| Some((id, tensor.place()?.1, tensor.size())))
-                    .filter(|&(_, offset, size)| offset.saturating_add(size) > isize::MAX as usize)
-                    .min_by_key(|&(_, offset, _)| offset)
-                    .map_or(error.tensor, |(id, ..)| id);
-                Err(GraphError::Overflow { tensor: schedule.graph.name(lowest) })
+                let lowest = (tensors.iter())
+                    .filter_map(|tensor| Some((tensor.place()?.1, tensor)))
+                    .filter(|(offset, tensor)| {
+                        offset.saturating_add(tensor.size()) > isize::MAX as usize
+                    })
+                    .min_by_key(|&(offset, _)| offset)
+                    .map_or(&tensors[error.tensor.index()], |(_, tensor)| tensor);
+                Err(GraphError::Overflow { tensor: lowest.name().into() })
             }
         }
     }
@@ -82,6 +98,25 @@ impl GraphPlan {
     /// The plan, for an [`Arena`](crate::arena::Arena). It has the sizes, offsets and steps.
     pub fn arena_plan(&self) -> Plan<'_> {
         *self.plan
+    }
+
+    /// The bytes that it needs in `memory`.
+    pub fn size(&self, memory: Memory) -> usize {
+        self.plan.size(memory)
+    }
+
+    /// The bytes that it needs in all memories.
+    pub(super) fn total_size(&self) -> usize {
+        Memory::ALL.into_iter().map(|memory| self.size(memory)).fold(0, usize::saturating_add)
+    }
+}
+
+impl Clone for GraphPlan {
+    fn clone(&self) -> Self {
+        // `assemble` replaces the names and shapes, so the copy borrows nothing from `self`.
+        let (tensors, steps) = (self.plan.tensors().iter().copied(), self.plan.steps().iter());
+        Self::assemble(self.source.clone(), tensors, steps.map(Step::operator))
+            .expect("the same plan passed the same check")
     }
 }
 

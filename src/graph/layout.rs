@@ -1,20 +1,12 @@
 //! A plan together with the arena that it runs in.
 
-use super::manager::Usage;
+use super::usage::Usage;
 use super::{AllocationError, AllocationStrategy, GraphPlan};
 use crate::arena::{Arena, ArenaError, Memory, Plan};
 use crate::sync::Word;
 use alloc::alloc::{Layout, alloc_zeroed, dealloc};
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
-
-/// The bytes that `plan` needs in all memories.
-pub(super) fn total_size(plan: &GraphPlan) -> usize {
-    Memory::ALL
-        .into_iter()
-        .map(|memory| plan.arena_plan().size(memory))
-        .fold(0, usize::saturating_add)
-}
 
 /// A graph's plan and the arena that it runs in, from an
 /// [`AdaptiveMemoryManager`](super::AdaptiveMemoryManager). The [module's page](super) has an example.
@@ -39,13 +31,13 @@ pub struct GraphMemoryLayout<'m> {
     strategy: AllocationStrategy,
     usage: &'m Usage,
     /// One for each memory. They are allocated for as long as `freed` is 0.
-    regions: [Region; Memory::ALL.len()],
+    allocations: [Allocation; Memory::ALL.len()],
     freed: Word,
 }
 
-// SAFETY: it owns its regions as a `Box` would.
+// SAFETY: it owns its allocations as a `Box` would.
 unsafe impl Send for GraphMemoryLayout<'_> {}
-// SAFETY: through `&self` the regions can only be freed, and `freed` lets one caller do that.
+// SAFETY: through `&self` the allocations can only be freed, and `freed` lets one caller do that.
 unsafe impl Sync for GraphMemoryLayout<'_> {}
 
 impl<'m> GraphMemoryLayout<'m> {
@@ -55,13 +47,13 @@ impl<'m> GraphMemoryLayout<'m> {
         strategy: AllocationStrategy,
         usage: &'m Usage,
     ) -> Result<Self, AllocationError> {
-        let regions = [Region::EMPTY; 2];
-        let mut layout = Self { plan, strategy, usage, regions, freed: Word::new(0) };
+        let allocations = [Allocation::EMPTY; 2];
+        let mut layout = Self { plan, strategy, usage, allocations, freed: Word::new(0) };
         for memory in Memory::ALL {
-            let region =
-                Region::allocate(layout.plan().size(memory), layout.plan().alignment(memory));
-            layout.regions[memory as usize] =
-                region.ok_or(AllocationError::OutOfMemory { needed: layout.total_size() })?;
+            let allocation =
+                Allocation::allocate(layout.plan().size(memory), layout.plan().alignment(memory));
+            layout.allocations[memory as usize] =
+                allocation.ok_or(AllocationError::OutOfMemory { needed: layout.total_size() })?;
         }
         Ok(layout)
     }
@@ -74,8 +66,8 @@ impl<'m> GraphMemoryLayout<'m> {
         if self.is_deallocated() {
             return Err(ArenaError::Deallocated);
         }
-        // SAFETY: the regions are allocated and initialised, and `&mut self` keeps them so.
-        let [main, fast] = self.regions.map(|region| unsafe { &mut *region.bytes() });
+        // SAFETY: the allocations are allocated and initialised, and `&mut self` keeps them so.
+        let [main, fast] = self.allocations.map(|allocation| unsafe { &mut *allocation.bytes() });
         Arena::keeping_state(self.plan(), main, fast)
     }
 
@@ -86,10 +78,10 @@ impl<'m> GraphMemoryLayout<'m> {
 
     /// The size of the arena, which is what it counts against the limit until it is freed.
     pub fn total_size(&self) -> usize {
-        total_size(&self.plan)
+        self.plan.total_size()
     }
 
-    /// The strategy that made the plan. It is never `Adaptive`, but the one that that chose.
+    /// The strategy that made the plan. For an `Adaptive` manager, this is the one that it chose.
     pub fn strategy(&self) -> AllocationStrategy {
         self.strategy
     }
@@ -102,9 +94,9 @@ impl<'m> GraphMemoryLayout<'m> {
     pub(super) fn free(&self) {
         // Relaxed: the arena is used only through `&mut self`, which orders those uses before this.
         if self.freed.swap(1, Relaxed) == 0 {
-            for region in self.regions {
+            for allocation in self.allocations {
                 // SAFETY: only one call ever sees 0, and no view is live while `self` is shared.
-                unsafe { region.free() };
+                unsafe { allocation.free() };
             }
             self.usage.refund(self.total_size());
         }
@@ -119,12 +111,12 @@ impl Drop for GraphMemoryLayout<'_> {
 
 /// A block from the global allocator, or nothing if its size is 0.
 #[derive(Clone, Copy, Debug)]
-struct Region {
+struct Allocation {
     start: NonNull<u8>,
     layout: Layout,
 }
 
-impl Region {
+impl Allocation {
     const EMPTY: Self = Self { start: NonNull::dangling(), layout: Layout::new::<()>() };
 
     fn allocate(size: usize, alignment: usize) -> Option<Self> {

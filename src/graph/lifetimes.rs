@@ -4,7 +4,7 @@ use super::builder::Kind;
 use super::tensors::Tensors;
 use super::{Graph, Operator};
 use crate::arena::{Memory, TensorId};
-use crate::plan::Buffer;
+use crate::plan::{Buffer, Overlap};
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -36,6 +36,36 @@ pub(super) struct Lifetimes {
     pub(super) homes: Vec<Option<(usize, usize)>>,
     /// For each whole tensor, the steps in which it is needed.
     pub(super) steps: Vec<Range<usize>>,
+    /// The blocks that may share bytes, in the order of the steps in which they do.
+    pub(super) overlaps: Vec<Overlap>,
+}
+
+/// A test of whether exactly one operand of `operator` lies in a whole tensor that it touches.
+fn mentioned_once(operator: &Operator, tensors: &Tensors) -> impl Fn(TensorId) -> bool + use<> {
+    let mut mentions: Vec<_> = operator.operands().map(|id| tensors[id].whole).collect();
+    mentions.sort_unstable();
+    move |id| mentions.get(mentions.partition_point(|&other| other < id) + 1) != Some(&id)
+}
+
+/// The overlapping pairs of `operator` that can share bytes, provided that it is the last to touch
+/// the input and the first to touch the output.
+pub(super) fn overlappable_pairs(
+    operator: &Operator,
+    tensors: &Tensors,
+) -> Vec<(TensorId, TensorId, usize)> {
+    if operator.overlaps.is_empty() {
+        return Vec::new();
+    }
+    let is_mentioned_once = mentioned_once(operator, tensors);
+    let can_overlap = |&(input, output, _): &(TensorId, TensorId, usize)| {
+        let (from, to) = (&tensors[tensors[input].whole], &tensors[tensors[output].whole]);
+        from.kind != Kind::State
+            && !from.lasts
+            && is_mentioned_once(from.whole)
+            && to.kind == Kind::Computed
+            && is_mentioned_once(to.whole)
+    };
+    operator.overlaps.iter().copied().filter(can_overlap).collect()
 }
 
 /// The whole tensors `(source, result)` of those in-place pairs of `operator` that can share bytes,
@@ -47,10 +77,7 @@ pub(super) fn shareable_pairs(
     if operator.pairs.is_empty() {
         return Vec::new();
     }
-    let mut mentions: Vec<_> = operator.operands().map(|id| tensors[id].whole).collect();
-    mentions.sort_unstable();
-    let is_mentioned_once =
-        |id| mentions.get(mentions.partition_point(|&other| other < id) + 1) != Some(&id);
+    let is_mentioned_once = mentioned_once(operator, tensors);
     let shareable = |&(source, result): &(TensorId, TensorId)| {
         let (from, to) = (&tensors[tensors[source].whole], &tensors[tensors[result].whole]);
         let offset = tensors[source].bytes.start;
@@ -70,9 +97,14 @@ impl Lifetimes {
     /// `order` lists the indices of the operators, each after those that it depends on.
     pub(super) fn new(graph: &Graph, tensors: &Tensors, order: &[usize]) -> Self {
         let steps = needed_steps(graph, tensors, order);
-        let mut this = Self { blocks: Vec::new(), homes: vec![None; tensors.len()], steps };
+        let mut this = Self {
+            blocks: Vec::new(),
+            homes: vec![None; tensors.len()],
+            steps,
+            overlaps: Vec::new(),
+        };
         for id in tensors.in_arena().filter(|&id| tensors[id].kind != Kind::Computed) {
-            this.house(tensors, id);
+            this.block_of(tensors, id);
         }
         for (step, &index) in order.iter().enumerate() {
             let operator = &graph.operators[index];
@@ -82,19 +114,64 @@ impl Lifetimes {
                 }
             }
             for id in operator.operands().filter(|&id| tensors[id].kind != Kind::Constant) {
-                let block = this.house(tensors, tensors[id].whole);
+                let block = this.block_of(tensors, tensors[id].whole);
                 block.traffic = block.traffic.saturating_add(tensors[id].bytes.len() as u64);
             }
         }
         // An empty output needs no writer.
         for id in tensors.in_arena().filter(|&id| tensors[id].lasts) {
-            this.house(tensors, id);
+            this.block_of(tensors, id);
+        }
+        for (step, &index) in order.iter().enumerate() {
+            for pair in overlappable_pairs(&graph.operators[index], tensors) {
+                this.overlaps.extend(this.overlap(tensors, step, pair));
+            }
         }
         this
     }
 
+    /// The overlap of the blocks of a pair, if `step` is the last of one and the first of the other.
+    fn overlap(
+        &self,
+        tensors: &Tensors,
+        step: usize,
+        (input, output, distance): (TensorId, TensorId, usize),
+    ) -> Option<Overlap> {
+        let locate = |id: TensorId| {
+            let (block, start) = self.homes[tensors[id].whole.index()]?;
+            Some((block, (start + tensors[id].bytes.start) as u64))
+        };
+        let ((input, input_start), (output, output_start)) = (locate(input)?, locate(output)?);
+        let distance = output_start.saturating_add(distance as u64).saturating_sub(input_start);
+        (self.blocks[input].steps.end == step + 1 && self.blocks[output].steps.start == step)
+            .then_some(Overlap::new(input, output, distance))
+    }
+
+    /// The most bytes that are live in one step, if every overlap is used in full.
+    pub(super) fn peak(&self) -> u64 {
+        let steps = self.blocks.iter().map(|block| block.steps.end).max().unwrap_or(0);
+        let mut changes = vec![0_i64; steps + 1];
+        let mut add = |steps: Range<usize>, bytes: i64| {
+            changes[steps.start] += bytes;
+            changes[steps.end] -= bytes;
+        };
+        self.blocks.iter().for_each(|block| add(block.steps.clone(), block.size as i64));
+        for overlap in &self.overlaps {
+            let (input, output) = (&self.blocks[overlap.input], &self.blocks[overlap.output]);
+            let shared =
+                (output.size as u64).saturating_sub(overlap.distance).min(input.size as u64);
+            add(output.steps.start..input.steps.end, -(shared as i64));
+        }
+        let (mut live, mut peak) = (0, 0);
+        for change in changes {
+            live += change;
+            peak = peak.max(live);
+        }
+        peak as u64
+    }
+
     /// The block of the whole tensor `id`: a new one, if it has none yet.
-    fn house(&mut self, tensors: &Tensors, id: TensorId) -> &mut Block {
+    fn block_of(&mut self, tensors: &Tensors, id: TensorId) -> &mut Block {
         let (block, _) = *self.homes[id.index()].get_or_insert_with(|| {
             self.blocks.push(Block {
                 owner: id,
@@ -115,8 +192,8 @@ impl Lifetimes {
         let (block, tensor, offset) = (&mut self.blocks[index], &tensors[result], start + offset);
         let memories_differ = block.memory.zip(tensor.memory).is_some_and(|(a, b)| a != b);
         // An empty view of the result can be touched before the result is written.
-        let is_housed = self.homes[result.index()].is_some();
-        if memories_differ || is_housed || offset % tensor.alignment != 0 {
+        let has_block = self.homes[result.index()].is_some();
+        if memories_differ || has_block || offset % tensor.alignment != 0 {
             return;
         }
         block.steps.end = block.steps.end.max(self.steps[result.index()].end);

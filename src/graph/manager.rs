@@ -1,40 +1,9 @@
 //! Plans graphs and allocates their arenas, under one limit.
 
-use super::{AllocationError, Graph, GraphMemoryLayout, layout};
-use crate::plan::{Budget, Planner};
-use crate::sync::{Word, const_unless_loom};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-
-/// How hard an [`AdaptiveMemoryManager`] searches for a small arena.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum AllocationStrategy {
-    /// Searches for the least memory, within [`Budget::DEFAULT`].
-    Conservative,
-    /// Searches briefly, within [`Budget::BRIEF`].
-    Balanced,
-    /// Takes the first greedy plan, which is the fastest.
-    Aggressive,
-    /// Takes the first of `Aggressive`, `Balanced` and `Conservative` that fits what is left of
-    /// the limit.
-    Adaptive,
-}
-
-impl AllocationStrategy {
-    /// The searches to try, in turn.
-    fn attempts(self) -> &'static [(Self, Budget)] {
-        const ALL: &[(AllocationStrategy, Budget)] = &[
-            (AllocationStrategy::Aggressive, Budget::GREEDY),
-            (AllocationStrategy::Balanced, Budget::BRIEF),
-            (AllocationStrategy::Conservative, Budget::DEFAULT),
-        ];
-        match self {
-            Self::Aggressive => &ALL[..1],
-            Self::Balanced => &ALL[1..2],
-            Self::Conservative => &ALL[2..],
-            Self::Adaptive => ALL,
-        }
-    }
-}
+use super::usage::Usage;
+use super::{AllocationError, AllocationStrategy, Graph, GraphMemoryLayout};
+use crate::plan::Planner;
+use crate::sync::const_unless_loom;
 
 /// Plans graphs and allocates their arenas from the global allocator, under one limit.
 ///
@@ -71,7 +40,7 @@ impl AdaptiveMemoryManager {
     const_unless_loom! {
         /// A manager with no limit.
         pub const fn new(strategy: AllocationStrategy) -> Self {
-            Self { strategy, limit: None, usage: Usage(Word::new(0)) }
+            Self { strategy, limit: None, usage: Usage::new() }
         }
     }
 
@@ -96,7 +65,7 @@ impl AdaptiveMemoryManager {
         for &(strategy, budget) in self.strategy.attempts() {
             let found = schedule.search(&Planner::new().with_budget(budget))?;
             let plan = schedule.place(found.offsets())?;
-            let needed = layout::total_size(&plan);
+            let needed = plan.total_size();
             match self.usage.charge(needed, self.limit.unwrap_or(usize::MAX)) {
                 Ok(()) => return GraphMemoryLayout::allocate(plan, strategy, &self.usage),
                 Err(left) => (least, available) = (least.min(needed), left),
@@ -119,7 +88,7 @@ impl AdaptiveMemoryManager {
 
     /// The bytes that its layouts hold now.
     pub fn memory_usage(&self) -> usize {
-        self.usage.0.load(Relaxed)
+        self.usage.bytes()
     }
 
     /// Its limit, if it has one.
@@ -130,33 +99,5 @@ impl AdaptiveMemoryManager {
     /// The strategy that it was made with. [`GraphMemoryLayout::strategy`] has the one used.
     pub const fn strategy(&self) -> AllocationStrategy {
         self.strategy
-    }
-}
-
-/// The bytes charged to a manager. They are charged before an arena is allocated and refunded after
-/// it is freed, so the arenas never hold more.
-#[derive(Debug)]
-pub(super) struct Usage(Word);
-
-impl Usage {
-    /// Adds `bytes` if the sum stays within `limit`, or else returns what is left.
-    fn charge(&self, bytes: usize, limit: usize) -> Result<(), usize> {
-        let mut used = self.0.load(Relaxed);
-        loop {
-            let left = limit.saturating_sub(used);
-            if bytes > left {
-                return Err(left);
-            }
-            // Acquire: pairs with `refund`, so the arena that made room is freed before ours is made.
-            match self.0.compare_exchange(used, used + bytes, Acquire, Relaxed) {
-                Ok(_) => return Ok(()),
-                Err(now) => used = now,
-            }
-        }
-    }
-
-    pub(super) fn refund(&self, bytes: usize) {
-        // Release: pairs with `charge`.
-        self.0.fetch_sub(bytes, Release);
     }
 }

@@ -40,13 +40,17 @@ mod manager;
 mod operator;
 mod reorder;
 mod schedule;
+mod search;
+mod strategy;
 mod tensors;
 mod tiers;
+mod usage;
 
 pub use builder::Graph;
 pub use error::{AllocationError, GraphError};
 pub use graph_plan::GraphPlan;
 pub use layout::GraphMemoryLayout;
-pub use manager::{AdaptiveMemoryManager, AllocationStrategy};
+pub use manager::AdaptiveMemoryManager;
 pub use operator::Operator;
 pub use schedule::{Location, Schedule};
+pub use strategy::AllocationStrategy;

@@ -15,6 +15,8 @@ pub struct Operator {
     pub(super) inputs: Vec<TensorId>,
     pub(super) outputs: Vec<TensorId>,
     pub(super) pairs: Vec<(TensorId, TensorId)>,
+    /// As `(input, output, distance)`.
+    pub(super) overlaps: Vec<(TensorId, TensorId, usize)>,
     pub(super) scratch: Vec<TensorId>,
 }
 
@@ -27,6 +29,7 @@ impl Operator {
             inputs: Vec::new(),
             outputs: Vec::new(),
             pairs: Vec::new(),
+            overlaps: Vec::new(),
             scratch: Vec::new(),
         }
     }
@@ -52,6 +55,17 @@ impl Operator {
         self
     }
 
+    /// Adds an input and an output that may share bytes, if the input starts at least `distance`
+    /// bytes above the output. [`Overlap`](crate::plan::Overlap) explains the distance.
+    ///
+    /// The two are kept apart if anything needs `input` afterwards. Either way the kernel reaches
+    /// them through [`StepViews::overlapping`](crate::arena::StepViews::overlapping), so do not
+    /// list them in [`reads`](Self::reads) and [`writes`](Self::writes) as well.
+    pub fn overlapping(mut self, input: TensorId, output: TensorId, distance: usize) -> Self {
+        self.overlaps.push((input, output, distance));
+        self
+    }
+
     /// Adds state that it reads and changes. This counts as an in-place pair.
     pub fn updates(self, state: TensorId) -> Self {
         self.in_place(state, state)
@@ -63,14 +77,21 @@ impl Operator {
         self
     }
 
+    /// The tensors that it reads and does not change.
+    pub(super) fn read(&self) -> impl Iterator<Item = TensorId> {
+        self.inputs.iter().copied().chain(self.overlaps.iter().map(|&(input, ..)| input))
+    }
+
     /// The tensors whose earlier value it needs.
     pub(super) fn needed(&self) -> impl Iterator<Item = TensorId> {
-        self.inputs.iter().copied().chain(self.pairs.iter().map(|&(source, _)| source))
+        self.read().chain(self.pairs.iter().map(|&(source, _)| source))
     }
 
     /// The tensors that it gives a value.
     pub(super) fn results(&self) -> impl Iterator<Item = TensorId> {
-        self.outputs.iter().copied().chain(self.pairs.iter().map(|&(_, result)| result))
+        let paired = self.pairs.iter().map(|&(_, result)| result);
+        let overlapping = self.overlaps.iter().map(|&(_, output, _)| output);
+        self.outputs.iter().copied().chain(paired).chain(overlapping)
     }
 
     /// Every mention of a tensor.

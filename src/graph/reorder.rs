@@ -8,13 +8,16 @@
 use super::Graph;
 use super::builder::Kind;
 use super::dependencies::Edge;
-use super::lifetimes::shareable_pairs;
+use super::lifetimes::{overlappable_pairs, shareable_pairs};
 use super::tensors::Tensors;
+use crate::arena::TensorId;
+use crate::plan::split_mix;
 use alloc::collections::BTreeSet;
 use alloc::vec;
 use alloc::vec::Vec;
 
-/// The work allowed, in looks at one operand: for any graph, and more for each operator.
+/// The work allowed is `BASE_WORK`, plus `WORK_PER_OPERATOR` for each operator. Looking at one
+/// operand counts as 1.
 const BASE_WORK: usize = 4_000_000;
 const WORK_PER_OPERATOR: usize = 500;
 /// What remembering a dead end counts as. It bounds the memory of the search.
@@ -69,7 +72,7 @@ struct Value {
 struct Node {
     /// The values that it touches, each once.
     values: Vec<usize>,
-    /// Its in-place sources, each with the bytes saved if it is that value's last user.
+    /// The sources of its pairs, each with the bytes saved if it is that value's last user.
     savings: Vec<(usize, u64)>,
     successors: Vec<usize>,
     /// How many of its incoming edges come from operators that have not run.
@@ -110,12 +113,14 @@ impl Run {
             touched.sort_unstable();
             touched.dedup();
             touched.iter().for_each(|&value| values[value].users += 1);
-            let savings = shareable_pairs(operator, tensors)
-                .into_iter()
-                .map(|(from, to, _)| {
-                    (from.index(), values[from.index()].size.min(values[to.index()].size))
-                })
-                .collect();
+            let in_place =
+                shareable_pairs(operator, tensors).into_iter().map(|(from, to, _)| (from, to, 0));
+            let saving = |(from, to, distance): (TensorId, TensorId, usize)| {
+                let [from, to] = [from, to].map(|id| tensors[id].whole.index());
+                (from, values[to].size.saturating_sub(distance as u64).min(values[from].size))
+            };
+            let savings =
+                in_place.chain(overlappable_pairs(operator, tensors)).map(saving).collect();
             nodes.push(Node { values: touched, savings, ..Node::default() });
         }
         for edge in edges {
@@ -168,7 +173,7 @@ impl Run {
         let (usage, after) = self.effect(operator);
         self.path.push(Taken { operator, usage, live_before: self.live });
         self.live = after;
-        self.set ^= mix(operator);
+        self.set ^= hash(operator);
         self.ready.remove(&operator);
         self.nodes[operator].values.iter().for_each(|&value| self.values[value].done += 1);
         for index in 0..self.nodes[operator].successors.len() {
@@ -186,7 +191,7 @@ impl Run {
     fn retreat(&mut self) -> Option<usize> {
         let Taken { operator, live_before, .. } = self.path.pop()?;
         self.live = live_before;
-        self.set ^= mix(operator);
+        self.set ^= hash(operator);
         self.ready.insert(operator);
         self.nodes[operator].values.iter().for_each(|&value| self.values[value].done -= 1);
         for index in 0..self.nodes[operator].successors.len() {
@@ -198,10 +203,6 @@ impl Run {
     }
 }
 
-/// The SplitMix64 finaliser.
-fn mix(operator: usize) -> u64 {
-    let mut bits = (operator as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ (bits >> 31)
+fn hash(operator: usize) -> u64 {
+    split_mix(operator as u64 + 1)
 }

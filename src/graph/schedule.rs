@@ -1,10 +1,11 @@
 //! A checked graph, in its final order, as buffers for the planner.
 
 use super::lifetimes::{Block, Lifetimes};
+use super::search::search;
 use super::tensors::Tensors;
 use super::{Graph, GraphError, GraphPlan, dependencies, reorder, tiers};
 use crate::arena::{Memory, OperatorId, TensorId};
-use crate::plan::{self, Buffer, Load, Planner};
+use crate::plan::{self, Buffer, Overlap, Placement, Planner};
 use alloc::string::String;
 use alloc::vec::Vec;
 
@@ -20,8 +21,8 @@ pub struct Location {
     pub offset: usize,
 }
 
-/// A [`Graph`] with all decided but the offsets in main memory, for a caller who runs the
-/// [`Planner`] with a capacity, a budget or a progress callback.
+/// A [`Graph`] in which everything is decided except the offsets in main memory. Use it to run
+/// the [`Planner`] yourself, with a capacity, a budget or a progress callback.
 ///
 /// ```
 /// use tensorheap::arena::{ElementType::U8, Memory};
@@ -34,7 +35,7 @@ pub struct Location {
 /// let schedule = graph.schedule()?;
 /// let found = Planner::new().with_capacity(16 * 1024).plan(schedule.buffers(Memory::Main))?;
 /// assert_eq!(found.outcome(), Outcome::Optimal);
-/// assert_eq!(schedule.place(found.offsets())?.arena_plan().size(Memory::Main), 9216);
+/// assert_eq!(schedule.place(found.offsets())?.size(Memory::Main), 9216);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug)]
@@ -47,6 +48,7 @@ pub struct Schedule<'g> {
     slots: Vec<(Memory, usize)>,
     buffers: [Vec<Buffer>; Memory::ALL.len()],
     owners: [Vec<TensorId>; Memory::ALL.len()],
+    overlaps: Vec<Overlap>,
 }
 
 impl<'g> Schedule<'g> {
@@ -58,10 +60,9 @@ impl<'g> Schedule<'g> {
         if graph.reorder
             && let Some(other_order) = reorder::better_order(graph, &tensors, &edges)
         {
-            // The search only estimates what in-place pairs save, so the real blocks decide.
+            // The search only estimates what pairs save, so the real blocks decide.
             let other = Lifetimes::new(graph, &tensors, &other_order);
-            let bytes = |lifetimes| busiest_step(lifetimes).map(|load| load.bytes);
-            if bytes(&other) < bytes(&lifetimes) {
+            if other.peak() < lifetimes.peak() {
                 (order, lifetimes) = (other_order, other);
             }
         }
@@ -79,8 +80,13 @@ impl<'g> Schedule<'g> {
             buffers[memory as usize].push(buffer);
             owners[memory as usize].push(block.owner);
         }
+        let in_main = |block: usize| (slots[block].0 == Memory::Main).then_some(slots[block].1);
+        let between_buffers = |overlap: &Overlap| {
+            Some(Overlap::new(in_main(overlap.input)?, in_main(overlap.output)?, overlap.distance))
+        };
+        let overlaps = lifetimes.overlaps.iter().filter_map(between_buffers).collect();
         let order = order.into_iter().map(OperatorId::new).collect();
-        Ok(Self { graph, tensors, order, lifetimes, slots, buffers, owners })
+        Ok(Self { graph, tensors, order, lifetimes, slots, buffers, owners, overlaps })
     }
 
     /// The operators in the order in which they run. A buffer's lifetime counts in these steps.
@@ -99,6 +105,12 @@ impl<'g> Schedule<'g> {
         &self.owners[memory as usize]
     }
 
+    /// The buffers of [`Memory::Main`] that may share bytes, for [`Planner::plan_overlapping`].
+    /// They come from [`Operator::overlapping`](super::Operator::overlapping).
+    pub fn overlaps(&self) -> &[Overlap] {
+        &self.overlaps
+    }
+
     /// Where `tensor` lies, if it takes arena space.
     pub fn location(&self, tensor: TensorId) -> Option<Location> {
         let tensor = (tensor.index() < self.tensors.len()).then(|| &self.tensors[tensor])?;
@@ -112,7 +124,8 @@ impl<'g> Schedule<'g> {
     /// # Errors
     /// If the offsets are not valid for those buffers, or pass what this target can address.
     pub fn place(&self, offsets: &[u64]) -> Result<GraphPlan, GraphError> {
-        plan::check(self.buffers(Memory::Main), offsets).map_err(GraphError::BadOffsets)?;
+        plan::check_overlapping(self.buffers(Memory::Main), &self.overlaps, offsets)
+            .map_err(GraphError::BadOffsets)?;
         GraphPlan::new(self, |Location { memory, buffer, offset }| {
             let start = self.buffers(memory)[buffer].pin().unwrap_or_else(|| offsets[buffer]);
             usize::try_from(start + offset as u64).unwrap_or(usize::MAX)
@@ -120,14 +133,15 @@ impl<'g> Schedule<'g> {
     }
 
     /// Plans main memory.
-    pub(super) fn search(&self, planner: &Planner) -> Result<plan::Plan, GraphError> {
+    pub(super) fn search(&self, planner: &Planner) -> Result<Placement, GraphError> {
         let name = |buffer: usize| self.graph.name(self.owners(Memory::Main)[buffer]);
-        search(planner, self.buffers(Memory::Main), name)
+        search(planner, self.buffers(Memory::Main), &self.overlaps, name)
     }
 
     /// The names and sizes of the tensors that are live at the busiest step, largest first.
     pub(super) fn live_at_peak(&self) -> Vec<(String, usize)> {
-        let step = busiest_step(&self.lifetimes).map_or(0, |load| load.time as usize);
+        let buffers: Vec<_> = self.lifetimes.blocks.iter().map(Block::buffer).collect();
+        let step = plan::max_load(&buffers).map_or(0, |load| load.time as usize);
         let live =
             self.tensors.in_arena().filter(|id| self.lifetimes.steps[id.index()].contains(&step));
         let mut live: Vec<_> =
@@ -135,20 +149,4 @@ impl<'g> Schedule<'g> {
         live.sort_by_key(|&(_, size)| core::cmp::Reverse(size));
         live
     }
-}
-
-fn busiest_step(lifetimes: &Lifetimes) -> Option<Load> {
-    plan::max_load(&lifetimes.blocks.iter().map(Block::buffer).collect::<Vec<_>>()).ok()
-}
-
-/// Runs the planner on buffers from a checked graph, where only their total can be wrong.
-pub(super) fn search(
-    planner: &Planner,
-    buffers: &[Buffer],
-    name: impl Fn(usize) -> String,
-) -> Result<plan::Plan, GraphError> {
-    planner.plan(buffers).map_err(|error| match error {
-        plan::Error::Overflow { buffer } => GraphError::Overflow { tensor: name(buffer) },
-        _ => GraphError::Overflow { tensor: name(buffers.len() - 1) },
-    })
 }

@@ -1,6 +1,6 @@
 //! Resolves each tensor to bytes of a *whole* tensor: one that is not a view.
 
-use super::builder::{Kind, Mark};
+use super::builder::{Attribute, Kind};
 use super::{Graph, GraphError};
 use crate::arena::{Memory, TensorId};
 use alloc::vec::Vec;
@@ -51,8 +51,8 @@ impl Tensors {
         for _ in &graph.tensors {
             tensors.0.push(tensors.resolve_next(graph)?);
         }
-        for &(id, mark) in &graph.marks {
-            tensors.apply(graph, id, mark)?;
+        for &(id, attribute) in &graph.attributes {
+            tensors.apply(graph, id, attribute)?;
         }
         for id in graph.operators.iter().flat_map(|operator| operator.operands()) {
             tensors.get(id)?;
@@ -108,21 +108,26 @@ impl Tensors {
         Ok(Resolved { whole, bytes, kind, alignment, is_output: false, lasts: false, memory: None })
     }
 
-    fn apply(&mut self, graph: &Graph, id: TensorId, mark: Mark) -> Result<(), GraphError> {
+    fn apply(
+        &mut self,
+        graph: &Graph,
+        id: TensorId,
+        attribute: Attribute,
+    ) -> Result<(), GraphError> {
         let &Resolved { whole, kind, .. } = self.get(id)?;
-        match mark {
-            Mark::Output if kind == Kind::Constant => {
+        match attribute {
+            Attribute::Output if kind == Kind::Constant => {
                 return Err(GraphError::NotInArena { tensor: graph.name(id) });
             }
-            Mark::Output => {
+            Attribute::Output => {
                 self.0[id.index()].is_output = true;
                 self.0[whole.index()].lasts = true;
             }
-            Mark::Alignment(alignment) if !alignment.is_power_of_two() => {
+            Attribute::Alignment(alignment) if !alignment.is_power_of_two() => {
                 return Err(GraphError::BadAlignment { alignment, tensor: Some(graph.name(id)) });
             }
-            Mark::Alignment(alignment) => self.raise_alignment(id, alignment),
-            Mark::Memory(memory) => self.0[whole.index()].memory = Some(memory),
+            Attribute::Alignment(alignment) => self.raise_alignment(id, alignment),
+            Attribute::Memory(memory) => self.0[whole.index()].memory = Some(memory),
         }
         Ok(())
     }

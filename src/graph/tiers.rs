@@ -1,7 +1,7 @@
 //! Chooses the blocks that go to fast memory, and their offsets there.
 
 use super::lifetimes::Block;
-use super::schedule::search;
+use super::search::search;
 use super::{Graph, GraphError};
 use crate::arena::Memory;
 use crate::plan::{Budget, Planner};
@@ -18,7 +18,7 @@ pub(super) fn fast_offsets(
     let fit = |chosen: &[usize], budget| {
         let buffers: Vec<_> = chosen.iter().map(|&index| blocks[index].buffer()).collect();
         let planner = Planner::new().with_capacity(capacity).with_budget(budget);
-        search(&planner, &buffers, |buffer| graph.name(blocks[chosen[buffer]].owner))
+        search(&planner, &buffers, &[], |buffer| graph.name(blocks[chosen[buffer]].owner))
     };
     let fits = |index: usize, offset: u64| offset + blocks[index].size as u64 <= capacity;
 

@@ -1,9 +1,10 @@
 //! Verifies a plan.
 
 use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
 
-use super::buffer::{Event, events, validate};
-use super::{Buffer, Violation};
+use super::buffer::{Event, Permissions, events_of, validate};
+use super::{Buffer, Overlap, Violation};
 
 /// Verifies that `offsets` is a valid plan for `buffers`, and returns the arena size that it needs.
 ///
@@ -22,6 +23,22 @@ use super::{Buffer, Violation};
 /// assert_eq!(check(&buffers, &[0, 4]), Err(overlap));
 /// ```
 pub fn check(buffers: &[Buffer], offsets: &[u64]) -> Result<u64, Violation> {
+    check_overlapping(buffers, &[], offsets)
+}
+
+/// Like [`check`], for a plan that may use `overlaps`. [`Overlap`] has an example.
+///
+/// Each buffer also costs time for every overlap that is in use when it starts.
+///
+/// # Errors
+///
+/// As for [`check`]. Two buffers that are closer than their distance are a [`Violation::Overlap`].
+pub fn check_overlapping(
+    buffers: &[Buffer],
+    overlaps: &[Overlap],
+    offsets: &[u64],
+) -> Result<u64, Violation> {
+    let permissions = Permissions::new(buffers, overlaps)?;
     validate(buffers)?;
     if buffers.len() != offsets.len() {
         return Err(Violation::WrongLength { buffers: buffers.len(), offsets: offsets.len() });
@@ -38,27 +55,84 @@ pub fn check(buffers: &[Buffer], offsets: &[u64]) -> Result<u64, Violation> {
         size = size.max(top);
     }
 
-    // The live buffers by offset. They are disjoint, so only the last that begins below a
-    // newcomer's top can reach into it.
-    let mut live = BTreeMap::<u64, usize>::new();
-    for event in events(buffers) {
+    check_sharing(buffers, &permissions, offsets, |_| true)?;
+    Ok(size)
+}
+
+/// Finds the earliest overlap that is not permitted, among the buffers that `is_included` picks.
+pub(super) fn check_sharing(
+    buffers: &[Buffer],
+    permissions: &Permissions,
+    offsets: &[u64],
+    is_included: fn(&Buffer) -> bool,
+) -> Result<(), Violation> {
+    let mut live = Live { buffers, offsets, apart: BTreeMap::new(), sharing: Vec::new() };
+    for event in events_of(buffers, is_included) {
         match event {
-            Event::End(index) => _ = live.remove(&offsets[index]),
+            Event::End(index) => live.remove(index),
             Event::Start(index) => {
-                let (buffer, offset) = (&buffers[index], offsets[index]);
-                if let Some((&below, &other)) = live.range(..offset + buffer.size).next_back()
-                    && below + buffers[other].size > offset
-                {
+                let is_allowed =
+                    |other| permissions.allows((index, offsets[index]), (other, offsets[other]));
+                if let Some(other) = live.touching(index).find(|&other| !is_allowed(other)) {
                     return Err(Violation::Overlap {
                         first: index.min(other),
                         second: index.max(other),
-                        time: buffer.start,
-                        offset: offset.max(below),
+                        time: buffers[index].start,
+                        offset: offsets[index].max(offsets[other]),
                     });
                 }
-                live.insert(offset, index);
+                live.insert(index);
             }
         }
     }
-    Ok(size)
+    Ok(())
+}
+
+/// The buffers that are live at one time.
+struct Live<'a> {
+    buffers: &'a [Buffer],
+    offsets: &'a [u64],
+    /// Buffers that share no byte with each other, by offset.
+    apart: BTreeMap<u64, usize>,
+    /// The rest: each shares bytes with one of those.
+    sharing: Vec<usize>,
+}
+
+impl Live<'_> {
+    fn top(&self, index: usize) -> u64 {
+        self.offsets[index] + self.buffers[index].size
+    }
+
+    /// The buffers in `apart` that share bytes with buffer `index`, from the top down.
+    fn touching_apart(&self, index: usize) -> impl Iterator<Item = usize> {
+        let below = self.apart.range(..self.top(index)).rev().map(|(_, &other)| other);
+        below.take_while(move |&other| self.top(other) > self.offsets[index])
+    }
+
+    /// The live buffers that share bytes with buffer `index`.
+    fn touching(&self, index: usize) -> impl Iterator<Item = usize> {
+        let touches = move |&other: &usize| {
+            self.offsets[other] < self.top(index) && self.offsets[index] < self.top(other)
+        };
+        self.touching_apart(index).chain(self.sharing.iter().copied().filter(touches))
+    }
+
+    fn insert(&mut self, index: usize) {
+        if self.touching_apart(index).next().is_some() {
+            self.sharing.push(index);
+        } else {
+            self.apart.insert(self.offsets[index], index);
+        }
+    }
+
+    fn remove(&mut self, index: usize) {
+        if self.apart.get(&self.offsets[index]) == Some(&index) {
+            self.apart.remove(&self.offsets[index]);
+        }
+        for other in core::mem::take(&mut self.sharing) {
+            if other != index {
+                self.insert(other);
+            }
+        }
+    }
 }

@@ -36,6 +36,12 @@ pub enum Error {
     },
     /// There are more than [`Planner::MAX_BUFFERS`](super::Planner::MAX_BUFFERS) buffers.
     TooManyBuffers,
+    /// An [`Overlap`](super::Overlap) names one buffer twice, or one that does not exist.
+    #[non_exhaustive]
+    BadOverlap {
+        /// Its index in the list of overlaps.
+        overlap: usize,
+    },
 }
 
 impl fmt::Display for Error {
@@ -51,6 +57,9 @@ impl fmt::Display for Error {
             }
             Self::Overflow { buffer } => {
                 write!(f, "the total size overflows 64 bits at buffer {buffer}")
+            }
+            Self::BadOverlap { overlap } => {
+                write!(f, "overlap {overlap} does not name two different buffers")
             }
             Self::TooManyBuffers => {
                 write!(f, "there are more than {} buffers", super::Planner::MAX_BUFFERS)

@@ -3,44 +3,12 @@
 use alloc::vec;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
-use core::ops::{ControlFlow, Range};
+use core::ops::Range;
 
-use super::meter::{Halt, Meter};
+use super::meter::{Halt, WorkMeter};
 use super::problem::{Item, Problem, order_by};
-use super::{Buffer, Error, Progress};
 
-/// The arena size that TFLite Micro's greedy rule needs for `buffers`, as a figure to compare with.
-///
-/// The largest buffer goes first, the later among equals, and each takes the lowest hole. Pins and
-/// alignments are obeyed. The runtime also rounds every size up to 16: do so first to get its figure.
-///
-/// The rule can take quadratic time, so `keep_going` is called as often as a planner's progress
-/// callback. The result is `None` if it breaks.
-///
-/// # Errors
-///
-/// As for [`Planner::plan`](super::Planner::plan).
-///
-/// ```
-/// use std::ops::ControlFlow;
-/// use tensorheap::plan::{Buffer, Planner, tflite_micro_size};
-///
-/// let chain = [(0..2, 48), (1..3, 32), (2..4, 32), (3..5, 48)].map(|(t, n)| Buffer::new(t, n));
-/// assert_eq!(tflite_micro_size(&chain, || ControlFlow::Continue(()))?, Some(112));
-/// assert_eq!(Planner::new().plan(&chain)?.lower_bound(), 80);
-/// # Ok::<(), tensorheap::plan::Error>(())
-/// ```
-pub fn tflite_micro_size(
-    buffers: &[Buffer],
-    mut keep_going: impl FnMut() -> ControlFlow<()>,
-) -> Result<Option<u64>, Error> {
-    let problem = Problem::new(buffers)?;
-    let mut callback = |_: &Progress| keep_going();
-    let offsets =
-        first_fit(&problem, &tflite_micro_order(&problem), &mut Meter::new(&mut callback));
-    Ok(offsets.ok().map(|offsets| problem.arena_size(&offsets)))
-}
-
+/// Largest first, and the later of two equal buffers first.
 pub(super) fn tflite_micro_order(problem: &Problem) -> Vec<u32> {
     order_by(problem.items.iter().zip(&problem.origins).map(|(i, &row)| Reverse((i.size, row))))
 }
@@ -49,7 +17,7 @@ pub(super) fn tflite_micro_order(problem: &Problem) -> Vec<u32> {
 pub(super) fn first_fit(
     problem: &Problem,
     order: &[u32],
-    meter: &mut Meter<'_>,
+    meter: &mut WorkMeter<'_>,
 ) -> Result<Vec<u64>, Halt> {
     meter.spend_on_sort(order.len())?;
     let mut occupancy = Occupancy::new(problem);
@@ -104,7 +72,7 @@ impl Occupancy {
         work
     }
 
-    fn lowest_hole(&self, item: &Item, meter: &mut Meter<'_>) -> Result<u64, Halt> {
+    fn lowest_hole(&self, item: &Item, meter: &mut WorkMeter<'_>) -> Result<u64, Halt> {
         let above = self.levels.iter().enumerate();
         let above = above.map(|(level, nodes)| &nodes[item.span().start >> level].covering);
         let within = tiling(item.span()).map(|(level, node)| &self.levels[level][node].starting);

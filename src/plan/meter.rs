@@ -1,4 +1,9 @@
 //! Counts work, and asks the caller whether to go on.
+//!
+//! Each method charges for its steps with small constants, such as `spend(100 + 6 * visited)`. They
+//! are rough estimates of the step's time in nanoseconds. No result depends on their accuracy: a
+//! wrong one only changes how long a budget lasts, and how the methods share it. The `plan`
+//! benchmark prints work beside time, which shows when one has drifted.
 
 use core::ops::ControlFlow;
 
@@ -14,7 +19,7 @@ pub(super) enum Halt {
     Stopped,
 }
 
-pub(super) struct Meter<'a> {
+pub(super) struct WorkMeter<'a> {
     /// What the callback is shown.
     pub progress: Progress,
     /// The work at which the budget ends.
@@ -23,7 +28,7 @@ pub(super) struct Meter<'a> {
     callback: &'a mut dyn FnMut(&Progress) -> ControlFlow<()>,
 }
 
-impl<'a> Meter<'a> {
+impl<'a> WorkMeter<'a> {
     pub fn new(callback: &'a mut dyn FnMut(&Progress) -> ControlFlow<()>) -> Self {
         let progress = Progress { size: 0, lower_bound: 0, work: 0 };
         Self { progress, limit: u64::MAX, next_report: 0, callback }

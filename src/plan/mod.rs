@@ -2,7 +2,8 @@
 //!
 //! Each [`Buffer`] has a half-open lifetime, a size, an alignment and perhaps a pinned offset. A
 //! [`Planner`] gives each an offset so that buffers that are live together share no byte, and
-//! [`check`] verifies such a plan, whoever made it.
+//! [`check`] verifies such a plan, whoever made it. An [`Overlap`] makes an exception for a kernel
+//! that can write its output over its input.
 //!
 //! ```
 //! use tensorheap::plan::{self, Buffer, Outcome, Planner};
@@ -22,6 +23,7 @@
 //! plan that it has. It uses no clock, no threads and no recursion, and the same input gives the
 //! same plan on every machine. It allocates from the global allocator.
 
+mod baseline;
 mod bound;
 mod buffer;
 mod check;
@@ -30,6 +32,7 @@ mod first_fit;
 mod grouping;
 mod load;
 mod meter;
+mod overlap;
 mod planner;
 mod portfolio;
 mod problem;
@@ -40,9 +43,11 @@ mod skyline;
 mod slots;
 mod solver;
 
-pub use buffer::Buffer;
-pub use check::check;
+pub use baseline::{tflite_micro_offsets, tflite_micro_size};
+pub use buffer::{Buffer, Overlap};
+pub use check::{check, check_overlapping};
 pub use error::{Error, Violation};
-pub use first_fit::tflite_micro_size;
+
 pub use load::{Load, max_load};
-pub use planner::{Budget, Outcome, Plan, Planner, Progress};
+pub use planner::{Budget, Outcome, Placement, Plan, Planner, Progress};
+pub(crate) use random::split_mix;

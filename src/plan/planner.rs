@@ -3,10 +3,11 @@
 use alloc::vec::Vec;
 use core::ops::ControlFlow;
 
-use super::meter::{Halt, Meter};
-use super::portfolio::Portfolio;
-use super::problem::Problem;
-use super::{Buffer, Error};
+use super::buffer::Permissions;
+use super::meter::Halt;
+use super::portfolio::{self, Callback, Found};
+use super::problem::{Problem, refuse_overlapping_pins};
+use super::{Buffer, Error, Overlap, overlap};
 
 /// How much work the planner may do.
 ///
@@ -127,18 +128,56 @@ impl Planner {
         buffers: &[Buffer],
         mut progress: impl FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<Plan, Error> {
-        self.run(buffers, &mut progress)
+        self.run(buffers, &[], &mut progress)
+    }
+
+    /// Like [`plan`](Self::plan), but the pairs in `overlaps` may share bytes. [`Overlap`] has an
+    /// example.
+    ///
+    /// The first plan has no overlaps, so [`Budget::GREEDY`] gains nothing from them. Nor does a
+    /// problem in which over a million pairs of buffers are live together.
+    ///
+    /// # Errors
+    ///
+    /// As for [`plan`](Self::plan), or if an overlap does not name two different buffers.
+    pub fn plan_overlapping(
+        &self,
+        buffers: &[Buffer],
+        overlaps: &[Overlap],
+    ) -> Result<Plan, Error> {
+        self.run(buffers, overlaps, &mut |_| ControlFlow::Continue(()))
+    }
+
+    /// [`plan_overlapping`](Self::plan_overlapping) with the callback of
+    /// [`plan_with_progress`](Self::plan_with_progress).
+    ///
+    /// # Errors
+    ///
+    /// As for [`plan_overlapping`](Self::plan_overlapping).
+    pub fn plan_overlapping_with_progress(
+        &self,
+        buffers: &[Buffer],
+        overlaps: &[Overlap],
+        mut progress: impl FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<Plan, Error> {
+        self.run(buffers, overlaps, &mut progress)
     }
 
     fn run(
         &self,
         buffers: &[Buffer],
-        progress: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
+        overlaps: &[Overlap],
+        progress: Callback<'_>,
     ) -> Result<Plan, Error> {
-        let problem = Problem::new(buffers)?;
-        let mut portfolio = Portfolio::new(&problem, self.capacity, Meter::new(progress));
-        let halt = portfolio.run(self.budget).err();
-        let (offsets, Progress { size, lower_bound, work }) = portfolio.finish();
+        let problem = Problem::with_any_pins(buffers)?;
+        let permissions = Permissions::new(buffers, overlaps)?;
+        refuse_overlapping_pins(buffers, &permissions)?;
+        let Found { offsets, progress: Progress { size, lower_bound, work }, halt } =
+            if overlaps.is_empty() {
+                portfolio::plan(&problem, self.capacity, self.budget, progress)
+            } else {
+                overlap::plan(buffers, &problem, &permissions, self.capacity, self.budget, progress)
+            };
         let outcome = match self.capacity {
             Some(capacity) if lower_bound > capacity => Outcome::Impossible,
             _ if size == lower_bound => Outcome::Optimal,
@@ -186,7 +225,10 @@ pub enum Outcome {
     Stopped,
 }
 
-/// An offset for every buffer, such that buffers that are live together share no byte.
+/// Another name for [`Plan`], for code that also uses an [`arena::Plan`](crate::arena::Plan).
+pub type Placement = Plan;
+
+/// What a [`Planner`] returns: an offset for every buffer, and what is proved about their size.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
     offsets: Vec<u64>,

@@ -2,11 +2,11 @@
 
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
-use core::ops::Range;
+use core::ops::{ControlFlow, Range};
 
 use super::bound::lower_bound;
 use super::first_fit::first_fit;
-use super::meter::{Halt, Meter};
+use super::meter::{Halt, WorkMeter};
 use super::problem::{Problem, top_of};
 use super::random::Rng;
 use super::reorder::Preference;
@@ -18,13 +18,50 @@ use super::{Budget, Progress};
 /// How many parts keep what their solvers have learnt while others are worked on.
 const KEPT_SOLVERS: usize = 8;
 
-/// The work for each item that the first plan may spend on using the space beneath pins.
+/// The share of each item in [`work_around_pins`].
 const WORK_AROUND_PINS: u64 = 4000;
 
-pub(super) struct Portfolio<'a> {
+pub(super) type Callback<'c> = &'c mut dyn FnMut(&Progress) -> ControlFlow<()>;
+
+/// The best plan when planning ended.
+pub(super) struct Found {
+    /// For each item.
+    pub offsets: Vec<u64>,
+    pub progress: Progress,
+    /// Why planning ended early, if it did.
+    pub halt: Option<Halt>,
+}
+
+pub(super) fn plan(
+    problem: &Problem,
+    capacity: Option<u64>,
+    budget: Budget,
+    callback: Callback<'_>,
+) -> Found {
+    let mut portfolio = Portfolio::new(problem, capacity, WorkMeter::new(callback));
+    let halt = portfolio.run(budget).err();
+    Found { offsets: portfolio.best, progress: portfolio.meter.progress, halt }
+}
+
+/// The work that the first plan may spend on using the space beneath pins.
+pub(super) fn work_around_pins(problem: &Problem) -> u64 {
+    WORK_AROUND_PINS * problem.items.len() as u64 + Budget::BRIEF.work()
+}
+
+/// The size that is good enough: the capacity, or else the lower bound. Once the capacity is proved
+/// to be out of reach, this forgets it and cuts the budget short.
+pub(super) fn goal(capacity: &mut Option<u64>, meter: &mut WorkMeter<'_>) -> u64 {
+    let lower_bound = meter.progress.lower_bound;
+    if capacity.take_if(|capacity| *capacity < lower_bound).is_some() {
+        meter.limit = meter.limit.min(meter.work() + Budget::BRIEF.work());
+    }
+    capacity.unwrap_or(lower_bound)
+}
+
+struct Portfolio<'a> {
     problem: &'a Problem,
     capacity: Option<u64>,
-    meter: Meter<'a>,
+    meter: WorkMeter<'a>,
     best: Vec<u64>,
 }
 
@@ -37,7 +74,7 @@ struct Part {
 }
 
 impl<'a> Portfolio<'a> {
-    pub fn new(problem: &'a Problem, capacity: Option<u64>, mut meter: Meter<'a>) -> Self {
+    fn new(problem: &'a Problem, capacity: Option<u64>, mut meter: WorkMeter<'a>) -> Self {
         let best = rough_plan(problem);
         meter.progress.size = problem.arena_size(&best);
         meter.progress.lower_bound = lower_bound(problem);
@@ -45,7 +82,7 @@ impl<'a> Portfolio<'a> {
     }
 
     /// Improves the plan until it fits the capacity or is proved optimal.
-    pub fn run(&mut self, budget: Budget) -> Result<(), Halt> {
+    fn run(&mut self, budget: Budget) -> Result<(), Halt> {
         self.plan_greedily()?;
         self.meter.limit = budget.work();
 
@@ -83,10 +120,6 @@ impl<'a> Portfolio<'a> {
         Ok(())
     }
 
-    pub fn finish(self) -> (Vec<u64>, Progress) {
-        (self.best, self.meter.progress)
-    }
-
     fn plan_greedily(&mut self) -> Result<(), Halt> {
         let problem = self.problem;
         let skyline = Skyline::new(problem, &mut self.meter)?;
@@ -95,8 +128,7 @@ impl<'a> Portfolio<'a> {
         let offsets = skyline.pack(problem, &order, &mut self.meter)?;
         self.offer(offsets);
         if problem.has_pins() {
-            let allowance = WORK_AROUND_PINS * order.len() as u64 + Budget::BRIEF.work();
-            self.meter.limit = self.meter.work() + allowance;
+            self.meter.limit = self.meter.work() + work_around_pins(problem);
             match first_fit(problem, &order, &mut self.meter) {
                 Ok(offsets) => self.offer(offsets),
                 Err(Halt::OutOfBudget) => {}
@@ -113,13 +145,8 @@ impl<'a> Portfolio<'a> {
         }
     }
 
-    /// The size that is good enough. Once the capacity is out of reach, this cuts the budget short.
     fn goal(&mut self) -> u64 {
-        let lower_bound = self.meter.progress.lower_bound;
-        if self.capacity.take_if(|capacity| *capacity < lower_bound).is_some() {
-            self.meter.limit = self.meter.limit.min(self.meter.work() + Budget::BRIEF.work());
-        }
-        self.capacity.unwrap_or(lower_bound)
+        goal(&mut self.capacity, &mut self.meter)
     }
 
     /// Works until the part has a lower plan, or the lower bound rises.

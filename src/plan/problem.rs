@@ -3,8 +3,9 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::buffer::{Event, events, validate};
-use super::{Buffer, Error, Planner, Violation, check};
+use super::buffer::{Event, Permissions, events, validate};
+use super::check::check_sharing;
+use super::{Buffer, Error, Planner, Violation};
 
 /// A buffer that takes space, with its lifetime in sections.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,12 +52,19 @@ pub(super) struct Problem {
 
 impl Problem {
     pub fn new(buffers: &[Buffer]) -> Result<Self, Error> {
+        let problem = Self::with_any_pins(buffers)?;
+        refuse_overlapping_pins(buffers, &Permissions::default())?;
+        Ok(problem)
+    }
+
+    /// A problem whose pinned items may share bytes. Only first fit and the search for overlaps
+    /// can plan such a one.
+    pub fn with_any_pins(buffers: &[Buffer]) -> Result<Self, Error> {
         if buffers.len() > Planner::MAX_BUFFERS {
             return Err(Error::TooManyBuffers);
         }
         validate(buffers)?;
         refuse_overflow(buffers)?;
-        refuse_overlapping_pins(buffers)?;
 
         let mut items = Vec::<Item>::with_capacity(buffers.len());
         let mut origins = Vec::with_capacity(buffers.len());
@@ -119,8 +127,8 @@ impl Problem {
         }
     }
 
-    /// The items of at least `least_size` bytes, cut to `sections`. Any plan of the whole is a plan
-    /// of this.
+    /// The items of at least `least_size` bytes, cut to `sections`. A size that is too small for
+    /// this window is too small for the whole problem.
     pub fn window(&self, sections: Range<u64>, least_size: u64) -> Result<Self, Error> {
         let clip = |&Item { start, end, size, alignment, pin, .. }: &Item| {
             let (start, end) = (sections.start.max(start.into()), sections.end.min(end.into()));
@@ -193,14 +201,14 @@ fn refuse_overflow(buffers: &[Buffer]) -> Result<(), Error> {
     Ok(())
 }
 
-fn refuse_overlapping_pins(buffers: &[Buffer]) -> Result<(), Error> {
-    let (indices, (pinned, pins)): (Vec<_>, (Vec<_>, Vec<_>)) = (buffers.iter().enumerate())
-        .filter_map(|(index, buffer)| Some((index, (*buffer, buffer.pin?))))
-        .unzip();
-    match check(&pinned, &pins) {
-        Err(Violation::Overlap { first, second, .. }) => {
-            Err(Error::PinsOverlap { first: indices[first], second: indices[second] })
-        }
+/// The buffers must have passed [`Problem::with_any_pins`].
+pub(super) fn refuse_overlapping_pins(
+    buffers: &[Buffer],
+    permissions: &Permissions,
+) -> Result<(), Error> {
+    let pins: Vec<_> = buffers.iter().map(|buffer| buffer.pin.unwrap_or(0)).collect();
+    match check_sharing(buffers, permissions, &pins, |buffer| buffer.pin.is_some()) {
+        Err(Violation::Overlap { first, second, .. }) => Err(Error::PinsOverlap { first, second }),
         _ => Ok(()),
     }
 }

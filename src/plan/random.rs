@@ -1,17 +1,22 @@
 //! Repeatable variety for the methods that restart.
 
-/// SplitMix64, always started from the same state.
+/// The `index`th number of SplitMix64, counted from 1. It also serves as a hash of `index`.
+pub(crate) fn split_mix(index: u64) -> u64 {
+    let mut bits = index.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
+
+/// Random numbers that are the same on every run.
 #[derive(Default)]
 pub(super) struct Rng(u64);
 
 impl Rng {
     /// Uniform in `0..bound`, or zero if that is empty.
     pub fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mut bits = self.0;
-        bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((u128::from(bits ^ (bits >> 31)) * u128::from(bound)) >> 64) as u64
+        self.0 += 1;
+        ((u128::from(split_mix(self.0)) * u128::from(bound)) >> 64) as u64
     }
 
     pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {

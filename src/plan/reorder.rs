@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use core::cmp::Reverse;
 
 use super::first_fit::{first_fit, tflite_micro_order};
-use super::meter::{Halt, Meter};
+use super::meter::{Halt, WorkMeter};
 use super::problem::{Item, Problem, order_by};
 use super::random::{Luby, Rng};
 use super::skyline::Skyline;
@@ -102,7 +102,7 @@ impl Reorder {
     /// The steps that try a fixed order.
     pub const FIXED_STEPS: usize = Preference::ALL.len() + 1;
 
-    pub fn new(problem: &Problem, meter: &mut Meter<'_>) -> Result<Self, Halt> {
+    pub fn new(problem: &Problem, meter: &mut WorkMeter<'_>) -> Result<Self, Halt> {
         Ok(Self {
             skyline: Skyline::new(problem, meter)?,
             has_pins: problem.has_pins(),
@@ -119,7 +119,7 @@ impl Reorder {
         problem: &Problem,
         goal: u64,
         rng: &mut Rng,
-        meter: &mut Meter<'_>,
+        meter: &mut WorkMeter<'_>,
     ) -> Result<Vec<u64>, Halt> {
         meter.spend_on_sort(problem.items.len())?;
         self.steps += 1;
@@ -157,7 +157,7 @@ impl Reorder {
         &mut self,
         problem: &Problem,
         order: Vec<u32>,
-        meter: &mut Meter<'_>,
+        meter: &mut WorkMeter<'_>,
     ) -> Result<Vec<u64>, Halt> {
         // A skyline cannot reach the space beneath a pin.
         let offsets = if self.has_pins {

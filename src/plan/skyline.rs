@@ -4,7 +4,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::meter::{Halt, Meter};
+use super::meter::{Halt, WorkMeter};
 use super::problem::Problem;
 
 /// Packs one problem again and again, in any order of preference. No step looks at an item's
@@ -15,7 +15,7 @@ pub(super) struct Skyline {
 }
 
 impl Skyline {
-    pub fn new(problem: &Problem, meter: &mut Meter<'_>) -> Result<Self, Halt> {
+    pub fn new(problem: &Problem, meter: &mut WorkMeter<'_>) -> Result<Self, Halt> {
         let mut points: Vec<_> = problem.items.iter().map(|i| [i.start, i.end]).zip(0..).collect();
         let width = points.len().next_power_of_two();
         for depth in 0..width.ilog2() as usize {
@@ -37,7 +37,7 @@ impl Skyline {
         &self,
         problem: &Problem,
         order: &[u32],
-        meter: &mut Meter<'_>,
+        meter: &mut WorkMeter<'_>,
     ) -> Result<Vec<u64>, Halt> {
         meter.spend_on_sort(order.len())?;
         let mut offsets: Vec<_> = problem.items.iter().map(|item| item.pin.unwrap_or(0)).collect();

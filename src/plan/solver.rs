@@ -5,14 +5,14 @@ use alloc::vec::Vec;
 
 use super::bound::{granule, lower_bound};
 use super::grouping::Grouping;
-use super::meter::{Halt, Meter};
+use super::meter::{Halt, WorkMeter};
 use super::problem::Problem;
 use super::random::{Luby, Rng};
 use super::reorder::Reorder;
 use super::search::{Search, Verdict};
 
 /// The dead ends that the shortest attempt of a search may meet.
-const PATIENCE: u64 = 200;
+const DEAD_END_LIMIT: u64 = 200;
 
 /// The searches need sizes and alignments below this, so that they can add a few without overflow.
 const MAX_SEARCHED: u64 = 1 << 61;
@@ -54,9 +54,9 @@ impl Method {
     }
 }
 
-struct Lane {
+struct Strategy {
     method: Method,
-    /// The work done, times the method's cost factor. The lane with the least goes next.
+    /// The work done, times the method's cost factor. The strategy with the least goes next.
     debt: u64,
     lengths: Luby,
 }
@@ -66,7 +66,7 @@ pub(super) struct Solver {
     granule: u64,
     /// It can pass the whole problem's, if this part's alignments have more in common.
     lower_bound: u64,
-    lanes: Vec<Lane>,
+    strategies: Vec<Strategy>,
     reorder: Reorder,
     /// The searches are built when they are first needed.
     search: Option<Search>,
@@ -77,9 +77,9 @@ pub(super) struct Solver {
 
 impl Solver {
     /// `arena_size` is that of a known plan.
-    pub fn new(problem: Problem, arena_size: u64, meter: &mut Meter<'_>) -> Result<Self, Halt> {
-        let lane = |method, debt| Lane { method, debt, lengths: Luby::default() };
-        let mut lanes = vec![lane(Method::Reorder, 0)];
+    pub fn new(problem: Problem, arena_size: u64, meter: &mut WorkMeter<'_>) -> Result<Self, Halt> {
+        let strategy = |method, debt| Strategy { method, debt, lengths: Luby::default() };
+        let mut strategies = vec![strategy(Method::Reorder, 0)];
         meter.spend_on_sort(problem.items.len())?;
         if problem.items.iter().fold(arena_size, |most, item| item.alignment.max(most))
             < MAX_SEARCHED
@@ -89,18 +89,18 @@ impl Solver {
             let fixed_orders = 1000 * Reorder::FIXED_STEPS as u64 * items;
             if Search::can_hold(&problem) {
                 let debt = fixed_orders + 4 * items * problem.loads.len() as u64;
-                lanes.extend(aims.map(|aim| lane(Method::Search(aim), debt)));
-                lanes.push(lane(Method::Window, debt));
+                strategies.extend(aims.map(|aim| strategy(Method::Search(aim), debt)));
+                strategies.push(strategy(Method::Window, debt));
             }
             if Grouping::can_hold(&problem) {
                 let debt = fixed_orders + 200 * problem.pairs();
-                lanes.extend(aims.map(|aim| lane(Method::Grouping(aim), debt)));
+                strategies.extend(aims.map(|aim| strategy(Method::Grouping(aim), debt)));
             }
         }
         Ok(Self {
             granule: granule(&problem.items),
             lower_bound: lower_bound(&problem),
-            lanes,
+            strategies,
             reorder: Reorder::new(&problem, meter)?,
             search: None,
             grouping: None,
@@ -115,35 +115,38 @@ impl Solver {
         goal: u64,
         arena_size: u64,
         rng: &mut Rng,
-        meter: &mut Meter<'_>,
+        meter: &mut WorkMeter<'_>,
     ) -> Result<Finding, Halt> {
         if self.lower_bound > goal {
             return Ok(Finding::LowerBound(self.lower_bound));
         }
-        let open = self.lanes.iter_mut().enumerate().filter(|(_, lane)| match lane.method {
-            Method::Grouping(Aim::Goal) => self.grouping_bound <= goal,
-            Method::Grouping(Aim::Better) => self.grouping_bound < arena_size,
-            _ => true,
-        });
-        let (index, lane) = open.min_by_key(|(_, lane)| lane.debt).expect("one lane never closes");
-        let (method, patience) = (lane.method, PATIENCE * lane.lengths.advance());
+        let open =
+            self.strategies.iter_mut().enumerate().filter(|(_, strategy)| match strategy.method {
+                Method::Grouping(Aim::Goal) => self.grouping_bound <= goal,
+                Method::Grouping(Aim::Better) => self.grouping_bound < arena_size,
+                _ => true,
+            });
+        let (index, strategy) =
+            open.min_by_key(|(_, strategy)| strategy.debt).expect("one strategy never closes");
+        let (method, dead_end_limit) =
+            (strategy.method, DEAD_END_LIMIT * strategy.lengths.advance());
         let before = meter.work();
         let finding = match method {
             Method::Reorder => Finding::Plan(self.reorder.step(&self.problem, goal, rng, meter)?),
             Method::Search(aim) => {
                 let capacity = self.capacity(aim, goal, arena_size, rng);
-                self.search(capacity, patience, rng, meter)?
+                self.search(capacity, dead_end_limit, rng, meter)?
             }
             Method::Window => {
                 let capacity = self.capacity(Aim::Better, goal, arena_size, rng);
-                self.search_window(capacity, patience, rng, meter)?
+                self.search_window(capacity, dead_end_limit, rng, meter)?
             }
             Method::Grouping(aim) => {
                 let capacity = self.capacity(aim, goal.max(self.grouping_bound), arena_size, rng);
-                self.search_groupings(capacity, patience, meter)?
+                self.search_groupings(capacity, dead_end_limit, meter)?
             }
         };
-        self.lanes[index].debt += method.cost_factor() * (meter.work() - before);
+        self.strategies[index].debt += method.cost_factor() * (meter.work() - before);
         Ok(finding)
     }
 
@@ -158,12 +161,12 @@ impl Solver {
     fn search(
         &mut self,
         capacity: u64,
-        patience: u64,
+        dead_end_limit: u64,
         rng: &mut Rng,
-        meter: &mut Meter<'_>,
+        meter: &mut WorkMeter<'_>,
     ) -> Result<Finding, Halt> {
         let search = self.search.get_or_insert_with(|| Search::new(&self.problem));
-        Ok(match search.attempt(capacity, patience, rng, meter)? {
+        Ok(match search.attempt(capacity, dead_end_limit, rng, meter)? {
             Verdict::Found(offsets) => Finding::Plan(offsets),
             Verdict::Exhausted => Finding::LowerBound(capacity + self.granule),
             Verdict::GaveUp => Finding::Nothing,
@@ -173,9 +176,9 @@ impl Solver {
     fn search_window(
         &self,
         capacity: u64,
-        patience: u64,
+        dead_end_limit: u64,
         rng: &mut Rng,
-        meter: &mut Meter<'_>,
+        meter: &mut WorkMeter<'_>,
     ) -> Result<Finding, Halt> {
         let centre = self.search.as_ref().map_or(0, |search| search.troubled_section(rng)) as u64;
         let reach = rng.pick(&[1, 2, 4, 8, 16]);
@@ -189,7 +192,7 @@ impl Solver {
         if bound > capacity {
             return Ok(Finding::LowerBound(bound));
         }
-        Ok(match Search::new(&window).attempt(capacity, patience, rng, meter)? {
+        Ok(match Search::new(&window).attempt(capacity, dead_end_limit, rng, meter)? {
             Verdict::Exhausted => Finding::LowerBound(capacity + self.granule),
             Verdict::Found(_) | Verdict::GaveUp => Finding::Nothing,
         })
@@ -198,14 +201,14 @@ impl Solver {
     fn search_groupings(
         &mut self,
         capacity: u64,
-        patience: u64,
-        meter: &mut Meter<'_>,
+        dead_end_limit: u64,
+        meter: &mut WorkMeter<'_>,
     ) -> Result<Finding, Halt> {
         let grouping = match &mut self.grouping {
             Some(grouping) => grouping,
             slot @ None => slot.insert(Grouping::new(&self.problem, meter)?),
         };
-        match grouping.attempt(&self.problem, capacity, patience, meter)? {
+        match grouping.attempt(&self.problem, capacity, dead_end_limit, meter)? {
             Verdict::Found(offsets) => return Ok(Finding::Plan(offsets)),
             Verdict::Exhausted => self.grouping_bound = capacity + self.granule,
             Verdict::GaveUp => {}

@@ -4,6 +4,7 @@ mod errors;
 mod lifetimes;
 mod manager;
 mod order;
+mod overlaps;
 mod shadow;
 mod tiers;
 

@@ -1,12 +1,13 @@
 //! The planner and its checker, against naive models and on problems with known answers.
 
 mod control;
-#[path = "../../bench/src/bin/plan/generate.rs"]
+#[path = "../support/plan_problems.rs"]
 mod generate;
 mod hard;
 mod input;
 mod naive;
+mod overlaps;
 mod properties;
 #[allow(dead_code)]
-#[path = "../../bench/src/rng.rs"]
+#[path = "../support/rng.rs"]
 mod rng;

@@ -11,7 +11,11 @@ use tensorheap::plan::{self, Budget, Buffer, Outcome, Planner, Violation};
 use crate::naive;
 
 /// Buffers with every feature, the empty ones included. Pins that would collide are left off.
-fn buffers(count: Range<usize>, horizon: u64, largest: u64) -> impl Strategy<Value = Vec<Buffer>> {
+pub fn buffers(
+    count: Range<usize>,
+    horizon: u64,
+    largest: u64,
+) -> impl Strategy<Value = Vec<Buffer>> {
     let alignment = prop::sample::select(&[1, 1, 1, 1, 2, 3, 4][..]);
     let pin = prop::option::weighted(0.1, 0..2 * largest);
     let rows = vec((0..horizon, 0..=horizon / 2, 0..=largest, alignment, pin), count);
@@ -32,7 +36,7 @@ fn buffers(count: Range<usize>, horizon: u64, largest: u64) -> impl Strategy<Val
     )
 }
 
-fn config(cases: u32) -> ProptestConfig {
+pub fn config(cases: u32) -> ProptestConfig {
     let rng_seed = RngSeed::Fixed(1);
     ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
 }

@@ -1,30 +1,30 @@
-//! The claims made so far, and what follows from them.
+//! The literals that hold so far, and what follows from them.
 
 use alloc::vec;
 use alloc::vec::Vec;
 
-use super::chains::{Chains, Link, Side};
-use super::claims::{Claim, Claims};
-use crate::plan::meter::{Halt, Meter};
+use super::literals::{Literal, Variables};
+use super::stacks::{Link, Side, Stacks};
+use crate::plan::meter::{Halt, WorkMeter};
 use crate::plan::problem::Item;
 
-/// Why a claim was made.
+/// Why a literal was made.
 #[derive(Clone, Copy)]
 pub(super) enum Reason {
-    Guess,
-    /// Every other claim of this clause is false.
+    Decision,
+    /// Every other literal of this clause is false.
     Clause(u32),
-    /// The opposite would join these two chains, which are too long together.
-    Chains([u32; 2]),
+    /// The opposite would join these two stacks, which are too long together.
+    Stacks([u32; 2]),
 }
 
 /// Where deduction stopped.
 pub(super) enum Deduced {
     /// Nothing more follows.
     All,
-    /// These claims were all made, and cannot all hold.
-    Conflict(Vec<Claim>),
-    /// The chains have outgrown their memory.
+    /// These literals were all made, and cannot all hold.
+    Conflict(Vec<Literal>),
+    /// The stacks have outgrown their memory.
     TooMuch,
 }
 
@@ -33,77 +33,77 @@ const MAX_LINKS: usize = 1 << 21;
 /// The state of one attempt.
 pub(super) struct Deduction<'a> {
     items: &'a [Item],
-    claims: &'a Claims,
+    variables: &'a Variables,
     capacity: u64,
-    chains: Chains,
-    /// The claims that hold, in the order in which they were made.
-    pub trail: Vec<Claim>,
+    stacks: Stacks,
+    /// The literals that hold, in the order in which they were made.
+    pub trail: Vec<Literal>,
     holds: Vec<bool>,
-    /// For each choice that is made, the number of guesses in force then, and why.
+    /// For each variable that is made, the number of decisions in force then, and why.
     origins: Vec<(u32, Reason)>,
-    /// The lengths of the trail and the chains before each guess.
-    guesses: Vec<(usize, usize)>,
-    /// How much of the trail and the chains has been followed up.
+    /// The lengths of the trail and the stacks before each decision.
+    decisions: Vec<(usize, usize)>,
+    /// How much of the trail and the stacks has been followed up.
     followed: (usize, usize),
-    /// In each, some claim must hold. The first two are watched.
-    clauses: Vec<Vec<Claim>>,
-    /// For each claim, the clauses to visit when it is refuted.
+    /// In each, some literal must hold. The first two are watched.
+    clauses: Vec<Vec<Literal>>,
+    /// For each literal, the clauses to visit when it is refuted.
     watchers: Vec<Vec<u32>>,
     work: usize,
 }
 
 impl<'a> Deduction<'a> {
-    pub fn new(items: &'a [Item], claims: &'a Claims, capacity: u64) -> Self {
-        let choices = claims.pairs.len();
+    pub fn new(items: &'a [Item], variables: &'a Variables, capacity: u64) -> Self {
+        let count = variables.pairs.len();
         Self {
             items,
-            claims,
+            variables,
             capacity,
-            chains: Chains::new(items, capacity),
+            stacks: Stacks::new(items, capacity),
             trail: Vec::new(),
-            holds: vec![false; 2 * choices],
-            origins: vec![(0, Reason::Guess); choices],
-            guesses: Vec::new(),
+            holds: vec![false; 2 * count],
+            origins: vec![(0, Reason::Decision); count],
+            decisions: Vec::new(),
             followed: (0, 0),
             clauses: Vec::new(),
-            watchers: vec![Vec::new(); 2 * choices],
-            work: 20 * (choices + items.len()),
+            watchers: vec![Vec::new(); 2 * count],
+            work: 20 * (count + items.len()),
         }
     }
 
-    pub fn is_open(&self, choice: usize) -> bool {
-        !self.holds[2 * choice] && !self.holds[2 * choice + 1]
+    pub fn is_open(&self, variable: usize) -> bool {
+        !self.holds[2 * variable] && !self.holds[2 * variable + 1]
     }
 
-    /// The number of guesses that were in force when the claim's choice was made.
-    pub fn depth_of(&self, claim: Claim) -> usize {
-        self.origins[claim.choice()].0 as usize
+    /// The number of decisions that were in force when the literal's variable was made.
+    pub fn depth_of(&self, literal: Literal) -> usize {
+        self.origins[literal.variable()].0 as usize
     }
 
-    /// The lowest plan that obeys the claims. It is valid once no choice is open.
+    /// The lowest plan that obeys the literals. It is valid once no variable is open.
     pub fn offsets(&self) -> Vec<u64> {
-        let top = |item| self.chains.reach(self.chains.longest(item, Side::Bottom));
+        let top = |item| self.stacks.reach(self.stacks.longest(item, Side::Bottom));
         (0..).zip(self.items).map(|(index, item)| top(index) - item.size).collect()
     }
 
-    pub fn guess(&mut self, claim: Claim) {
-        self.guesses.push((self.trail.len(), self.chains.links.len()));
-        self.make(claim, Reason::Guess);
+    pub fn decide(&mut self, literal: Literal) {
+        self.decisions.push((self.trail.len(), self.stacks.links.len()));
+        self.make(literal, Reason::Decision);
     }
 
-    /// Keeps the first `depth` guesses, and reports each claim that goes with the others.
-    pub fn go_back(&mut self, depth: usize, mut withdrawn: impl FnMut(Claim)) {
-        self.followed = self.guesses[depth];
-        self.guesses.truncate(depth);
-        self.chains.truncate(self.followed.1);
-        for claim in self.trail.drain(self.followed.0..) {
-            self.holds[claim.index()] = false;
-            withdrawn(claim);
+    /// Keeps the first `depth` decisions, and reports each literal that goes with the others.
+    pub fn go_back(&mut self, depth: usize, mut withdrawn: impl FnMut(Literal)) {
+        self.followed = self.decisions[depth];
+        self.decisions.truncate(depth);
+        self.stacks.truncate(self.followed.1);
+        for literal in self.trail.drain(self.followed.0..) {
+            self.holds[literal.index()] = false;
+            withdrawn(literal);
         }
     }
 
-    /// Adds a clause and makes its first claim. The others are false, the second most recently.
-    pub fn learn(&mut self, clause: Vec<Claim>) {
+    /// Adds a clause and makes its first literal. The others are false, the second most recently.
+    pub fn learn(&mut self, clause: Vec<Literal>) {
         let index = self.clauses.len() as u32;
         if let [first, second, ..] = clause[..] {
             self.watchers[first.index()].push(index);
@@ -113,27 +113,28 @@ impl<'a> Deduction<'a> {
         self.clauses.push(clause);
     }
 
-    /// Appends the earlier claims that `claim` follows from.
-    pub fn explain(&mut self, claim: Claim, causes: &mut Vec<Claim>) {
-        match self.origins[claim.choice()].1 {
-            Reason::Guess => {}
+    /// Appends the earlier literals that `literal` follows from.
+    pub fn explain(&mut self, literal: Literal, causes: &mut Vec<Literal>) {
+        match self.origins[literal.variable()].1 {
+            Reason::Decision => {}
             Reason::Clause(clause) => {
-                let others = self.clauses[clause as usize].iter().filter(|&&other| other != claim);
+                let others =
+                    self.clauses[clause as usize].iter().filter(|&&other| other != literal);
                 causes.extend(others.map(|&other| !other));
             }
-            Reason::Chains(links) => {
-                causes.extend(links.iter().flat_map(|&l| self.chains.claims(l)))
+            Reason::Stacks(links) => {
+                causes.extend(links.iter().flat_map(|&l| self.stacks.literals(l)))
             }
         }
         self.work += 10 * causes.len();
     }
 
-    pub fn deduce(&mut self, meter: &mut Meter<'_>) -> Result<Deduced, Halt> {
+    pub fn deduce(&mut self, meter: &mut WorkMeter<'_>) -> Result<Deduced, Halt> {
         loop {
-            let result = if let Some(&claim) = self.trail.get(self.followed.0) {
+            let result = if let Some(&literal) = self.trail.get(self.followed.0) {
                 self.followed.0 += 1;
-                self.visit_clauses(!claim).and_then(|()| self.stack_pairs(claim))
-            } else if self.followed.1 < self.chains.links.len() {
+                self.visit_clauses(!literal).and_then(|()| self.stack_pairs(literal))
+            } else if self.followed.1 < self.stacks.links.len() {
                 self.followed.1 += 1;
                 self.follow_link(self.followed.1 as u32 - 1)
             } else {
@@ -141,20 +142,20 @@ impl<'a> Deduction<'a> {
             };
             meter.spend(20 + core::mem::take(&mut self.work))?;
             match result {
-                Err(claims) => return Ok(Deduced::Conflict(claims)),
-                Ok(()) if self.chains.links.len() > MAX_LINKS => return Ok(Deduced::TooMuch),
+                Err(literals) => return Ok(Deduced::Conflict(literals)),
+                Ok(()) if self.stacks.links.len() > MAX_LINKS => return Ok(Deduced::TooMuch),
                 Ok(()) => {}
             }
         }
     }
 
-    fn make(&mut self, claim: Claim, reason: Reason) {
-        self.holds[claim.index()] = true;
-        self.origins[claim.choice()] = (self.guesses.len() as u32, reason);
-        self.trail.push(claim);
+    fn make(&mut self, literal: Literal, reason: Reason) {
+        self.holds[literal.index()] = true;
+        self.origins[literal.variable()] = (self.decisions.len() as u32, reason);
+        self.trail.push(literal);
     }
 
-    fn visit_clauses(&mut self, refuted: Claim) -> Result<(), Vec<Claim>> {
+    fn visit_clauses(&mut self, refuted: Literal) -> Result<(), Vec<Literal>> {
         let mut next = 0;
         while let Some(&index) = self.watchers[refuted.index()].get(next) {
             let clause = &mut self.clauses[index as usize];
@@ -171,7 +172,7 @@ impl<'a> Deduction<'a> {
                 self.watchers[clause[1].index()].push(index);
                 self.watchers[refuted.index()].swap_remove(next);
             } else if self.holds[(!first).index()] {
-                return Err(clause.iter().map(|&claim| !claim).collect());
+                return Err(clause.iter().map(|&literal| !literal).collect());
             } else {
                 self.make(first, Reason::Clause(index));
             }
@@ -179,54 +180,54 @@ impl<'a> Deduction<'a> {
         Ok(())
     }
 
-    fn stack_pairs(&mut self, claim: Claim) -> Result<(), Vec<Claim>> {
-        for &[a, b] in &self.claims.pairs[claim.choice()] {
-            let (lower, upper) = if claim.is_reversed() { (b, a) } else { (a, b) };
-            self.extend(self.chains.longest(lower, Side::Bottom), claim, upper)?;
-            self.extend(self.chains.longest(upper, Side::Top), claim, lower)?;
+    fn stack_pairs(&mut self, literal: Literal) -> Result<(), Vec<Literal>> {
+        for &[a, b] in &self.variables.pairs[literal.variable()] {
+            let (lower, upper) = if literal.is_reversed() { (b, a) } else { (a, b) };
+            self.extend(self.stacks.longest(lower, Side::Bottom), literal, upper)?;
+            self.extend(self.stacks.longest(upper, Side::Top), literal, lower)?;
         }
         Ok(())
     }
 
     /// Passes a new reach on to the neighbours that are beyond the item, and rules out those that
     /// can no longer be.
-    fn follow_link(&mut self, link: u32) -> Result<(), Vec<Claim>> {
-        let Link { item, side, reach, .. } = self.chains.links[link as usize];
-        if self.chains.longest(item, side) != link {
+    fn follow_link(&mut self, link: u32) -> Result<(), Vec<Literal>> {
+        let Link { item, side, reach, .. } = self.stacks.links[link as usize];
+        if self.stacks.longest(item, side) != link {
             return Ok(());
         }
-        let neighbours = &self.claims.neighbours[item as usize];
+        let neighbours = &self.variables.neighbours[item as usize];
         self.work += 3 * neighbours.len();
         for &(other, below) in neighbours {
             let beyond = if side == Side::Bottom { below } else { !below };
             if self.holds[beyond.index()] {
                 self.extend(link, beyond, other)?;
             } else if !self.holds[(!beyond).index()] {
-                let facing = self.chains.longest(other, side.opposite());
-                if reach + self.chains.reach(facing) > self.capacity {
-                    self.make(!beyond, Reason::Chains([link, facing]));
+                let facing = self.stacks.longest(other, side.opposite());
+                if reach + self.stacks.reach(facing) > self.capacity {
+                    self.make(!beyond, Reason::Stacks([link, facing]));
                 }
             }
         }
         Ok(())
     }
 
-    /// Puts item `index` beyond the chain that ends in `link`, as `claim` demands.
-    fn extend(&mut self, link: u32, claim: Claim, index: u32) -> Result<(), Vec<Claim>> {
-        let Link { side, reach, .. } = self.chains.links[link as usize];
+    /// Puts item `index` beyond the stack that ends in `link`, as `literal` demands.
+    fn extend(&mut self, link: u32, literal: Literal, index: u32) -> Result<(), Vec<Literal>> {
+        let Link { side, reach, .. } = self.stacks.links[link as usize];
         let item = &self.items[index as usize];
         let near_edge = if side == Side::Bottom { item.align(reach) } else { reach };
         self.work += 4;
-        if near_edge + item.size <= self.chains.reach(self.chains.longest(index, side)) {
+        if near_edge + item.size <= self.stacks.reach(self.stacks.longest(index, side)) {
             return Ok(());
         }
         self.work += 15;
-        let facing = self.chains.longest(index, side.opposite());
-        let fits = near_edge + self.chains.reach(facing) <= self.capacity;
-        if fits && self.chains.extend(link, claim, index, near_edge + item.size) {
+        let facing = self.stacks.longest(index, side.opposite());
+        let fits = near_edge + self.stacks.reach(facing) <= self.capacity;
+        if fits && self.stacks.extend(link, literal, index, near_edge + item.size) {
             return Ok(());
         }
-        let far_side = self.chains.claims(facing).filter(|_| !fits);
-        Err(self.chains.claims(link).chain([claim]).chain(far_side).collect())
+        let far_side = self.stacks.literals(facing).filter(|_| !fits);
+        Err(self.stacks.literals(link).chain([literal]).chain(far_side).collect())
     }
 }

@@ -3,13 +3,20 @@
 //! Buffers that end at one moment leave one large hole if they are neighbours, and those that start
 //! then can fill it. So the *grouping rule* is that a buffer which lives through a moment is above
 //! all that start or end then, or below them all. The rule can tie thousands of above-or-below
-//! choices into one, and conflict-driven clause learning settles the few that are left.
+//! questions into one variable, and conflict-driven clause learning settles the few that are left.
 //!
 //! A plan need not obey the rule, so a failure here proves nothing about the problem.
+//!
+//! It pays on problems that fill their arena with no room to spare, and whose buffers start and end
+//! in groups. The `plan` benchmark's `fit:400` problems take about 7 million units of work with
+//! it; without it, four of the first five stay 4 to 9% over their capacity after a billion. It
+//! gains nothing that can be measured elsewhere: MiniMalloc's problems A to K, forwards and
+//! reversed, all fit in 0.67 billion units with it and in 0.74 billion without, and idealloc's five
+//! large files get the same sizes either way. To repeat this, make `can_hold` return false.
 
-mod chains;
-mod claims;
 mod deduce;
+mod literals;
+mod stacks;
 #[cfg(test)]
 mod tests;
 
@@ -17,9 +24,9 @@ use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
-use self::claims::{Claim, Claims};
 use self::deduce::{Deduced, Deduction};
-use super::meter::{Halt, Meter};
+use self::literals::{Literal, Variables};
+use super::meter::{Halt, WorkMeter};
 use super::problem::Problem;
 use super::search::Verdict;
 
@@ -27,20 +34,20 @@ use super::search::Verdict;
 const MAX_PAIRS: u64 = 1 << 20;
 
 pub(super) struct Grouping {
-    claims: Claims,
-    agenda: Agenda,
+    variables: Variables,
+    decisions: DecisionQueue,
 }
 
-/// What to guess next. It outlasts an attempt, so that the next begins where this one struggled.
-struct Agenda {
-    /// For each choice: the number of its pairs at first, then the last conflict that it was in.
+/// What to decide next. It outlasts an attempt, so that the next begins where this one struggled.
+struct DecisionQueue {
+    /// For each variable: the number of its pairs at first, then the last conflict that it was in.
     urgencies: Vec<u64>,
     /// The urgency of the latest conflict.
     clock: u64,
-    /// For each choice, its last answer.
-    answers: Vec<Claim>,
-    /// Every open choice, and some stale entries.
-    queue: BinaryHeap<(u64, Claim)>,
+    /// For each variable, its last answer.
+    answers: Vec<Literal>,
+    /// Every open variable, and some stale entries.
+    queue: BinaryHeap<(u64, Literal)>,
 }
 
 impl Grouping {
@@ -48,48 +55,49 @@ impl Grouping {
         problem.pairs() <= MAX_PAIRS
     }
 
-    pub fn new(problem: &Problem, meter: &mut Meter<'_>) -> Result<Self, Halt> {
-        let claims = Claims::new(problem, meter)?;
+    pub fn new(problem: &Problem, meter: &mut WorkMeter<'_>) -> Result<Self, Halt> {
+        let variables = Variables::new(problem, meter)?;
         let length = |item: u32| problem.items[item as usize].span().len() as i64;
-        let longer_below = |(choice, pairs): (usize, &Vec<[u32; 2]>)| {
+        let longer_below = |(variable, pairs): (usize, &Vec<[u32; 2]>)| {
             let lead: i64 = pairs.iter().map(|&[lower, upper]| length(lower) - length(upper)).sum();
-            Claim::new(choice, lead < 0)
+            Literal::new(variable, lead < 0)
         };
-        let agenda = Agenda {
-            urgencies: claims.pairs.iter().map(|pairs| pairs.len() as u64).collect(),
+        let decisions = DecisionQueue {
+            urgencies: variables.pairs.iter().map(|pairs| pairs.len() as u64).collect(),
             clock: MAX_PAIRS,
-            answers: claims.pairs.iter().enumerate().map(longer_below).collect(),
+            answers: variables.pairs.iter().enumerate().map(longer_below).collect(),
             queue: BinaryHeap::new(),
         };
-        Ok(Self { claims, agenda })
+        Ok(Self { variables, decisions })
     }
 
-    /// Searches until it has met `patience` conflicts. The capacity must be at least the problem's
+    /// Searches until it has met `dead_end_limit` conflicts. The capacity must be at least the problem's
     /// lower bound.
     pub fn attempt(
         &mut self,
         problem: &Problem,
         capacity: u64,
-        mut patience: u64,
-        meter: &mut Meter<'_>,
+        mut dead_end_limit: u64,
+        meter: &mut WorkMeter<'_>,
     ) -> Result<Verdict, Halt> {
-        let agenda = &mut self.agenda;
-        agenda.queue = agenda.urgencies.iter().copied().zip(agenda.answers.clone()).collect();
-        let mut deduction = Deduction::new(&problem.items, &self.claims, capacity);
+        let decisions = &mut self.decisions;
+        decisions.queue =
+            decisions.urgencies.iter().copied().zip(decisions.answers.clone()).collect();
+        let mut deduction = Deduction::new(&problem.items, &self.variables, capacity);
         loop {
             match deduction.deduce(meter)? {
-                Deduced::All => match agenda.next_guess(&deduction) {
-                    Some(claim) => deduction.guess(claim),
+                Deduced::All => match decisions.next_decision(&deduction) {
+                    Some(literal) => deduction.decide(literal),
                     None => return Ok(Verdict::Found(deduction.offsets())),
                 },
-                Deduced::Conflict(claims) if patience > 0 => {
-                    patience -= 1;
-                    let Some(clause) = agenda.analyse(claims, &mut deduction) else {
+                Deduced::Conflict(literals) if dead_end_limit > 0 => {
+                    dead_end_limit -= 1;
+                    let Some(clause) = decisions.analyse(literals, &mut deduction) else {
                         return Ok(Verdict::Exhausted);
                     };
-                    let depth = clause.get(1).map_or(0, |&claim| deduction.depth_of(claim));
+                    let depth = clause.get(1).map_or(0, |&literal| deduction.depth_of(literal));
                     let before = deduction.trail.len();
-                    deduction.go_back(depth, |claim| agenda.reopen(claim));
+                    deduction.go_back(depth, |literal| decisions.reopen(literal));
                     meter.spend(200 + 60 * (before - deduction.trail.len()))?;
                     deduction.learn(clause);
                 }
@@ -97,7 +105,7 @@ impl Grouping {
                     deduction
                         .trail
                         .iter()
-                        .for_each(|&claim| agenda.answers[claim.choice()] = claim);
+                        .for_each(|&literal| decisions.answers[literal.variable()] = literal);
                     return Ok(Verdict::GaveUp);
                 }
             }
@@ -105,54 +113,60 @@ impl Grouping {
     }
 }
 
-impl Agenda {
-    fn next_guess(&mut self, deduction: &Deduction<'_>) -> Option<Claim> {
-        let mut choices = core::iter::from_fn(|| self.queue.pop()).map(|(_, claim)| claim.choice());
-        choices.find(|&choice| deduction.is_open(choice)).map(|choice| self.answers[choice])
+impl DecisionQueue {
+    fn next_decision(&mut self, deduction: &Deduction<'_>) -> Option<Literal> {
+        let mut variables =
+            core::iter::from_fn(|| self.queue.pop()).map(|(_, literal)| literal.variable());
+        variables
+            .find(|&variable| deduction.is_open(variable))
+            .map(|variable| self.answers[variable])
     }
 
-    fn reopen(&mut self, claim: Claim) {
-        self.answers[claim.choice()] = claim;
+    fn reopen(&mut self, literal: Literal) {
+        self.answers[literal.variable()] = literal;
         if self.queue.len() < 4 * self.answers.len() {
-            self.queue.push((self.urgencies[claim.choice()], claim));
+            self.queue.push((self.urgencies[literal.variable()], literal));
         } else {
             self.queue = self.urgencies.iter().copied().zip(self.answers.clone()).collect();
         }
     }
 
-    /// Traces a conflict back until one claim of its deepest guess is left, and returns the clause
-    /// that forbids it, deepest claim first. There is none if no guess is to blame.
+    /// Traces a conflict back until one literal of its deepest decision is left, and returns the clause
+    /// that forbids it, deepest literal first. There is none if no decision is to blame.
     fn analyse(
         &mut self,
-        mut causes: Vec<Claim>,
+        mut causes: Vec<Literal>,
         deduction: &mut Deduction<'_>,
-    ) -> Option<Vec<Claim>> {
+    ) -> Option<Vec<Literal>> {
         let depth =
-            causes.iter().map(|&claim| deduction.depth_of(claim)).max().filter(|&d| d > 0)?;
+            causes.iter().map(|&literal| deduction.depth_of(literal)).max().filter(|&d| d > 0)?;
         self.clock += 1;
         let mut clause = Vec::new();
         let (mut unexplained, mut position) = (0, deduction.trail.len());
         loop {
-            for claim in causes.drain(..).filter(|&claim| deduction.depth_of(claim) > 0) {
-                // A choice was met in this conflict if it bears its time.
-                if core::mem::replace(&mut self.urgencies[claim.choice()], self.clock) != self.clock
+            for literal in causes.drain(..).filter(|&literal| deduction.depth_of(literal) > 0) {
+                // A variable whose urgency equals the clock has been met in this conflict already.
+                if core::mem::replace(&mut self.urgencies[literal.variable()], self.clock)
+                    != self.clock
                 {
-                    match deduction.depth_of(claim) == depth {
+                    match deduction.depth_of(literal) == depth {
                         true => unexplained += 1,
-                        false => clause.push(!claim),
+                        false => clause.push(!literal),
                     }
                 }
             }
-            let was_met = |claim: &Claim| self.urgencies[claim.choice()] == self.clock;
+            let was_met = |literal: &Literal| self.urgencies[literal.variable()] == self.clock;
             position = deduction.trail[..position].iter().rposition(was_met)?;
-            let claim = deduction.trail[position];
+            let literal = deduction.trail[position];
             unexplained -= 1;
             if unexplained == 0 {
-                clause.push(!claim);
-                clause.sort_unstable_by_key(|&claim| (Reverse(deduction.depth_of(claim)), claim));
+                clause.push(!literal);
+                clause.sort_unstable_by_key(|&literal| {
+                    (Reverse(deduction.depth_of(literal)), literal)
+                });
                 return Some(clause);
             }
-            deduction.explain(claim, &mut causes);
+            deduction.explain(literal, &mut causes);
         }
     }
 }

@@ -21,7 +21,7 @@ fn unrelated_buffers(rng: &mut Rng) -> Vec<Buffer> {
 
 fn search(problem: &Problem, capacity: u64) -> Verdict {
     let mut go_on = |_: &Progress| ControlFlow::Continue(());
-    let mut meter = Meter::new(&mut go_on);
+    let mut meter = WorkMeter::new(&mut go_on);
     let mut grouping = Grouping::new(problem, &mut meter).unwrap();
     grouping.attempt(problem, capacity, u64::MAX, &mut meter).unwrap()
 }
@@ -34,7 +34,7 @@ fn where_nothing_is_tied_it_agrees_with_the_complete_search() {
         let buffers = unrelated_buffers(&mut rng);
         let Ok(problem) = Problem::new(&buffers) else { continue };
         let least = Planner::new().plan(&buffers).unwrap().size();
-        // In the huge arena, only cycle detection ends a circle of claims.
+        // In the huge arena, only cycle detection ends a circle of literals.
         for capacity in [least, 1 << 60] {
             let Verdict::Found(offsets) = search(&problem, capacity) else { panic!("{buffers:?}") };
             assert!(check(&buffers, &problem.offsets_of(&buffers, &offsets)).unwrap() <= capacity);

@@ -1,6 +1,6 @@
 //! Finds the next decision, and lists every way to make it.
 
-use super::state::{Level, Move, Span, State};
+use super::state::{Floor, Move, Span, State};
 use super::{Frame, Search};
 
 /// A run of linked sections at one level, with higher floors or nothing linked on both sides.
@@ -8,9 +8,9 @@ use super::{Frame, Search};
 #[derive(Clone, Copy)]
 pub(super) struct Valley {
     pub span: Span,
-    pub floor: Level,
+    pub floor: Floor,
     /// The floors to the left and the right, or `TOP` where no waiting piece leads there.
-    pub walls: [Level; 2],
+    pub walls: [Floor; 2],
 }
 
 impl Valley {
@@ -25,8 +25,8 @@ impl Valley {
                 sections[start + 1..].iter().take_while(|s| s.links > 0 && s.floor == floor);
             let end = start + 1 + level.count();
             let left =
-                if sections[start].links > 0 { sections[start - 1].floor } else { Level::TOP };
-            let right = if sections[end].links > 0 { sections[end].floor } else { Level::TOP };
+                if sections[start].links > 0 { sections[start - 1].floor } else { Floor::TOP };
+            let right = if sections[end].links > 0 { sections[end].floor } else { Floor::TOP };
             if left > floor && right > floor {
                 return Some(Self { span: Span { start, end }, floor, walls: [left, right] });
             }
@@ -34,12 +34,12 @@ impl Valley {
         }
     }
 
-    fn rim(&self) -> Level {
+    fn rim(&self) -> Floor {
         self.walls[0].min(self.walls[1])
     }
 
     fn with_walls(&self) -> Span {
-        let [left, right] = self.walls.map(|wall| usize::from(wall != Level::TOP));
+        let [left, right] = self.walls.map(|wall| usize::from(wall != Floor::TOP));
         Span { start: self.span.start - left, end: self.span.end + right }
     }
 }
@@ -86,7 +86,7 @@ impl Search {
             let state = &self.state;
             let piece = &state.pieces[index];
             let rests = state.lows[index] == valley.floor
-                && Level::at(piece.ground) == valley.floor
+                && Floor::at(piece.ground) == valley.floor
                 && piece.resting_offset() + (piece.item.size - piece.padding) <= state.capacity;
             if rests && self.twins[index].is_none_or(|twin| state.is_placed(twin as usize)) {
                 self.candidates.push(index);
@@ -97,7 +97,7 @@ impl Search {
 
     /// Whether the valley as a whole leaves no choice.
     fn push_forced_move(&mut self, valley: &Valley) -> bool {
-        let enclosed = valley.rim() == Level::TOP;
+        let enclosed = valley.rim() == Floor::TOP;
         if self.candidates.is_empty() {
             self.moves.extend((!enclosed).then_some(Move::Lift(valley.span, valley.rim())));
             return true;

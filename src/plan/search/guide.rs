@@ -5,7 +5,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use super::branch::Valley;
-use super::state::{Level, State};
+use super::state::{Floor, State};
 use crate::plan::random::Rng;
 
 /// Scores are logarithms, in which this much is a factor of two.
@@ -22,7 +22,7 @@ enum Focus {
     Lowest,
 }
 
-/// Learns from conflicts across attempts, and varies its taste from one attempt to the next.
+/// Learns from conflicts across attempts, and varies its preferences from one attempt to the next.
 pub(super) struct Guide {
     section_conflicts: Vec<u64>,
     piece_conflicts: Vec<u64>,
@@ -43,7 +43,7 @@ impl Guide {
         }
     }
 
-    /// Draws the taste of the next attempt.
+    /// Draws the preferences of the next attempt.
     pub fn shuffle(&mut self, state: &mut State, rng: &mut Rng) {
         self.focus = rng.pick(&[Focus::Conflicts, Focus::TightConflicts, Focus::Lowest]);
         self.fit_bonus = rng.pick(&[0, DOUBLE, 2 * DOUBLE]);
@@ -66,8 +66,13 @@ impl Guide {
     /// A section, picked in proportion to the conflicts in it.
     pub fn troubled_section(&self, rng: &mut Rng) -> usize {
         let mut left = rng.below(self.section_conflicts.iter().sum());
-        let is_hit = |&count: &u64| left.checked_sub(count).map(|rest| left = rest).is_none();
-        self.section_conflicts.iter().position(is_hit).unwrap_or(0)
+        for (section, &count) in self.section_conflicts.iter().enumerate() {
+            if left < count {
+                return section;
+            }
+            left -= count;
+        }
+        0
     }
 
     /// The section with the least cost is decided first. `slack` is what it may still waste.
@@ -91,7 +96,7 @@ impl Guide {
         if piece.item.pin.is_some() {
             return if offset == piece.ground { i64::MAX } else { -(offset as i64) };
         }
-        let top = Level::at(offset + piece.item.size);
+        let top = Floor::at(offset + piece.item.size);
         let flush = [piece.span().start == valley.span.start, piece.span().end == valley.span.end];
         let fit =
             |side: usize| i64::from(flush[side]) * if top == valley.walls[side] { 3 } else { 1 };

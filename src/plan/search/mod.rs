@@ -1,6 +1,6 @@
 //! A complete search for a plan that fits a capacity.
 //!
-//! Any plan can be let fall until each item rests on zero or on another, so the search builds from
+//! In any plan the items can be lowered until each rests on zero or on another, so the search builds from
 //! the bottom up. It picks one section in a valley of what it has built, and asks which item rests
 //! on the floor there, if any. The answers exclude each other, so no plan is reached twice.
 //!
@@ -18,8 +18,8 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use self::guide::Guide;
-use self::state::{Level, Move, Span, State};
-use super::meter::{Halt, Meter};
+use self::state::{Floor, Move, Span, State};
+use super::meter::{Halt, WorkMeter};
 use super::problem::{Item, Problem, order_by};
 use super::random::Rng;
 
@@ -37,7 +37,7 @@ pub(super) enum Verdict {
 /// A decision on the path to the current state. Its current move is its last in `Search::moves`.
 struct Frame {
     first_move: usize,
-    floor: Level,
+    floor: Floor,
     mark: usize,
     /// The sections that explain why these are all the moves, and why those tried have failed.
     cause: Span,
@@ -85,14 +85,14 @@ impl Search {
         }
     }
 
-    /// Searches afresh, in a new order, until it has met `patience` dead ends. The capacity must be
+    /// Searches afresh, in a new order, until it has met `dead_end_limit` dead ends. The capacity must be
     /// at least the problem's lower bound.
     pub fn attempt(
         &mut self,
         capacity: u64,
-        mut patience: u64,
+        mut dead_end_limit: u64,
         rng: &mut Rng,
-        meter: &mut Meter<'_>,
+        meter: &mut WorkMeter<'_>,
     ) -> Result<Verdict, Halt> {
         while let Some(frame) = self.frames.pop() {
             self.retract(&frame);
@@ -108,10 +108,10 @@ impl Search {
             let result = self.advance(frame);
             meter.spend(core::mem::take(&mut self.state.work))?;
             if let Err(cause) = result {
-                if patience == 0 {
+                if dead_end_limit == 0 {
                     return Ok(Verdict::GaveUp);
                 }
-                patience -= 1;
+                dead_end_limit -= 1;
                 culprit = self.jump_back(cause);
                 if culprit.is_none() {
                     return Ok(Verdict::Exhausted);

@@ -9,9 +9,9 @@ use crate::plan::problem::{Item, Problem};
 
 /// The lowest point at which something may still rest: a height, or anywhere just above a height.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Level(u64);
+pub(super) struct Floor(u64);
 
-impl Level {
+impl Floor {
     /// Above every other level.
     pub const TOP: Self = Self(u64::MAX);
 
@@ -65,7 +65,7 @@ pub(super) enum Move {
     /// Rest this item on the floor.
     Place(usize),
     /// Give up the space between the floor and this level.
-    Lift(Span, Level),
+    Lift(Span, Floor),
 }
 
 /// Why a move leads nowhere.
@@ -101,7 +101,7 @@ impl Piece {
 
 pub(super) struct Section {
     /// Nothing more goes below this.
-    pub floor: Level,
+    pub floor: Floor,
     /// The bytes that are not placed yet.
     pub rest: u64,
     /// The greatest padding among the pieces that are not placed yet.
@@ -116,7 +116,7 @@ pub(super) struct State {
     pub capacity: u64,
     pub pieces: Vec<Piece>,
     /// For each piece, the highest floor among its sections, or `TOP` once it is placed.
-    pub lows: Vec<Level>,
+    pub lows: Vec<Floor>,
     /// There is one empty section at the end.
     pub sections: Vec<Section>,
     pub unplaced: usize,
@@ -127,7 +127,7 @@ pub(super) struct State {
     /// For each section, the first piece that starts there or later.
     firsts: Vec<usize>,
     /// Earlier lows and grounds of pieces.
-    trail: Vec<(u32, Level, u64)>,
+    trail: Vec<(u32, Floor, u64)>,
 }
 
 impl State {
@@ -138,12 +138,12 @@ impl State {
             Piece { item: Item { size, ..*item }, padding: size - item.size, ground: 0, offset: 0 }
         };
         let (count, sections) = (problem.items.len(), 0..=problem.loads.len());
-        let empty = |_| Section { floor: Level::at(0), rest: 0, spare: 0, links: 0, witness: 0 };
+        let empty = |_| Section { floor: Floor::at(0), rest: 0, spare: 0, links: 0, witness: 0 };
         let first = |section| problem.items.partition_point(|item| item.span().start < section);
         let mut state = Self {
             capacity: 0,
             pieces: problem.items.iter().map(piece).collect(),
-            lows: vec![Level::at(0); count],
+            lows: vec![Floor::at(0); count],
             sections: sections.clone().map(empty).collect(),
             unplaced: 0,
             work: 0,
@@ -163,7 +163,7 @@ impl State {
     }
 
     pub fn is_placed(&self, piece: usize) -> bool {
-        self.lows[piece] == Level::TOP
+        self.lows[piece] == Floor::TOP
     }
 
     pub fn starting_in(&self, sections: Range<usize>) -> Range<usize> {
@@ -205,9 +205,9 @@ impl State {
                 piece.offset = piece.resting_offset();
                 let (offset, top) = (piece.offset, piece.offset + piece.item.size);
                 self.trail.push((index as u32, self.lows[index], piece.ground));
-                self.lows[index] = Level::TOP;
+                self.lows[index] = Floor::TOP;
                 self.remove_from_sections(index);
-                (Level::at(top), top, offset)
+                (Floor::at(top), top, offset)
             }
         };
         self.set_floor(span, level);
@@ -217,12 +217,12 @@ impl State {
         self.work += 3 * (self.covers[span.start].len() + later.len());
         for index in self.covers[span.start].iter().map(|&index| index as usize).chain(later) {
             let low = self.lows[index];
-            if low == Level::TOP {
+            if low == Floor::TOP {
                 continue;
             }
             let piece = &mut self.pieces[index];
             fails |= match piece.item.pin {
-                Some(pin) => level > Level::at(pin),
+                Some(pin) => level > Floor::at(pin),
                 None => {
                     span.contains(piece.span()) && piece.resting_offset() + piece.item.size <= lost
                 }
@@ -245,7 +245,7 @@ impl State {
     }
 
     /// Takes back the last move, which was made at `floor` just after `mark`.
-    pub fn undo(&mut self, step: Move, floor: Level, mark: usize) {
+    pub fn undo(&mut self, step: Move, floor: Floor, mark: usize) {
         self.work += 3 * (self.trail.len() - mark);
         for (index, low, ground) in self.trail.drain(mark..).rev() {
             self.lows[index as usize] = low;
@@ -257,7 +257,7 @@ impl State {
         }
     }
 
-    fn set_floor(&mut self, span: Span, level: Level) {
+    fn set_floor(&mut self, span: Span, level: Floor) {
         self.work += 2 * span.range().len();
         self.sections[span.range()].iter_mut().for_each(|section| section.floor = level);
     }
@@ -288,7 +288,7 @@ impl State {
 
     /// Whether some piece can still begin low enough for the rest of the section to fit above it.
     fn has_room(&mut self, at: usize) -> bool {
-        let ceiling = Level::at(self.ceiling(at));
+        let ceiling = Floor::at(self.ceiling(at));
         let section = &mut self.sections[at];
         if self.lows[section.witness as usize] <= ceiling || section.rest == 0 {
             return true;
@@ -301,7 +301,7 @@ impl State {
 
     /// A short run of sections whose floors keep every piece of section `at` too high.
     fn explain(&mut self, at: usize, moved: Span) -> Span {
-        let ceiling = Level::at(self.ceiling(at));
+        let ceiling = Floor::at(self.ceiling(at));
         let is_wall = |&section: &usize| self.sections[section].floor > ceiling;
         let left = (0..=at).rev().find(is_wall);
         let right = (at..self.covers.len()).find(is_wall);

@@ -29,7 +29,7 @@ fn fits(buffers: &[Buffer], offsets: &mut Vec<u64>, capacity: u64) -> bool {
 /// Runs the search to its end, and checks the plan if there is one.
 fn finds_a_plan(buffers: &[Buffer], problem: &Problem, capacity: u64, rng: &mut Rng) -> bool {
     let mut go_on = |_: &Progress| ControlFlow::Continue(());
-    let (mut search, mut meter) = (Search::new(problem), Meter::new(&mut go_on));
+    let (mut search, mut meter) = (Search::new(problem), WorkMeter::new(&mut go_on));
     let mut lengths = Luby::default();
     loop {
         match search.attempt(capacity, 100 * lengths.advance(), rng, &mut meter).unwrap() {

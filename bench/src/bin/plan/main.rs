@@ -1,5 +1,6 @@
 //! Runs the planner on CSV files and generated problems, and checks every plan.
 
+#[path = "../../../../tests/support/plan_problems.rs"]
 mod generate;
 
 use std::error::Error;

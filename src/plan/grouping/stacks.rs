@@ -1,11 +1,11 @@
-//! How much room the claims made so far demand below and above each item, and why.
+//! How much room the literals made so far demand below and above each item, and why.
 
 use alloc::vec::Vec;
 
-use super::claims::Claim;
+use super::literals::Literal;
 use crate::plan::problem::Item;
 
-/// The end of the arena that a chain starts from.
+/// The end of the arena that a stack starts from.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Side {
     Bottom,
@@ -18,16 +18,16 @@ impl Side {
     }
 }
 
-/// The last link of a chain of items, each of which must be further from `side` than the one before.
+/// The last link of a stack of items, each of which must be further from `side` than the one before.
 #[derive(Clone, Copy)]
 pub(super) struct Link {
     pub item: u32,
     pub side: Side,
     /// The least distance from the side to the far edge of the item.
     pub reach: u64,
-    /// The link before this one, and the claim that joins them.
-    parent: Option<(u32, Claim)>,
-    /// The item's longest chain before this one.
+    /// The link before this one, and the literal that joins them.
+    parent: Option<(u32, Literal)>,
+    /// The item's longest stack before this one.
     replaces: u32,
     /// For Brent's cycle detection: the number of links, and the item at its last power of two.
     length: u32,
@@ -35,16 +35,16 @@ pub(super) struct Link {
 }
 
 #[derive(Default)]
-pub(super) struct Chains {
+pub(super) struct Stacks {
     /// In the order in which they were found.
     pub links: Vec<Link>,
     /// For each item and side, the link with the greatest reach.
     longest: Vec<[u32; 2]>,
 }
 
-impl Chains {
+impl Stacks {
     pub fn new(items: &[Item], capacity: u64) -> Self {
-        let mut chains = Self::default();
+        let mut stacks = Self::default();
         for (index, item) in (0..).zip(items) {
             let reaches = item.pin.map_or([item.size; 2], |pin| [pin + item.size, capacity - pin]);
             let link = |(side, reach)| Link {
@@ -56,10 +56,10 @@ impl Chains {
                 length: 1,
                 anchor: index,
             };
-            chains.links.extend([Side::Bottom, Side::Top].into_iter().zip(reaches).map(link));
-            chains.longest.push([2 * index, 2 * index + 1]);
+            stacks.links.extend([Side::Bottom, Side::Top].into_iter().zip(reaches).map(link));
+            stacks.longest.push([2 * index, 2 * index + 1]);
         }
-        chains
+        stacks
     }
 
     pub fn longest(&self, item: u32, side: Side) -> u32 {
@@ -70,8 +70,8 @@ impl Chains {
         self.links[link as usize].reach
     }
 
-    /// Adds `item` to the chain that ends in `parent`. Returns false if that closes a circle.
-    pub fn extend(&mut self, parent: u32, claim: Claim, item: u32, reach: u64) -> bool {
+    /// Adds `item` to the stack that ends in `parent`. Returns false if that closes a circle.
+    pub fn extend(&mut self, parent: u32, literal: Literal, item: u32, reach: u64) -> bool {
         let Link { side, length, anchor, .. } = self.links[parent as usize];
         let longest = &mut self.longest[item as usize][side as usize];
         let replaces = core::mem::replace(longest, self.links.len() as u32);
@@ -79,7 +79,7 @@ impl Chains {
             item,
             side,
             reach,
-            parent: Some((parent, claim)),
+            parent: Some((parent, literal)),
             replaces,
             length: length + 1,
             anchor: if length.is_power_of_two() { item } else { anchor },
@@ -94,9 +94,10 @@ impl Chains {
         }
     }
 
-    /// The claims that hold together the chain that ends in `link`.
-    pub fn claims(&self, link: u32) -> impl Iterator<Item = Claim> {
+    /// The literals that hold together the stack that ends in `link`.
+    pub fn literals(&self, link: u32) -> impl Iterator<Item = Literal> {
         let parent = |link: u32| self.links[link as usize].parent;
-        core::iter::successors(parent(link), move |&(link, _)| parent(link)).map(|(_, claim)| claim)
+        core::iter::successors(parent(link), move |&(link, _)| parent(link))
+            .map(|(_, literal)| literal)
     }
 }

@@ -1,4 +1,4 @@
-//! Seeded random choices, the same for every contestant.
+//! Seeded random choices, for tests and benchmarks.
 
 use std::ops::RangeInclusive;
 
