@@ -45,6 +45,16 @@ pub(crate) mod pools {
     /// update costs as much as ten loads. On a microcontroller it costs about as much as one.
     pub(crate) const READ_BEFORE_UPDATE: bool = MULTI_CORE;
 
+    /// How many cells an `AsyncPool` has for the wakers of tasks that found no seat. A caller is
+    /// inside a cell for a few instructions. A task has to poll again only if it finds every cell
+    /// in use, which takes this many other cores or interrupted calls. Model: the fewest that let a
+    /// task pass over a cell.
+    pub(crate) const OVERFLOW_CELLS: usize = by_profile(4, 4, 2);
+
+    /// From this size on, an operating system's allocator maps new pages, which are zero already.
+    /// It is glibc's default threshold. See `pool::backing`.
+    pub(crate) const MAPPED_SIZE: usize = 128 << 10;
+
     /// How many idle buffers a `TensorPool`'s default table has room for in each class.
     ///
     /// Small: the default `max_per_bucket`. Multi-core: two for each shard. This is part of the

@@ -7,14 +7,16 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::iter::from_fn;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use std::thread;
 
 use allocator_api2::{boxed::Box as BoxIn, vec::Vec as VecIn};
 use tensorheap::arena::{ArenaError, ElementType::I16};
 use tensorheap::graph::{AdaptiveMemoryManager, AllocationStrategy, Graph, Operator};
 use tensorheap::{
-    Heap, HeapOptions, Pool, PoolBox, PoolConfig, SizeClasses, TensorBlockPool, TensorMemoryPool,
-    TensorPool, TensorPoolConfig,
+    AsyncBox, AsyncPool, Heap, HeapOptions, Pool, PoolBox, PoolConfig, SizeClasses,
+    TensorBlockPool, TensorMemoryPool, TensorPool, TensorPoolConfig,
 };
 
 /// The smallest `Pool` that is a tree and not a flat bitmap.
@@ -129,6 +131,30 @@ fn two_threads_share_a_pool() {
     check::<LARGE>();
 }
 
+/// Each thread has two futures at once, so one block and one seat are too few.
+#[test]
+fn two_threads_wait_for_a_block_and_share_it() {
+    let pool = AsyncPool::<Box<u8>, 1, 1>::new();
+    let shared = AsyncBox::share(pool.try_alloc(Box::new(0)).unwrap());
+    let handles = std::sync::Mutex::new(vec![shared.clone(), shared]);
+    on_two_threads(|tag| {
+        let context = &mut Context::from_waker(Waker::noop());
+        let (mut wanted, mut cancelled) = (pin!(pool.alloc(Box::new(tag))), pool.alloc_uninit());
+        assert!(wanted.as_mut().poll(context).is_pending());
+        assert!(pin!(&mut cancelled).poll(context).is_pending());
+        let handle = handles.lock().unwrap().pop().unwrap();
+        assert_eq!(**handle, 0);
+        drop((handle, cancelled));
+        loop {
+            match wanted.as_mut().poll(context) {
+                Poll::Ready(block) => break assert_eq!(*AsyncBox::into_inner(block), tag),
+                Poll::Pending => thread::yield_now(),
+            }
+        }
+    });
+    assert_eq!(pool.free_count(), 1);
+}
+
 #[test]
 fn two_threads_share_a_block_pool_that_then_shrinks() {
     let config = PoolConfig { initial_blocks: 1, block_size: 8, max_blocks: 4, allow_growth: true };
@@ -140,6 +166,7 @@ fn two_threads_share_a_block_pool_that_then_shrinks() {
             assert_eq!(*pool.access(id).unwrap(), [tag; 8]);
             assert!(pool.get_block(0).unwrap().owner.is_none_or(|owner| owner == "thread"));
             pool.deallocate(id).unwrap();
+            pool.lease("thread").unwrap().fill(tag);
         }
     });
     std::mem::forget(pool.access(pool.allocate("forgotten").unwrap()));
@@ -157,6 +184,7 @@ fn two_threads_share_slots_and_evict_them() {
             let id = pool.try_allocate(bytes, 0).unwrap();
             pool.access(id).unwrap().fill(tag);
             pool.try_deallocate(id, 0).unwrap();
+            pool.lease(bytes, 0).unwrap().fill(tag);
         }
         pool.evict_idle(0, 0);
     });

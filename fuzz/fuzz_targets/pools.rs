@@ -1,6 +1,8 @@
-//! Each of the four pools against its shadow model.
+//! Each pool against its shadow model.
 #![no_main]
 
+#[path = "../../tests/support/async_pool_model.rs"]
+mod async_pool_model;
 #[path = "../../tests/support/audited.rs"]
 mod audited;
 #[path = "../../tests/support/block_pool_model.rs"]
@@ -9,6 +11,8 @@ mod block_pool_model;
 mod memory_pool_model;
 #[path = "../../tests/support/pool_model.rs"]
 mod pool_model;
+#[path = "../../tests/support/task.rs"]
+mod task;
 #[path = "../../tests/support/tensor_pool_model.rs"]
 mod tensor_pool_model;
 
@@ -16,7 +20,7 @@ use tensorheap_fuzz::Choices;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let choices = &Choices::new(bytes);
-    choices.pick(&[typed, blocks, slots, buffers])(choices);
+    choices.pick(&[typed, waiting, blocks, slots, buffers])(choices);
 });
 
 /// The index in a block's or a slot's id.
@@ -40,6 +44,21 @@ fn typed(choices: &Choices) {
         3 => Op::Take { count: 1 + choices.scaled(6000), reserve: choices.below(300) },
         4..7 => Op::Drop { count: 1 + choices.scaled(6000), stride: choices.below(256) },
         _ => Op::ThroughRaw(choices.below(256)),
+    }));
+}
+
+fn waiting(choices: &Choices) {
+    use async_pool_model::{MAX_TASKS, Op, check};
+    let checks = [check::<1, 1>, check::<3, 2>, check::<3, MAX_TASKS>, check::<70, 1>];
+    choices.pick(&checks)(&choices.rest(150, || match (choices.below(16), choices.below(24)) {
+        (0..5, pick) => Op::Spawn(pick / 8),
+        (5, pick) => Op::TryAlloc(pick / 8),
+        (6..8, pick) => Op::Poll(pick),
+        (8, pick) => Op::PollWithNewWaker(pick),
+        (9..11, pick) => Op::Cancel(pick),
+        (11, pick) => Op::Clone(pick),
+        (12..15, pick) => Op::Drop(pick),
+        _ => Op::Settle,
     }));
 }
 

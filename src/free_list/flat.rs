@@ -84,7 +84,7 @@ pub(super) unsafe fn raw_bits(origin: Origin<'_>, position: Position) -> &Word {
 /// A view of a table of words as a set of the indices below `len`.
 #[derive(Clone, Copy)]
 pub(super) struct FlatList<'a> {
-    origin: Origin<'a>,
+    pub(super) origin: Origin<'a>,
     len: usize,
 }
 

@@ -97,6 +97,12 @@ impl<const N: usize> FreeList<N> {
         if Self::IS_FLAT { ticket.flat_index() } else { ticket.tree_index() }
     }
 
+    /// Whether `ticket` is one of this list's.
+    pub(crate) fn owns(&self, ticket: &Ticket<'_>) -> bool {
+        let origin = if Self::IS_FLAT { self.flat().origin } else { self.tree().origin };
+        ticket.origin == origin
+    }
+
     /// Takes back the ticket that [`Ticket::into_raw`] gave up. Only one caller gets it.
     pub(crate) fn reclaim_raw(&self, index: usize) -> Option<Ticket<'_>> {
         let ticket = self.ticket(index)?;

@@ -12,7 +12,7 @@ use crate::tuning::MULTI_CORE;
 ///
 /// It does not know the list's length, so that a `PoolBox` need not name its pool's `N`.
 pub(crate) struct Ticket<'a> {
-    origin: Origin<'a>,
+    pub(super) origin: Origin<'a>,
     /// In a flat list, the index's [`Position`]. In a tree, the [`NonZeroIndex`], and from
     /// [`TREE_SHIFT`] up a number that is not 0: that of the taker's cache, or 1 if there are no
     /// shards. The index and the cache are in range for the list.

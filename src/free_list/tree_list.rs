@@ -74,7 +74,7 @@ pub(super) unsafe fn give(origin: Origin<'_>, cache: usize, index: NonZeroIndex)
 /// A view of a table of words as a set of the indices below `len`.
 #[derive(Clone, Copy)]
 pub(crate) struct TreeList<'a> {
-    origin: Origin<'a>,
+    pub(super) origin: Origin<'a>,
     len: usize,
 }
 

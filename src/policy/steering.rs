@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::PoolingPolicy;
-use crate::pool::cache::{Class, Control};
+use crate::pool::tensor_pool::{Class, Control};
 use crate::util::share;
 use crate::{Backing, Heap, HeapOptions, TensorPool};
 

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::PoolError;
 use crate::sync::Pointer;
+use crate::tuning::pools::MAPPED_SIZE;
 
 /// An allocator behind a tensor pool: any [`GlobalAlloc`], or [`Global`]. Sealed.
 pub trait Backing: Sealed {}
@@ -85,6 +86,26 @@ pub(super) enum Fill {
     Zeroes,
 }
 
+/// The alignment that `malloc` and `calloc` give.
+const MALLOC_ALIGN: usize = 2 * size_of::<usize>();
+
+/// The layout that the backing allocator sees. Usually that is `layout` itself.
+///
+/// An operating system zeroes new pages when they are first touched, so a large `calloc` costs no
+/// time and no RAM. But `calloc` takes no alignment, and for a larger one Rust's `System` writes the
+/// zeroes itself. So a large block is asked for with `malloc`'s alignment and some padding, and is
+/// aligned here. The word before the block says how much padding there is in front.
+///
+/// A free cannot know whether its block was zeroed, so this depends on the layout alone. Miri would
+/// not let a pointer that came back from a `Box` reach that word.
+pub(super) fn requested(layout: Layout) -> Layout {
+    let is_worth_it = cfg!(all(any(unix, windows), not(miri)))
+        && layout.size() >= MAPPED_SIZE
+        && (MALLOC_ALIGN + 1..=layout.size() / 16).contains(&layout.align());
+    let padded = || Layout::from_size_align(layout.size() + layout.align(), MALLOC_ALIGN).ok();
+    is_worth_it.then(padded).flatten().unwrap_or(layout)
+}
+
 pub(super) fn allocate(
     backing: &(impl Backing + ?Sized),
     layout: Layout,
@@ -93,21 +114,37 @@ pub(super) fn allocate(
     if layout.size() == 0 {
         return Err(PoolError::ZeroSize);
     }
+    let request = requested(layout);
     // SAFETY: the size is not zero.
     let memory = unsafe {
         match fill {
-            Fill::Anything => backing.allocator().alloc(layout),
-            Fill::Zeroes => backing.allocator().alloc_zeroed(layout),
+            Fill::Anything => backing.allocator().alloc(request),
+            Fill::Zeroes => backing.allocator().alloc_zeroed(request),
         }
     };
-    NonNull::new(memory).ok_or(PoolError::OutOfMemory { bytes: layout.size() })
+    let memory = NonNull::new(memory).ok_or(PoolError::OutOfMemory { bytes: layout.size() })?;
+    if request == layout {
+        return Ok(memory);
+    }
+    let padding = layout.align() - memory.addr().get() % layout.align();
+    // SAFETY: the padding is at most the alignment, which `requested` added to the size. It is a
+    // multiple of `MALLOC_ALIGN` and is not 0, so it has room for an aligned word.
+    unsafe {
+        let block = memory.add(padding);
+        block.cast::<usize>().sub(1).write(padding);
+        Ok(block)
+    }
 }
 
 /// # Safety
-/// `memory` came from this allocator with this layout, and is not used again.
-pub(super) unsafe fn free(backing: &(impl Backing + ?Sized), memory: *mut u8, layout: Layout) {
-    // SAFETY: the caller's promise is `dealloc`'s contract.
-    unsafe { backing.allocator().dealloc(memory, layout) };
+/// `block` came from [`allocate`] with this allocator and layout, and is not used again.
+pub(super) unsafe fn free(backing: &(impl Backing + ?Sized), block: *mut u8, layout: Layout) {
+    let request = requested(layout);
+    // SAFETY: this undoes what `allocate` did for this layout.
+    unsafe {
+        let padding = if request == layout { 0 } else { block.cast::<usize>().sub(1).read() };
+        backing.allocator().dealloc(block.sub(padding), request);
+    }
 }
 
 /// Frees the memory that `cell` points to, if any, and leaves it null.

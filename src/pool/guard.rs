@@ -4,7 +4,6 @@ use core::fmt;
 use core::ops::{Deref, DerefMut};
 use core::ptr::{self, NonNull};
 
-use super::PoolError;
 use super::state::{Phase, State, StateWord};
 
 /// The bytes of an allocated block or slot. While it lives, they cannot be freed or guarded again.
@@ -29,7 +28,6 @@ pub struct BlockGuard<'a> {
     /// Not a reference: it would outlive the store in `drop` that lets another caller in.
     bytes: NonNull<[u8]>,
     state: &'a StateWord,
-    allocated: State,
 }
 
 // SAFETY: it stands for a `&mut [u8]` and a reference to an atomic.
@@ -38,28 +36,31 @@ unsafe impl Send for BlockGuard<'_> {}
 unsafe impl Sync for BlockGuard<'_> {}
 
 impl<'a> BlockGuard<'a> {
-    /// Guards the allocation `id`, and only then asks `locate` for its address and length.
-    ///
     /// # Safety
-    /// `locate` gives initialised bytes that, during `'a`, are neither freed nor otherwise used
-    /// while `state` is `Guarded`.
-    pub(super) unsafe fn new(
-        state: &'a StateWord,
-        id: u64,
-        locate: impl FnOnce() -> (*mut u8, usize),
-    ) -> Result<Self, PoolError> {
-        let allocated = state.change_allocated(id, |state| state.with(Phase::Guarded))?;
-        let (memory, len) = locate();
+    /// The caller made `state` `Guarded`. The `len` bytes at `memory` are initialised, and during
+    /// `'a` they are neither freed nor otherwise used while that is so.
+    #[inline]
+    pub(super) unsafe fn new(state: &'a StateWord, memory: *mut u8, len: usize) -> Self {
         // SAFETY: valid bytes are not at null.
         let bytes = unsafe { NonNull::new_unchecked(ptr::slice_from_raw_parts_mut(memory, len)) };
-        Ok(Self { bytes, state, allocated })
+        Self { bytes, state }
+    }
+
+    /// Lets other callers at the block again, in the state that `to` makes of its allocated one.
+    ///
+    /// # Safety
+    /// The guard is not used or dropped afterwards.
+    #[inline]
+    pub(super) unsafe fn end_as(&self, to: impl FnOnce(State) -> State) {
+        self.state.publish(to(self.state.load().with(Phase::Allocated)));
     }
 }
 
 impl Drop for BlockGuard<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.state.publish(self.allocated);
+        // SAFETY: this is the last use of the guard.
+        unsafe { self.end_as(|allocated| allocated) };
     }
 }
 
@@ -96,6 +97,42 @@ impl AsMut<[u8]> for BlockGuard<'_> {
         self
     }
 }
+
+/// Makes `$lease<'_, A>` stand for the bytes of its field `guard`.
+macro_rules! deref_to_guard {
+    ($lease:ident) => {
+        impl<A: Backing + ?Sized> core::ops::Deref for $lease<'_, A> {
+            type Target = [u8];
+
+            fn deref(&self) -> &[u8] {
+                &self.guard
+            }
+        }
+
+        impl<A: Backing + ?Sized> core::ops::DerefMut for $lease<'_, A> {
+            fn deref_mut(&mut self) -> &mut [u8] {
+                &mut self.guard
+            }
+        }
+
+        // SAFETY: as for the guard.
+        #[cfg(feature = "stable_deref_trait")]
+        unsafe impl<A: Backing + ?Sized> stable_deref_trait::StableDeref for $lease<'_, A> {}
+
+        impl<A: Backing + ?Sized> AsRef<[u8]> for $lease<'_, A> {
+            fn as_ref(&self) -> &[u8] {
+                self
+            }
+        }
+
+        impl<A: Backing + ?Sized> AsMut<[u8]> for $lease<'_, A> {
+            fn as_mut(&mut self) -> &mut [u8] {
+                self
+            }
+        }
+    };
+}
+pub(super) use deref_to_guard;
 
 impl fmt::Debug for BlockGuard<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

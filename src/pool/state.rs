@@ -144,18 +144,18 @@ impl StateWord {
         self.0.compare_exchange(old.0, new.0, Acquire, Relaxed).map(drop).map_err(State)
     }
 
-    /// Moves the allocation `id` on to the state that `to` gives, and returns the old one. Wait-free.
+    /// Moves the allocation `id` on to the state that `to` gives. Wait-free.
     #[inline(always)]
     pub(super) fn change_allocated(
         &self,
         id: u64,
         to: impl Fn(State) -> State,
-    ) -> Result<State, PoolError> {
+    ) -> Result<(), PoolError> {
         let state = self.load();
         if state.phase() != Phase::Allocated || state.epoch() != epoch_of(id) {
             return Err(state.refusal(id));
         }
-        self.replace(state, to(state)).map(|()| state).map_err(|now| now.refusal(id))
+        self.replace(state, to(state)).map_err(|now| now.refusal(id))
     }
 
     /// Runs `copy` until the state is the same before and after it. Lock-free: a writer changes

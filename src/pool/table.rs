@@ -3,6 +3,7 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 use core::slice;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use super::backing::{self, Backing, Fill};
 use super::{PoolError, state};
@@ -20,6 +21,8 @@ pub(super) struct Table<'a, A: Backing + ?Sized, E, const CLASSES: usize> {
     /// These point into the table's own allocation, and are lent only for as long as the table is.
     vacant: TreeList<'static>,
     free: [TreeList<'static>; CLASSES],
+    /// How many entries have been put on a list, counted after they are there. It wraps.
+    returns: Word,
 }
 
 // SAFETY: it stands for a `&A` and a `Box<[E]>`.
@@ -57,7 +60,15 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
         };
         let free = core::array::from_fn(list);
         free.iter().for_each(|list| list.take_all());
-        Ok(Self { backing, entries, len, layout, vacant: list(CLASSES), free })
+        Ok(Self {
+            backing,
+            entries,
+            len,
+            layout,
+            vacant: list(CLASSES),
+            free,
+            returns: Word::new(0),
+        })
     }
 
     #[inline(always)]
@@ -93,10 +104,11 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
     pub(super) fn give_free(&self, class: usize, index: usize) {
         if let Some(list) = self.free.get(class) {
             list.give(index);
+            self.count_return();
         }
     }
 
-    /// As [`Self::give_free`], but past the caches, so that low indices are taken first.
+    /// As [`Self::give_free`], for a pool that is not shared yet. Low indices are then taken first.
     pub(super) fn give_free_in_order(&self, class: usize, index: usize) {
         if let Some(list) = self.free.get(class) {
             list.give_in_order(index);
@@ -106,6 +118,31 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
     /// Gives up an entry that has no memory.
     pub(super) fn give_vacant(&self, index: usize) {
         self.vacant.give_in_order(index);
+        self.count_return();
+    }
+
+    /// Repeats `search` until it finds something, or no entry was put on a list while it ran.
+    ///
+    /// A search looks in several places, one after another. It can come up empty though an entry was
+    /// free at every moment: one is freed where it has looked, and another is taken from where it has
+    /// not. After this returns `None`, there was a moment when other callers had every entry.
+    pub(super) fn search_until_settled<R>(&self, search: impl Fn() -> Option<R>) -> Option<R> {
+        loop {
+            // Acquire: pairs with `count_return`, so the search sees every entry counted so far.
+            let before = self.returns.load(Acquire);
+            let found = search();
+            // An update and not a load. If a return is counted later, it acquires this, so the search
+            // cannot have seen what that caller took next.
+            if found.is_some() || self.returns.fetch_add(0, AcqRel) == before {
+                return found;
+            }
+        }
+    }
+
+    #[inline]
+    fn count_return(&self) {
+        // Pairs with both steps of `search_until_settled`.
+        self.returns.fetch_add(1, AcqRel);
     }
 
     #[inline(always)]

@@ -139,7 +139,8 @@ fn a_buffer_never_shows_the_last_holders_bytes() {
     for (len, value) in [(3, 1), (1, 2), (2, 3)] {
         buffer.resize(len, value).unwrap();
     }
-    assert_eq!(buffer.into_inner(), [1, 3]);
+    let bytes = buffer.into_inner();
+    assert_eq!((bytes.capacity(), bytes), (256, vec![1, 3]));
     assert_eq!(*pool.acquire_zeroed::<i8>(&[16, 16]).unwrap(), [0; 256]);
     assert_eq!(figures(pool.stats()), [3, 3, 1, 2, 256]);
 }

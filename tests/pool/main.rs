@@ -1,5 +1,7 @@
-//! The four pools, through their public interface.
+//! The pools, through their public interface.
 
+#[path = "../support/async_pool_model.rs"]
+mod async_pool_model;
 #[path = "../support/audited.rs"]
 mod audited;
 mod block;
@@ -7,17 +9,23 @@ mod block;
 mod block_pool_model;
 mod cache;
 mod front_end;
+mod leases;
 #[path = "../support/memory_pool_model.rs"]
 mod memory_pool_model;
 mod originals;
 #[path = "../support/pool_model.rs"]
 mod pool_model;
 mod properties;
+mod sharing;
 mod slot;
 mod stress;
+#[path = "../support/task.rs"]
+mod task;
 #[path = "../support/tensor_pool_model.rs"]
 mod tensor_pool_model;
 mod typed;
+mod waiting;
+mod zeroing;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -117,3 +117,34 @@ mod tensor_pool {
         }
     }
 }
+
+mod async_pool {
+    use proptest::prelude::*;
+
+    use crate::async_pool_model::{MAX_TASKS, Op, check};
+
+    fn op() -> impl Strategy<Value = Op> {
+        let (pick, reserve) = (|| 0..24_usize, || prop_oneof![2 => Just(0), 1 => 0..4_usize]);
+        prop_oneof![
+            6 => reserve().prop_map(Op::Spawn),
+            1 => reserve().prop_map(Op::TryAlloc),
+            3 => pick().prop_map(Op::Poll),
+            1 => pick().prop_map(Op::PollWithNewWaker),
+            2 => pick().prop_map(Op::Cancel),
+            1 => pick().prop_map(Op::Clone),
+            4 => pick().prop_map(Op::Drop),
+            1 => Just(Op::Settle),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn an_async_pool_is_a_set_of_free_blocks_and_a_queue(ops in prop::collection::vec(op(), 1..120)) {
+            check::<3, MAX_TASKS>(&ops);
+            check::<3, 1>(&ops);
+            check::<70, 3>(&ops);
+        }
+    }
+}

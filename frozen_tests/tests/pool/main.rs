@@ -9,5 +9,8 @@ mod cache;
 mod nest;
 #[path = "../../../tests/support/shadow.rs"]
 mod shadow;
+#[path = "../../../tests/support/task.rs"]
+mod task;
 mod tensor;
 mod typed;
+mod waiting;

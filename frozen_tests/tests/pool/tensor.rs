@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::iter::from_fn;
 
+use tensorheap_stepped::steps::{at_each_step, interrupt, with_hook};
 use tensorheap_stepped::{
     BlockStatus, PoolConfig, PoolError, SizeClasses, TensorBlockPool, TensorMemoryPool,
 };
@@ -86,11 +87,11 @@ fn nested_block_pool_calls_finish_and_find_every_free_block() {
                 if let Some(id) = within(30, || reserve(4)) {
                     held.push(within(30, || pool.allocate_reserved(id)).ok());
                 }
-                reserved.pop().into_iter().for_each(|id| within(give + 8, || release(id)));
+                reserved.pop().into_iter().for_each(|id| within(give + 9, || release(id)));
                 let got = Vec::from_iter(from_fn(|| within(3 * take + 30, allocate)));
                 for id in got {
                     within(7, || pool.access(id).unwrap().fill(2));
-                    within(give + 8, || deallocate(id));
+                    within(give + 9, || deallocate(id));
                 }
             },
         );
@@ -106,12 +107,11 @@ fn nested_block_pool_calls_finish_and_find_every_free_block() {
 fn a_call_that_is_stopped_inside_a_block_makes_it_busy_and_no_worse() {
     let config =
         PoolConfig { initial_blocks: 1, block_size: 1, max_blocks: 1, allow_growth: false };
-    tensorheap_stepped::steps::at_each_step(|at| {
+    at_each_step(|at| {
         let pool = TensorBlockPool::new(config).unwrap();
         let id = pool.allocate("").unwrap();
         let guard = || pool.access(id).map(drop);
-        match tensorheap_stepped::steps::interrupt(at, guard, || within(20, || pool.deallocate(id)))
-        {
+        match interrupt(at, guard, || within(20, || pool.deallocate(id))) {
             (Ok(()), None) => return false,
             (Ok(()), Some(Err(PoolError::Busy { .. }))) => pool.deallocate(id).unwrap(),
             (Err(PoolError::StaleId { .. }), Some(Ok(()))) => {}
@@ -119,6 +119,52 @@ fn a_call_that_is_stopped_inside_a_block_makes_it_busy_and_no_worse() {
         }
         assert_eq!(pool.free_count(), 1);
         true
+    });
+}
+
+/// A slot is free at every moment: the handler frees one of a class that the search may have passed,
+/// and then takes the one that the search has yet to reach.
+#[test]
+fn a_memory_pool_is_not_full_while_a_free_slot_moves_between_classes() {
+    at_each_step(|at| {
+        let pool = TensorMemoryPool::with_classes(2, SizeClasses::new([1, 2, 3, 4], 1).unwrap());
+        let pool = pool.unwrap();
+        let held = pool.lease(4, 0).unwrap();
+        drop(pool.lease(1, 0));
+        let handler = || {
+            drop(held);
+            pool.lease(1, 0).unwrap()
+        };
+        let (taken, moved) = interrupt(at, || pool.lease(2, 0), handler);
+        assert!(taken.is_ok(), "stopped at {at}");
+        moved.is_some()
+    });
+}
+
+/// As above, between the free list's cache and its tree.
+#[test]
+fn a_block_pool_is_not_full_while_a_free_block_moves() {
+    let config =
+        PoolConfig { initial_blocks: 2, block_size: 1, max_blocks: 2, allow_growth: false };
+    // Each handler takes the free block, and then frees the one that it had.
+    at_each_step(|first| {
+        let mut reached = false;
+        for second in first..first + 40 {
+            let pool = TensorBlockPool::new(config).unwrap();
+            let (mut held, mut step) = (pool.lease("").ok(), 0);
+            let hook = |_| {
+                if step == first || step == second {
+                    let next = pool.lease("").ok();
+                    if next.is_some() {
+                        held = next;
+                    }
+                    reached = true;
+                }
+                step += 1;
+            };
+            assert!(with_hook(hook, || pool.lease("")).is_ok(), "stopped at {first} and {second}");
+        }
+        reached
     });
 }
 
@@ -156,7 +202,7 @@ fn nested_memory_pool_calls_finish_and_find_every_idle_slot() {
                 let got = Vec::from_iter(from_fn(|| within(7 * take + 30, || allocate(3))));
                 for id in got {
                     within(7, || pool.access(id).unwrap().fill(2));
-                    within(give + 14, || deallocate(id));
+                    within(give + 16, || deallocate(id));
                 }
                 within(30 * SLOTS, evict);
             },

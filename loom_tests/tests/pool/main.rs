@@ -10,4 +10,7 @@ mod block;
 mod cache;
 mod slot;
 mod support;
+#[path = "../../../tests/support/task.rs"]
+mod task;
 mod typed;
+mod waiting;

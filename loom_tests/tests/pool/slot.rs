@@ -55,6 +55,19 @@ fn a_slot_changes_class_beside_an_evictor_or_another_taker() {
     });
 }
 
+/// Each thread holds at most one of two slots, so neither may be refused.
+#[test]
+fn a_slot_that_changes_class_during_a_search_is_found() {
+    with_pool(2, 2, |pool, memory| {
+        let held = pool.lease(8, 1).unwrap();
+        let free_then_take = || {
+            drop(held);
+            pool.lease(1, 2).unwrap()
+        };
+        assert!(race(|| cycle(pool, memory, 3, 2), free_then_take).0);
+    });
+}
+
 #[test]
 fn a_slot_is_never_freed_or_evicted_under_its_guard() {
     with_pool(3, 1, |pool, memory| {

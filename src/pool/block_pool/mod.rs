@@ -2,6 +2,7 @@
 
 mod compact;
 mod entry;
+mod lease;
 mod owner;
 mod types;
 
@@ -10,9 +11,10 @@ use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 
 use self::entry::Entry;
+pub use self::lease::BlockLease;
 pub use self::owner::OwnerName;
 use self::owner::ShortName;
-pub use self::types::{BlockPoolStats, MemoryBlock, PoolConfig};
+pub use self::types::{BlockPoolConfig, BlockPoolStats, MemoryBlock, PoolConfig};
 use super::backing::{self, Backing, Fill, Global};
 use super::state::{Phase, State, index_of};
 use super::table::Table;
@@ -34,11 +36,13 @@ const BLOCKS: usize = 0;
 /// let config = PoolConfig { initial_blocks: 2, block_size: 1024, ..PoolConfig::default() };
 /// let pool = TensorBlockPool::new_in(config, &System)?;
 ///
-/// let id = pool.allocate("conv1")?;
-/// pool.access(id)?.fill(1);
+/// let mut block = pool.lease("conv1")?;
+/// block.fill(1);
+/// let id = block.id();
 /// assert_eq!(pool.get_block(id).unwrap().owner.as_deref(), Some("conv1"));
 ///
-/// pool.deallocate(id)?;
+/// // Dropping the lease frees the block, and its id stops working.
+/// drop(block);
 /// assert_eq!(pool.deallocate(id), Err(PoolError::StaleId { id, status: BlockStatus::Free }));
 /// # Ok::<(), PoolError>(())
 /// ```
@@ -55,7 +59,7 @@ const BLOCKS: usize = 0;
 ///
 /// # Progress and cost
 /// Every call through `&self` is lock-free or wait-free, and its cost does not depend on the size
-/// of a block. Allocating and deallocating take five atomic updates between them. Growth calls the
+/// of a block. Allocating and deallocating take six atomic updates between them. Growth calls the
 /// backing allocator and has its progress guarantee. A caller that is stopped for good keeps at
 /// most its own block from the others.
 ///
@@ -64,8 +68,8 @@ const BLOCKS: usize = 0;
 /// returns every byte.
 ///
 /// # Failure
-/// An allocation fails only if no block was free for the whole call and the pool could not grow,
-/// or if the owner's name is too long. A refused call changes nothing.
+/// An allocation fails only if the owner's name is too long, or if at some moment during the call
+/// other callers had every block and the pool could not grow. A refused call changes nothing.
 pub struct TensorBlockPool<'a, A: Backing + ?Sized = Global> {
     table: Table<'a, A, Entry, 1>,
     config: PoolConfig,
@@ -130,7 +134,8 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
             deallocations: WideCounter::new(),
         };
         for _ in 0..config.initial_blocks {
-            let (index, entry) = pool.grow()?;
+            let (index, entry) = pool.table.take_vacant().ok_or(pool.full())?;
+            pool.grow(index, entry)?;
             entry.state.publish(entry.state.load().with(Phase::Free));
             pool.table.give_free_in_order(BLOCKS, index);
         }
@@ -139,22 +144,17 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
 
     /// Gives a free block to `owner` and returns its id. Lock-free.
     ///
+    /// The block stays allocated until [`deallocate`](Self::deallocate) gets that id, so an early
+    /// return in between leaks it. [`lease`](Self::lease) avoids that.
+    ///
     /// With no block free, the pool makes one: up to `max_blocks` if growth is allowed, and else
     /// only to replace those that [`shrink_to_fit`](Self::shrink_to_fit) removed.
     ///
     /// # Errors
-    /// `OwnerTooLong`, or `Full` or `OutOfMemory` if no block was free for the whole call and
-    /// none could be made.
+    /// `OwnerTooLong`, or `Full` or `OutOfMemory` if no block was free and none could be made.
     #[inline]
     pub fn allocate(&self, owner: &str) -> Result<u64, PoolError> {
-        let owner = ShortName::new(owner)?;
-        let (index, entry) = match self.table.take_free(BLOCKS) {
-            Some(found) => found,
-            // One may have been freed while the allocator was failing.
-            None => self.grow().or_else(|error| self.table.take_free(BLOCKS).ok_or(error))?,
-        };
-        self.count_allocation();
-        Ok(entry.assign(owner, Phase::Allocated).id(index))
+        self.allocate_as(owner, Phase::Allocated).map(|(id, _)| id)
     }
 
     /// Frees an allocated block, clears its owner and adds one to its generation. Wait-free.
@@ -168,8 +168,7 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
             .entry(block_id)?
             .state
             .change_allocated(block_id, |state| state.next(Phase::Deallocated))?;
-        self.deallocations.increment();
-        self.table.give_free(BLOCKS, index_of(block_id));
+        self.finish_deallocation(index_of(block_id));
         Ok(())
     }
 
@@ -180,10 +179,9 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
     #[inline]
     pub fn access(&self, block_id: u64) -> Result<BlockGuard<'_>, PoolError> {
         let entry = self.table.entry(block_id)?;
-        let locate = || (entry.memory.load(Relaxed), self.config.block_size);
-        // SAFETY: an allocated entry has a block that began as zeroes. Only guards touch it, and
-        // only calls that borrow the pool exclusively free it.
-        unsafe { BlockGuard::new(&entry.state, block_id, locate) }
+        entry.state.change_allocated(block_id, |state| state.with(Phase::Guarded))?;
+        // SAFETY: this call made the state `Guarded`.
+        Ok(unsafe { self.guard(entry) })
     }
 
     /// Sets a free block aside for `owner`. It never grows the pool. Wait-free.
@@ -214,8 +212,8 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
     ///
     /// let pool = TensorBlockPool::new(PoolConfig::default())?;
     /// pool.reserve(3, "logits")?;
-    /// let id = pool.allocate_reserved(3)?;
-    /// pool.access(id)?[0] = 1;
+    /// let mut logits = pool.adopt(pool.allocate_reserved(3)?)?;
+    /// logits[0] = 1;
     /// # Ok::<(), tensorheap::PoolError>(())
     /// ```
     ///
@@ -303,18 +301,63 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
         }
     }
 
-    /// Gives a vacant entry a block and puts it last in the order. The caller publishes it.
+    /// Takes a block for `owner`, publishes it in `phase`, and returns its id.
+    #[inline(always)]
+    fn allocate_as(&self, owner: &str, phase: Phase) -> Result<(u64, &Entry), PoolError> {
+        let owner = ShortName::new(owner)?;
+        let (index, entry) = match self.table.take_free(BLOCKS) {
+            Some(found) => found,
+            None => self.search_or_grow()?,
+        };
+        self.count_allocation();
+        Ok((entry.assign(owner, phase).id(index), entry))
+    }
+
+    /// Counts and gives up block `index`, which the caller has made `Deallocated`.
+    #[inline]
+    fn finish_deallocation(&self, index: usize) {
+        self.deallocations.increment();
+        self.table.give_free(BLOCKS, index);
+    }
+
+    /// # Safety
+    /// The caller made the entry's state `Guarded`.
+    #[inline]
+    unsafe fn guard<'p>(&'p self, entry: &'p Entry) -> BlockGuard<'p> {
+        // SAFETY: an allocated entry has a block that began as zeroes. Only guards touch it, and
+        // only calls that borrow the pool exclusively free it.
+        unsafe { BlockGuard::new(&entry.state, entry.memory.load(Relaxed), self.config.block_size) }
+    }
+
+    /// Takes a free block, or else makes one. The caller publishes it.
     #[cold]
-    fn grow(&self) -> Result<(usize, &Entry), PoolError> {
-        let capacity = self.table.entries().len();
-        let (index, entry) = self.table.take_vacant().ok_or(PoolError::Full { capacity })?;
+    fn search_or_grow(&self) -> Result<(usize, &Entry), PoolError> {
+        let free = || self.table.take_free(BLOCKS);
+        let grown = || {
+            let (index, entry) = self.table.take_vacant()?;
+            Some(self.grow(index, entry).map(|()| (index, entry)))
+        };
+        let found = self.table.search_until_settled(|| free().map(Ok).or_else(grown));
+        // A block may have been freed while the allocator was failing.
+        found
+            .ok_or(self.full())?
+            .or_else(|error| self.table.search_until_settled(free).ok_or(error))
+    }
+
+    fn full(&self) -> PoolError {
+        PoolError::Full { capacity: self.table.entries().len() }
+    }
+
+    /// Gives a block to a vacant entry that the caller took, and puts it last in the pool's order.
+    /// If there is no memory for it, the entry goes back.
+    fn grow(&self, index: usize, entry: &Entry) -> Result<(), PoolError> {
         let memory = backing::allocate(self.table.backing, self.layout, Fill::Zeroes)
             .inspect_err(|_| self.table.give_vacant(index))?;
         entry.memory.store(memory.as_ptr(), Relaxed);
         // The order is read only through `&mut self`, when every such pair of steps is complete.
         entry.previous.store(self.last.swap(index + 1, Relaxed), Relaxed);
         self.total.fetch_add(1, Relaxed);
-        Ok((index, entry))
+        Ok(())
     }
 
     /// Moves a reserved block on to the state that `to` gives, and returns the old one.

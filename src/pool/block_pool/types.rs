@@ -19,6 +19,9 @@ pub struct PoolConfig {
     pub allow_growth: bool,
 }
 
+/// [`PoolConfig`], under a name that says which pool it configures.
+pub type BlockPoolConfig = PoolConfig;
+
 impl Default for PoolConfig {
     fn default() -> Self {
         Self { initial_blocks: 64, block_size: 4096, max_blocks: 1024, allow_growth: true }
@@ -35,7 +38,7 @@ impl PoolConfig {
     /// Those of [`TensorBlockPool::with_alignment_in`](super::TensorBlockPool::with_alignment_in), apart
     /// from `OutOfMemory`.
     pub fn bytes_needed(&self, alignment: usize) -> Result<usize, PoolError> {
-        let block = self.block_layout(alignment)?.size();
+        let block = backing::requested(self.block_layout(alignment)?).size();
         let (table, _) = table::layout::<Entry>(self.capacity(), 1)?;
         (block.checked_mul(self.capacity()))
             .and_then(|blocks| {

@@ -1,12 +1,14 @@
 //! [`TensorMemoryPool`]: slots in four size classes, with ids and idle times.
 
 mod entry;
+mod lease;
 mod types;
 
 use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 
 use self::entry::{Entry, Use};
+pub use self::lease::SlotLease;
 pub use self::types::{MemoryPoolStats, PoolSlot, SizeClass, SizeClasses};
 use super::backing::{self, Backing, Fill, Global};
 use super::state::{Phase, index_of};
@@ -24,9 +26,9 @@ use super::{BlockGuard, PoolError};
 /// use tensorheap::TensorMemoryPool;
 ///
 /// let pool = TensorMemoryPool::new_in(8, &System)?;
-/// let id = pool.allocate(3000, 1).unwrap();
-/// pool.access(id)?.fill(7);
-/// assert!(pool.deallocate(id, 2));
+/// let mut bytes = pool.lease(3000, 2)?;
+/// bytes.fill(7);
+/// drop(bytes);
 /// assert_eq!(pool.stats().total_allocated_bytes, 4096);
 ///
 /// // At tick 12 the slot has been idle for 10.
@@ -41,7 +43,7 @@ use super::{BlockGuard, PoolError};
 /// slot here, which is a logic error but is memory-safe.
 ///
 /// # Progress and cost
-/// Every call is lock-free or wait-free. Reusing and freeing a slot take five atomic updates
+/// Every call is lock-free or wait-free. Reusing and freeing a slot take six atomic updates
 /// between them. Making and evicting one call the backing allocator and have its progress
 /// guarantee. A caller that is stopped for good keeps at most one slot from the others.
 ///
@@ -106,6 +108,7 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
 
     /// [`try_allocate`](Self::try_allocate), without the cause of a failure.
     #[inline]
+    #[must_use = "the slot stays in use until its id is deallocated"]
     pub fn allocate(&self, requested_bytes: u64, tick: u64) -> Option<u64> {
         self.try_allocate(requested_bytes, tick).ok()
     }
@@ -115,30 +118,20 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     /// It reuses an idle slot of the same class, or else makes one. At the cap it replaces an idle
     /// slot of another class, the largest first, and frees the old memory once it has the new.
     ///
+    /// The slot stays in use until its id is deallocated, so an early return in between leaks it.
+    /// [`lease`](Self::lease) avoids that.
+    ///
     /// # Errors
-    /// `TooLarge` above the largest class, `OutOfMemory`, or `Full` if no slot was idle for
-    /// the whole call. A slot that another call is evicting does not count as idle.
+    /// `TooLarge` above the largest class, `OutOfMemory`, or `Full` if at some moment during the
+    /// call other callers had every slot. That includes slots that they were freeing or evicting.
     #[inline]
     pub fn try_allocate(&self, requested_bytes: u64, tick: u64) -> Result<u64, PoolError> {
-        let class = self.classes.classify(requested_bytes);
-        let limit = self.classes.bucket_size(class);
-        if requested_bytes > limit {
-            return Err(PoolError::TooLarge { bytes: requested_bytes, limit });
-        }
-        let (index, entry) = match self.table.take_free(class as usize) {
-            Some(found) => found,
-            None => self.make_slot(class)?,
-        };
-        let state = entry.state.load();
-        let last_used = if state.phase() == Phase::Vacant { 0 } else { entry.freed.load().tick };
-        entry.taken.store(Use { bytes: requested_bytes as usize, tick: tick.max(last_used) });
-        self.allocations.increment();
-        entry.state.publish(state.with(Phase::Allocated));
-        Ok(state.id(index))
+        self.allocate_as(requested_bytes, tick, Phase::Allocated).map(|(id, _)| id)
     }
 
     /// [`try_deallocate`](Self::try_deallocate), saying only whether it worked.
     #[inline]
+    #[must_use = "a slot that was not freed stays in use"]
     pub fn deallocate(&self, slot_id: u64, tick: u64) -> bool {
         self.try_deallocate(slot_id, tick).is_ok()
     }
@@ -151,12 +144,8 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     #[inline]
     pub fn try_deallocate(&self, slot_id: u64, tick: u64) -> Result<(), PoolError> {
         let entry = self.table.entry(slot_id)?;
-        let state = entry.state.change_allocated(slot_id, |state| state.with(Phase::Releasing))?;
-        let taken = entry.taken.load();
-        entry.freed.store(Use { tick: tick.max(taken.tick), ..taken });
-        entry.state.publish(state.next(Phase::Free));
-        self.deallocations.increment();
-        self.table.give_free(self.class_of(taken) as usize, index_of(slot_id));
+        entry.state.change_allocated(slot_id, |state| state.with(Phase::Releasing))?;
+        self.release(index_of(slot_id), entry, tick);
         Ok(())
     }
 
@@ -167,10 +156,9 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     #[inline]
     pub fn access(&self, slot_id: u64) -> Result<BlockGuard<'_>, PoolError> {
         let entry = self.table.entry(slot_id)?;
-        let locate = || (entry.memory.load(Relaxed), entry.taken.load().bytes);
-        // SAFETY: an allocated entry has memory of its request's class, which began as zeroes.
-        // Only guards touch it, and it is freed only by a caller that took it from a free list.
-        unsafe { BlockGuard::new(&entry.state, slot_id, locate) }
+        entry.state.change_allocated(slot_id, |state| state.with(Phase::Guarded))?;
+        // SAFETY: this call made the state `Guarded`.
+        Ok(unsafe { self.guard(entry) })
     }
 
     /// Returns to the backing allocator every slot that, at `tick`, has been idle for at least
@@ -257,15 +245,59 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
         self.classes.classify(request.bytes as u64)
     }
 
+    /// Takes a slot, publishes it in `phase`, and returns its id.
+    #[inline(always)]
+    fn allocate_as(
+        &self,
+        requested_bytes: u64,
+        tick: u64,
+        phase: Phase,
+    ) -> Result<(u64, &Entry), PoolError> {
+        let class = self.classes.classify(requested_bytes);
+        let limit = self.classes.bucket_size(class);
+        if requested_bytes > limit {
+            return Err(PoolError::TooLarge { bytes: requested_bytes, limit });
+        }
+        let (index, entry) = match self.table.take_free(class as usize) {
+            Some(found) => found,
+            None => self.make_slot(class)?,
+        };
+        let state = entry.state.load();
+        let last_used = if state.phase() == Phase::Vacant { 0 } else { entry.freed.load().tick };
+        entry.taken.store(Use { bytes: requested_bytes as usize, tick: tick.max(last_used) });
+        self.allocations.increment();
+        entry.state.publish(state.with(phase));
+        Ok((state.id(index), entry))
+    }
+
+    /// Makes a slot idle. The caller made its state `Releasing` or `Guarded`, and has finished with it.
+    #[inline(always)]
+    fn release(&self, index: usize, entry: &Entry, tick: u64) {
+        let taken = entry.taken.load();
+        entry.freed.store(Use { tick: tick.max(taken.tick), ..taken });
+        entry.state.publish(entry.state.load().next(Phase::Free));
+        self.deallocations.increment();
+        self.table.give_free(self.class_of(taken) as usize, index);
+    }
+
+    /// # Safety
+    /// The caller made the entry's state `Guarded`.
+    #[inline]
+    unsafe fn guard<'p>(&'p self, entry: &'p Entry) -> BlockGuard<'p> {
+        let (memory, len) = (entry.memory.load(Relaxed), entry.taken.load().bytes);
+        // SAFETY: an allocated entry has memory of its request's class, which began as zeroes.
+        // Only guards touch it, and it is freed only by a caller that took it from a free list.
+        unsafe { BlockGuard::new(&entry.state, memory, len) }
+    }
+
     /// Takes an entry and gives it memory of `class`. The caller publishes it.
     #[cold]
     fn make_slot(&self, class: SizeClass) -> Result<(usize, &Entry), PoolError> {
         let vacant = || Some((self.table.take_vacant()?, None));
         let idle = |old| Some((self.table.take_free(old as usize)?, Some(old)));
-        // An eviction may move a slot from a list not yet tried to the vacant one: try that twice.
-        let ((index, entry), old) = vacant()
-            .or_else(|| SizeClass::ALL.into_iter().rev().find_map(idle))
-            .or_else(vacant)
+        let other_classes = || SizeClass::ALL.into_iter().rev().filter(|&other| other != class);
+        let search = || idle(class).or_else(vacant).or_else(|| other_classes().find_map(idle));
+        let ((index, entry), old) = (self.table.search_until_settled(search))
             .ok_or(PoolError::Full { capacity: self.max_slots() })?;
         if old == Some(class) {
             return Ok((index, entry));

@@ -1,15 +1,13 @@
 //! [`PoolBox`]: the owner of one block.
 
-use core::borrow::{Borrow, BorrowMut};
-use core::cmp::Ordering;
-use core::fmt;
-use core::hash::{Hash, Hasher};
 use core::marker::PhantomData;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ops::{Deref, DerefMut};
+use core::pin::Pin;
 use core::ptr::{self, NonNull};
 
 use crate::free_list::Ticket;
+use crate::pool::forward::forward_to_value;
 
 /// A value in a block of a [`Pool`](super::Pool). Dropping it drops the value and frees the block.
 ///
@@ -95,8 +93,6 @@ unsafe impl<T: Send> Send for PoolBox<'_, T> {}
 // SAFETY: a shared box gives only `&T`.
 unsafe impl<T: Sync> Sync for PoolBox<'_, T> {}
 
-impl<T> Unpin for PoolBox<'_, T> {}
-
 impl<'a, T> PoolBox<'a, T> {
     /// # Safety
     /// `value` is the block of `ticket`, lasts for `'a`, and holds a valid `T`.
@@ -125,11 +121,32 @@ impl<'a, T> PoolBox<'a, T> {
         value.as_ptr()
     }
 
+    /// Gives up the box for a plain reference. The value is never dropped, and the block stays taken.
+    pub fn leak(boxed: Self) -> &'a mut T {
+        // SAFETY: the block lasts for `'a`, and without its ticket nobody else can get it.
+        unsafe { Self::into_parts(boxed).0.as_mut() }
+    }
+
+    pub(super) fn ticket(boxed: &Self) -> &Ticket<'a> {
+        &boxed.block.0
+    }
+
     #[inline(always)]
-    fn into_parts(boxed: Self) -> (NonNull<T>, Ticket<'a>) {
+    pub(super) fn into_parts(boxed: Self) -> (NonNull<T>, Ticket<'a>) {
         let boxed = ManuallyDrop::new(boxed);
         // SAFETY: the box is not dropped, so this is the only ticket.
         (boxed.value, unsafe { ptr::read(&boxed.block.0) })
+    }
+}
+
+impl<T> PoolBox<'static, T> {
+    /// Pins the value in its block.
+    ///
+    /// The pool must last for good, as a `static` does. Otherwise the box could be forgotten and
+    /// the pool then moved, with the pinned value in it.
+    pub fn into_pin(boxed: Self) -> Pin<Self> {
+        // SAFETY: the pool never moves, and the block is reused only after the value is dropped.
+        unsafe { Pin::new_unchecked(boxed) }
     }
 }
 
@@ -142,7 +159,7 @@ impl<'a, T> PoolBox<'a, MaybeUninit<T>> {
         unsafe { Self::assume_init(boxed) }
     }
 
-    /// Takes the block to be filled.
+    /// Treats the block as filled.
     ///
     /// # Safety
     /// The block holds a valid `T`.
@@ -180,68 +197,4 @@ impl<T> DerefMut for PoolBox<'_, T> {
     }
 }
 
-// SAFETY: the value is in the pool, which cannot move while a box borrows it.
-#[cfg(feature = "stable_deref_trait")]
-unsafe impl<T> stable_deref_trait::StableDeref for PoolBox<'_, T> {}
-
-impl<T> AsRef<T> for PoolBox<'_, T> {
-    fn as_ref(&self) -> &T {
-        self
-    }
-}
-
-impl<T> AsMut<T> for PoolBox<'_, T> {
-    fn as_mut(&mut self) -> &mut T {
-        self
-    }
-}
-
-impl<T> Borrow<T> for PoolBox<'_, T> {
-    fn borrow(&self) -> &T {
-        self
-    }
-}
-
-impl<T> BorrowMut<T> for PoolBox<'_, T> {
-    fn borrow_mut(&mut self) -> &mut T {
-        self
-    }
-}
-
-impl<T: fmt::Debug> fmt::Debug for PoolBox<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        T::fmt(self, f)
-    }
-}
-
-impl<T: fmt::Display> fmt::Display for PoolBox<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        T::fmt(self, f)
-    }
-}
-
-impl<T: PartialEq> PartialEq for PoolBox<'_, T> {
-    fn eq(&self, other: &Self) -> bool {
-        T::eq(self, other)
-    }
-}
-
-impl<T: Eq> Eq for PoolBox<'_, T> {}
-
-impl<T: PartialOrd> PartialOrd for PoolBox<'_, T> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        T::partial_cmp(self, other)
-    }
-}
-
-impl<T: Ord> Ord for PoolBox<'_, T> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        T::cmp(self, other)
-    }
-}
-
-impl<T: Hash> Hash for PoolBox<'_, T> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        T::hash(self, state);
-    }
-}
+forward_to_value!(mut PoolBox);

@@ -1,7 +1,9 @@
 //! [`Pool`]: `N` blocks of one type.
 
 mod boxed;
+mod by_index;
 mod error;
+mod pool_ref;
 mod storage;
 
 use core::fmt;
@@ -12,9 +14,10 @@ use core::ptr::NonNull;
 
 pub use self::boxed::PoolBox;
 pub use self::error::{FromRawError, Full};
+pub use self::pool_ref::PoolRef;
 pub use self::storage::{External, Inline, PoolStorage};
 use crate::free_list::{FreeList, Ticket};
-use crate::sync::const_unless_loom;
+use crate::sync::{const_unless_loom, constant};
 
 /// `N` blocks that each hold a `T`, shared by threads, cores and interrupt handlers.
 ///
@@ -78,7 +81,7 @@ impl<T, const N: usize> Pool<T, N> {
     const_unless_loom! {
         /// A pool that holds its own blocks, all free.
         pub const fn new() -> Self {
-            Self::with_blocks(storage::InlineBlocks::new())
+            constant!(Self::with_blocks(storage::InlineBlocks::new()))
         }
     }
 }
@@ -261,16 +264,8 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
         &self,
         pointer: *mut MaybeUninit<T>,
     ) -> Result<PoolBox<'_, MaybeUninit<T>>, FromRawError> {
-        let offset = pointer.addr().wrapping_sub(self.first().addr().get());
-        if offset / Self::STRIDE >= N {
-            return Err(FromRawError::Foreign);
-        }
-        if !offset.is_multiple_of(Self::STRIDE) {
-            return Err(FromRawError::InsideBlock);
-        }
-        let ticket = self.list.reclaim_raw(offset / Self::STRIDE).ok_or(FromRawError::NotRaw)?;
-        // The box's pointer is the pool's own, whatever became of the provenance of the caller's.
-        Ok(self.boxed(ticket))
+        // The box's pointer is made from the pool's own, so the provenance of `pointer` does not matter.
+        self.reclaim_raw(pointer.addr()).map(|ticket| self.boxed(ticket))
     }
 
     /// The number of blocks, `N`.
@@ -311,20 +306,35 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
         if size_of::<T>() == 0 { NonNull::dangling() } else { S::first(&self.blocks) }
     }
 
+    fn reclaim_raw(&self, address: usize) -> Result<Ticket<'_>, FromRawError> {
+        let offset = address.wrapping_sub(self.first().addr().get());
+        if offset / Self::STRIDE >= N {
+            return Err(FromRawError::Foreign);
+        }
+        if !offset.is_multiple_of(Self::STRIDE) {
+            return Err(FromRawError::InsideBlock);
+        }
+        self.list.reclaim_raw(offset / Self::STRIDE).ok_or(FromRawError::NotRaw)
+    }
+
+    /// # Safety
+    /// `index` is below `N`.
+    #[inline(always)]
+    pub(super) unsafe fn block(&self, index: usize) -> NonNull<T> {
+        // SAFETY: the block is in the storage or, by `VALID`, is zero-sized at an address that has
+        // not wrapped.
+        unsafe {
+            NonNull::new_unchecked(match size_of::<T>() {
+                0 => self.first().as_ptr().wrapping_byte_add(index * Self::STRIDE),
+                _ => self.first().as_ptr().add(index),
+            })
+        }
+    }
+
     #[inline(always)]
     fn boxed<'a>(&'a self, ticket: Ticket<'a>) -> PoolBox<'a, MaybeUninit<T>> {
-        // SAFETY: the index is below `N`, so the block is in the storage or, by `VALID`, is
-        // zero-sized at an address that has not wrapped. The ticket makes it the box's alone.
-        unsafe {
-            let block = match size_of::<T>() {
-                0 => self
-                    .first()
-                    .as_ptr()
-                    .wrapping_byte_add(self.list.index_of(&ticket) * Self::STRIDE),
-                _ => self.first().as_ptr().add(self.list.index_of(&ticket)),
-            };
-            PoolBox::new(NonNull::new_unchecked(block).cast(), ticket)
-        }
+        // SAFETY: the ticket's index is below `N`, and the ticket makes that block the box's alone.
+        unsafe { PoolBox::new(self.block(self.list.index_of(&ticket)).cast(), ticket) }
     }
 }
 

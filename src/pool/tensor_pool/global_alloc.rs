@@ -4,7 +4,7 @@ use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
 use super::TensorPool;
-use crate::pool::backing::Fill;
+use crate::pool::backing::{self, Fill};
 use crate::provenance::{expose_and_borrow, expose_to_miri};
 
 #[inline(always)]
@@ -46,13 +46,15 @@ unsafe impl<A: GlobalAlloc + ?Sized, const CLASSES: usize, const DEPTH: usize> G
         };
         // SAFETY: the caller got it from this pool with this layout, so it has the rounded size.
         let memory = unsafe { expose_and_borrow(memory, self.rounding.round(layout).1.size()) };
+        let is_plain = |layout| backing::requested(layout) == layout;
         match (self.rounding.round(layout).0, self.rounding.round(new_layout).0) {
-            (None, None) => {
-                // SAFETY: neither layout is rounded, so the caller's promises hold for the backing.
+            (None, None) if is_plain(layout) && is_plain(new_layout) => {
+                // SAFETY: the backing allocator sees both layouts as they are, so the caller's
+                // promises hold for it.
                 let realloc = || unsafe { self.backing.realloc(memory, layout, new_size) };
                 or_null(self.with_retries(|| NonNull::new(realloc()).ok_or(())))
             }
-            (old, new) if old == new => memory,
+            (Some(old), Some(new)) if old == new => memory,
             // SAFETY: the old block is the caller's, and both hold the bytes that are copied.
             _ => unsafe {
                 let moved = self.alloc(new_layout);

@@ -28,7 +28,7 @@ impl<A: Backing + Sync + ?Sized, const CLASSES: usize, const DEPTH: usize> Contr
     }
 
     fn set_limit(&self, class: Class, limit: usize) -> usize {
-        self.idle.set_limit(class, limit);
+        self.idle().set_limit(class, limit);
         self.trim(class, limit)
     }
 }

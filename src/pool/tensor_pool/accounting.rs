@@ -11,9 +11,8 @@ pub(super) struct Accounting<const CLASSES: usize> {
     shards: [Shard<CLASSES>; SHARDS],
     /// Requests that found no idle buffer, whether or not they then got one. They wrap.
     misses: [Word; CLASSES],
-    /// The bytes of the idle buffers, plus every shard's credit. Never above `cap`.
+    /// The bytes of the idle buffers, plus every shard's credit. Never above the pool's cap.
     charged: Word,
-    cap: usize,
 }
 
 /// The busiest words come first, so the next shard's are beside the largest classes.
@@ -37,10 +36,10 @@ impl<const CLASSES: usize> Shard<CLASSES> {
 
 impl<const CLASSES: usize> Accounting<CLASSES> {
     const_unless_loom! {
-        pub(super) const fn new(cap: usize) -> Self {
+        pub(super) const fn new() -> Self {
             let shards = array_of![Shard::new(); SHARDS];
             let misses = array_of![Word::new(0); CLASSES];
-            Self { shards, misses, charged: Word::new(0), cap }
+            Self { shards, misses, charged: Word::new(0) }
         }
     }
 
@@ -74,10 +73,11 @@ impl<const CLASSES: usize> Accounting<CLASSES> {
         reuses.map(WideCounter::wrapping).fold(misses, usize::wrapping_add)
     }
 
-    /// Makes room under the cap for `bytes` that are about to become idle. Lock-free.
+    /// Makes room under `cap` for `bytes` that are about to become idle. Lock-free.
     #[inline(always)]
-    pub(super) fn charge(&self, shard: usize, bytes: usize) -> bool {
-        update(&self.shard(shard).credit, |credit| credit.checked_sub(bytes)) || self.borrow(bytes)
+    pub(super) fn charge(&self, shard: usize, bytes: usize, cap: usize) -> bool {
+        update(&self.shard(shard).credit, |credit| credit.checked_sub(bytes))
+            || self.borrow(bytes, cap)
     }
 
     /// Undoes a charge, for bytes that are no longer idle.
@@ -88,8 +88,8 @@ impl<const CLASSES: usize> Accounting<CLASSES> {
 
     /// Charges the pool itself. If it is at the cap, calls in every shard's credit first.
     #[cold]
-    fn borrow(&self, bytes: usize) -> bool {
-        let add = |charged: usize| charged.checked_add(bytes).filter(|&sum| sum <= self.cap);
+    fn borrow(&self, bytes: usize, cap: usize) -> bool {
+        let add = |charged: usize| charged.checked_add(bytes).filter(|&sum| sum <= cap);
         if update(&self.charged, add) {
             return true;
         }

@@ -23,14 +23,15 @@ use self::class::Rounding;
 pub use self::class::{NUM_BUCKETS, TensorPoolConfig, bucket_for};
 #[cfg(feature = "alloc")]
 pub(crate) use self::control::Control;
-use self::idle::IdleBuffers;
+use self::idle::{IdleBuffers, IdleTable};
 pub use self::stats::{Counter, TensorPoolSnapshot, TensorPoolStats};
 #[cfg(feature = "bytemuck")]
 pub use self::typed_buffer::TypedBuffer;
 use super::PoolError;
 use super::backing::{self, Backing, Fill, Global};
-use crate::sync::{self, const_unless_loom};
+use crate::sync::{self, const_unless_loom, constant};
 use crate::tuning::pools::DEFAULT_DEPTH;
+use crate::util::min;
 
 const DEFAULT_CLASSES: usize = TensorPoolConfig::DEFAULT.classes();
 
@@ -95,7 +96,7 @@ pub struct TensorPool<
     config: TensorPoolConfig,
     rounding: Rounding,
     /// Each buffer here came from `backing` with its class's layout, and is charged to `accounting`.
-    idle: IdleBuffers<CLASSES, DEPTH>,
+    idle: IdleTable<CLASSES, DEPTH>,
     accounting: Accounting<CLASSES>,
 }
 
@@ -126,6 +127,18 @@ impl<'a, A: Backing + ?Sized> TensorPool<'a, A> {
         /// An empty pool over `backing`, with a table of the default size.
         ///
         /// Limits that the table has no room for are lowered: see [`config`](Self::config).
+        ///
+        /// A pool that is a local variable takes only its own size of stack, even in a debug build:
+        ///
+        /// ```
+        /// use tensorheap::{TensorPool, TensorPoolConfig};
+        ///
+        /// let thread = std::thread::Builder::new().stack_size(48 << 10).spawn(|| {
+        ///     let pool = TensorPool::new_in(TensorPoolConfig::DEFAULT, &std::alloc::System);
+        ///     assert!(pool.acquire(1000).is_ok());
+        /// });
+        /// thread.unwrap().join().unwrap();
+        /// ```
         pub const fn new_in(config: TensorPoolConfig, backing: &'a A) -> Self {
             Self::sized_in(config, backing)
         }
@@ -155,9 +168,14 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
             if config.classes() > CLASSES {
                 config.max_size_bytes = Class(CLASSES - 1).size();
             }
-            let idle = IdleBuffers::new(config.max_per_bucket);
-            config.max_per_bucket = idle.depth;
-            Self { backing, config, rounding, idle, accounting: Accounting::new(config.max_idle_bytes) }
+            config.max_per_bucket = min(config.max_per_bucket, DEPTH);
+            Self {
+                backing,
+                config,
+                rounding,
+                idle: constant!(IdleTable::new()),
+                accounting: constant!(Accounting::new()),
+            }
         }
     }
 
@@ -181,7 +199,7 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
 
     /// How many idle buffers `bucket` holds: 0 if the pool has no such bucket. Wait-free.
     pub fn pool_depth(&self, bucket: usize) -> usize {
-        self.idle.count(Class(bucket.saturating_add(Class::FIRST_BUCKET.0)))
+        self.idle().count(Class(bucket.saturating_add(Class::FIRST_BUCKET.0)))
     }
 
     /// Frees idle buffers, normally the latest first, until no class has more than `max_per_bucket`.
@@ -208,6 +226,11 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
         &self.config
     }
 
+    #[inline]
+    fn idle(&self) -> IdleBuffers<'_, CLASSES> {
+        self.idle.buffers(self.config.max_per_bucket)
+    }
+
     /// A buffer from a bucket. With `Fill::Zeroes` it holds `size` bytes, and otherwise none.
     #[inline(always)]
     fn lend(&self, size: usize, alignment: usize, fill: Fill) -> Result<PooledBuffer<'_>, PoolError>
@@ -227,7 +250,7 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
     fn obtain(&self, request: Layout, fill: Fill) -> Result<(NonNull<u8>, Layout), PoolError> {
         let ((class, layout), shard) = (self.rounding.round(request), sync::shard());
         if let Some(class) = class
-            && let Some(memory) = self.idle.take(class, shard)
+            && let Some(memory) = self.idle().take(class, shard)
         {
             self.accounting.refund(shard, layout.size());
             self.accounting.count_reuse(shard, class);
@@ -275,9 +298,9 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
         let ((class, layout), shard) = (self.rounding.round(request), sync::shard());
         self.accounting.count_release(shard);
         if let Some(class) = class {
-            let mut vacancies = self.idle.vacancies(class, shard);
+            let mut vacancies = self.idle().vacancies(class, shard);
             if let Some(first) = vacancies.next()
-                && self.accounting.charge(shard, layout.size())
+                && self.accounting.charge(shard, layout.size(), self.config.max_idle_bytes)
             {
                 if first.fill(memory) || vacancies.any(|vacancy| vacancy.fill(memory)) {
                     return;
@@ -299,8 +322,10 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
             unsafe { backing::free(self.backing, memory.as_ptr(), layout) };
             freed = freed.saturating_add(layout.size());
         };
-        self.idle.take_withheld(class).for_each(&mut free);
-        (keep..self.idle.count(class)).map_while(|_| self.idle.take(class, shard)).for_each(free);
+        self.idle().take_withheld(class).for_each(&mut free);
+        (keep..self.idle().count(class))
+            .map_while(|_| self.idle().take(class, shard))
+            .for_each(free);
         freed
     }
 }

@@ -123,10 +123,12 @@ impl<'a> PooledBuffer<'a> {
         Ok(())
     }
 
-    /// Copies the bytes into a `Vec`, and returns the buffer to its pool.
+    /// Copies the bytes into a `Vec` of the same capacity, and returns the buffer to its pool.
     #[cfg(feature = "alloc")]
     pub fn into_inner(self) -> alloc::vec::Vec<u8> {
-        self.as_slice().to_vec()
+        let mut bytes = alloc::vec::Vec::with_capacity(self.capacity());
+        bytes.extend_from_slice(&self);
+        bytes
     }
 
     fn make_room(&mut self, capacity: usize) -> Result<(), PoolError> {

@@ -26,15 +26,17 @@ pub struct Counter<'a> {
 }
 
 impl Counter<'_> {
-    /// The figure now. Lock-free, on 32-bit targets too.
+    /// The same as [`get`](Self::get), for code that was written for an `AtomicU64`.
     ///
-    /// A figure is a sum of several words, so every ordering reads it in the same way. Use
-    /// [`TensorPoolStats::snapshot`] to compare figures.
+    /// A figure is a sum of several words, so the ordering makes no difference.
     pub fn load(&self, _ordering: Ordering) -> u64 {
         self.get()
     }
 
-    fn get(&self) -> u64 {
+    /// The figure now. Lock-free, on 32-bit targets too.
+    ///
+    /// To compare several figures, use [`TensorPoolStats::snapshot`].
+    pub fn get(&self) -> u64 {
         self.source.map_or(0, |source| source.read(self.figure))
     }
 }
@@ -51,13 +53,12 @@ impl fmt::Debug for Counter<'_> {
 /// to no pool, and reads as zeroes.
 ///
 /// ```
-/// use core::sync::atomic::Ordering::Relaxed;
 /// use tensorheap::TensorPool;
 ///
 /// let pool = TensorPool::default();
 /// let counters = pool.counters();
 /// drop(pool.acquire(1000)?);
-/// assert_eq!(counters.total_bytes_pooled.load(Relaxed), 1024);
+/// assert_eq!(counters.total_bytes_pooled.get(), 1024);
 /// assert_eq!(counters.snapshot().total_released, 1);
 /// # Ok::<(), tensorheap::PoolError>(())
 /// ```

@@ -1,0 +1,211 @@
+//! `AsyncPool` and `PoolArc`.
+//!
+//! A task is polled again only if it was woken, so a lost wake shows as a task without a block.
+
+use loom::cell::UnsafeCell;
+use tensorheap_loom::{AsyncBox, AsyncPool, PoolArc};
+
+use crate::support::{Memory, model, race};
+use crate::task::{Task, settle};
+
+type Block<'a> = AsyncBox<'a, u8>;
+
+#[derive(Default)]
+struct Rig<const N: usize, const WAITERS: usize> {
+    pool: Box<AsyncPool<u8, N, WAITERS>>,
+    memory: Memory,
+}
+
+impl<const N: usize, const WAITERS: usize> Rig<N, WAITERS> {
+    fn take(&self) -> Block<'_> {
+        self.pool.try_alloc(0).unwrap()
+    }
+
+    fn give(&self, block: Block<'_>) {
+        self.memory.write(&*block);
+    }
+
+    fn task(&self, reserve: usize) -> Task<'_, Block<'_>> {
+        let (pool, memory) = (self.pool.to_ref(), &self.memory);
+        Task::new(async move {
+            let block = pool.alloc_leaving(reserve, 0).await;
+            memory.write(&*block);
+            block
+        })
+    }
+
+    fn waiting_task(&self, reserve: usize) -> Task<'_, Block<'_>> {
+        let mut task = self.task(reserve);
+        assert!(task.poll().is_none());
+        task
+    }
+}
+
+#[test]
+fn a_free_races_a_task_that_is_registering() {
+    model(3, || {
+        let rig = Rig::<1, 1>::default();
+        let (held, mut task) = (rig.take(), rig.task(0));
+        let (block, ()) = race(|| task.poll(), || rig.give(held));
+        assert!(block.or_else(|| task.poll_if_woken()).is_some());
+    });
+}
+
+/// The seated task cannot use the block, which is in the reserve.
+#[test]
+fn a_free_races_a_task_that_finds_no_seat() {
+    model(3, || {
+        let rig = Rig::<2, 1>::default();
+        let (_first, reserved) = (rig.take(), rig.take());
+        let (_seated, mut task) = (rig.waiting_task(1), rig.task(0));
+        let (block, ()) = race(|| task.poll(), || rig.give(reserved));
+        assert!(block.or_else(|| task.poll_if_woken()).is_some());
+    });
+}
+
+#[test]
+fn two_frees_race_for_two_waiting_tasks() {
+    model(2, || {
+        let rig = Rig::<2, 2>::default();
+        let (a, b) = (rig.take(), rig.take());
+        let mut tasks = vec![rig.waiting_task(0), rig.waiting_task(0)];
+        race(|| rig.give(a), || rig.give(b));
+        assert_eq!(settle(&mut tasks).len(), 2);
+    });
+}
+
+/// With one seat, one of the tasks goes to the overflow.
+#[test]
+fn two_tasks_register_while_two_blocks_are_freed() {
+    fn check<const WAITERS: usize>() {
+        model(2, || {
+            let rig = Rig::<2, WAITERS>::default();
+            let (a, b) = (rig.take(), rig.take());
+            let (mut first, mut second) = (rig.task(0), rig.task(0));
+            let poll_and_free = || {
+                let block = second.poll();
+                [a, b].into_iter().for_each(|block| rig.give(block));
+                block
+            };
+            let (x, y) = race(|| first.poll(), poll_and_free);
+            let pending = [(first, &x), (second, &y)].into_iter().filter(|(_, got)| got.is_none());
+            let mut pending = Vec::from_iter(pending.map(|(task, _)| task));
+            let _blocks = settle(&mut pending);
+            assert!(pending.is_empty());
+        });
+    }
+    check::<2>();
+    check::<1>();
+}
+
+#[test]
+fn a_cancelled_task_takes_neither_the_block_nor_the_next_ones_wake() {
+    fn check<const WAITERS: usize>() {
+        model(3, || {
+            let rig = Rig::<1, WAITERS>::default();
+            let held = rig.take();
+            let (cancelled, next) = (rig.waiting_task(0), rig.waiting_task(0));
+            race(|| drop(cancelled), || rig.give(held));
+            assert_eq!(settle(&mut vec![next]).len(), 1);
+            assert_eq!((rig.pool.free_count(), rig.pool.waiter_count()), (1, 0));
+        });
+    }
+    check::<2>();
+    check::<1>();
+}
+
+/// The task that is cancelled holds the other's waker, or is about to have its own displaced.
+#[test]
+fn a_task_leaves_the_overflow_while_another_joins_it() {
+    model(2, || {
+        let rig = Rig::<2, 1>::default();
+        let (_first, reserved) = (rig.take(), rig.take());
+        let (_seated, cancelled, mut task) =
+            (rig.waiting_task(1), rig.waiting_task(0), rig.task(0));
+        assert!(race(|| task.poll(), || drop(cancelled)).0.is_none());
+        let mut tasks = vec![task];
+        assert!(settle(&mut tasks).is_empty());
+        rig.give(reserved);
+        assert_eq!(settle(&mut tasks).len(), 1);
+    });
+}
+
+/// The first task's waker is in the cell that the free wants to read and the second task writes.
+#[test]
+fn a_free_races_a_task_that_displaces_another_from_the_overflow() {
+    model(3, || {
+        let rig = Rig::<3, 1>::default();
+        let (_first, _second, reserved) = (rig.take(), rig.take(), rig.take());
+        let (_seated, displaced, mut late) =
+            (rig.waiting_task(1), rig.waiting_task(0), rig.task(1));
+        assert!(race(|| late.poll(), || rig.give(reserved)).0.is_none());
+        assert_eq!(settle(&mut vec![late, displaced]).len(), 1);
+    });
+}
+
+#[test]
+fn a_free_races_a_task_that_changes_its_waker() {
+    model(3, || {
+        let rig = Rig::<1, 1>::default();
+        let (held, mut task) = (rig.take(), rig.waiting_task(0));
+        let (block, ()) = race(|| task.poll_with_new_waker(), || rig.give(held));
+        assert!(block.or_else(|| task.poll_if_woken()).is_some());
+    });
+}
+
+/// The free may still be reading the first task's waker when the second wants the seat.
+#[test]
+fn a_seat_changes_hands_during_a_free() {
+    model(3, || {
+        let rig = Rig::<1, 1>::default();
+        let (held, first, mut second) = (rig.take(), rig.waiting_task(0), rig.task(0));
+        let replace = || {
+            drop(first);
+            second.poll()
+        };
+        let (block, ()) = race(replace, || rig.give(held));
+        assert!(block.is_some() || settle(&mut vec![second]).len() == 1);
+    });
+}
+
+/// A value that loom watches: any handle reads it, and dropping it writes it.
+struct Watched(UnsafeCell<()>);
+
+// SAFETY: the cell holds nothing, and loom reports a race on it.
+unsafe impl Sync for Watched {}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.0.with_mut(|_| ());
+        }
+    }
+}
+
+fn read_and_drop(handle: PoolArc<Watched>) {
+    handle.0.with(|_| ());
+}
+
+#[test]
+fn the_last_two_drops_of_a_shared_block_free_it_once_and_after_both_reads() {
+    model(3, || {
+        let pool = AsyncPool::<Watched, 1, 1>::new();
+        let first = AsyncBox::share(pool.try_alloc(Watched(UnsafeCell::new(()))).unwrap());
+        let (second, mut task) = (first.clone(), Task::waiting(pool.alloc_uninit()));
+        race(|| read_and_drop(first), || read_and_drop(second));
+        let block = task.poll_if_woken();
+        assert!(block.is_some() && pool.free_count() == 0);
+    });
+}
+
+#[test]
+fn a_lone_handle_changes_the_value_after_the_others_have_read_it() {
+    model(3, || {
+        let pool = AsyncPool::<Watched, 1, 1>::new();
+        let mut first = AsyncBox::share(pool.try_alloc(Watched(UnsafeCell::new(()))).unwrap());
+        let second = first.clone();
+        let write = || PoolArc::get_mut(&mut first).map(|value| value.0.with_mut(|_| ()));
+        race(write, || read_and_drop(second));
+        assert!(PoolArc::get_mut(&mut first).is_some());
+    });
+}

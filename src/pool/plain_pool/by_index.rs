@@ -1,0 +1,43 @@
+//! A [`Pool`]'s blocks by index and without boxes, for the pools that are built on it.
+
+use core::ptr::NonNull;
+
+use super::{FromRawError, Pool, PoolBox, PoolStorage};
+use crate::free_list::Ticket;
+
+impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
+    /// Takes a free block whose index is below `end`.
+    pub(in crate::pool) fn take_index(&self, end: usize) -> Option<usize> {
+        self.list.take_below(end).map(|ticket| self.list.index_of(&ticket))
+    }
+
+    /// # Safety
+    /// The caller holds block `index`, and does not use it again.
+    pub(in crate::pool) unsafe fn free_index(&self, index: usize) {
+        self.list.ticket(index).into_iter().for_each(Ticket::give);
+    }
+
+    /// Does what [`PoolBox::into_raw`] does.
+    ///
+    /// # Safety
+    /// The caller holds block `index`, and gives it up.
+    pub(in crate::pool) unsafe fn lend_raw_index(&self, index: usize) {
+        self.list.ticket(index).into_iter().for_each(Ticket::into_raw);
+    }
+
+    /// Takes back the raw block at `address`.
+    pub(in crate::pool) fn reclaim_raw_index(&self, address: usize) -> Result<usize, FromRawError> {
+        self.reclaim_raw(address).map(|ticket| self.list.index_of(&ticket))
+    }
+
+    /// Whether `boxed` is from this pool.
+    pub(in crate::pool) fn owns(&self, boxed: &PoolBox<'_, T>) -> bool {
+        self.list.owns(PoolBox::ticket(boxed))
+    }
+
+    /// Gives up one of this pool's boxes for its value and its index. The block stays taken.
+    pub(in crate::pool) fn detach(&self, boxed: PoolBox<'_, T>) -> (NonNull<T>, usize) {
+        let (value, ticket) = PoolBox::into_parts(boxed);
+        (value, self.list.index_of(&ticket))
+    }
+}
