@@ -1,14 +1,14 @@
 //! Verifies a plan that someone else made.
 
-use crate::entry::{Entry, buffer, explain, signed_time};
+use crate::collision::{Collision, first_collision};
 use crate::error::{Error, Result, quoted};
-use crate::input::{Input, Source, Table};
-use crate::tflite::{Model, RUNTIME_ALIGNMENT};
-use serde::Serialize;
+use crate::input::Input;
+use crate::read::{Source, Table};
+use crate::replay::replay_limit;
+use crate::target::{Kernels, Target, WordSize};
+use crate::tflite::Model;
 use std::fmt;
-use std::ops::ControlFlow;
 use tensorheap::arena::Memory;
-use tensorheap::plan::{self, Violation};
 
 /// The result of [`Input::check`]. It displays as the command's report.
 #[derive(Debug)]
@@ -18,30 +18,15 @@ pub struct Checked {
     pub(crate) capacity: Option<u64>,
     pub(crate) fault: Option<Fault>,
     pub(crate) is_model: bool,
+    /// The library that a model says that its plan is for.
+    pub(crate) kernels: Option<Kernels>,
     pub(crate) warnings: Vec<String>,
 }
 
 #[derive(Debug)]
 pub(crate) enum Fault {
-    Overlap(Overlap),
+    Overlap(Collision),
     Other(String),
-}
-
-/// The earliest time at which two buffers share a byte.
-#[derive(Debug, Serialize)]
-pub(crate) struct Overlap {
-    ids: [Box<str>; 2],
-    time: i64,
-    offset: u64,
-    #[serde(skip)]
-    mentions: [String; 2],
-}
-
-impl fmt::Display for Overlap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { mentions: [first, second], time, offset, .. } = self;
-        write!(f, "{first} and {second} both hold byte {offset} at step {time}")
-    }
 }
 
 impl fmt::Display for Fault {
@@ -72,7 +57,8 @@ impl Checked {
 
 impl Input {
     /// Verifies the plan that this input holds: a CSV with offsets, a JSON plan, or a model with an
-    /// embedded plan. Gaps are honoured.
+    /// embedded plan. It allows for gaps, for the overlaps that a table states, and for those that
+    /// the kernels named in a model permit.
     ///
     /// # Errors
     /// If it holds no plan. A plan that is wrong is a [`Checked`] that is not valid.
@@ -83,6 +69,7 @@ impl Input {
             capacity,
             fault: None,
             is_model: false,
+            kernels: None,
             warnings: self.warnings.clone(),
         };
         match &self.source {
@@ -92,25 +79,7 @@ impl Input {
                 ));
             }
             Source::Table(table) => check_table(table, &mut checked)?,
-            Source::Model(model) => {
-                let plan = embedded(model)?.ok_or_else(|| {
-                    Error::bad_input("the model has no embedded plan to check; plan it")
-                })?;
-                if plan.unplaced > 0 {
-                    let count = plan.unplaced;
-                    checked.warnings.push(format!(
-                        "the plan leaves {count} of the activations for the runtime to place"
-                    ));
-                }
-                if plan.overlap.is_some() {
-                    checked.warnings.push(
-                        "compilers for accelerators, such as Vela, overlap tensors on purpose"
-                            .into(),
-                    );
-                }
-                (checked.size, checked.fault, checked.is_model) =
-                    (plan.size, plan.overlap.map(Fault::Overlap), true);
-            }
+            Source::Model(model) => check_model(model, &mut checked)?,
         }
         if let Some(capacity) = capacity.filter(|&capacity| checked.size > capacity) {
             let excess =
@@ -132,10 +101,12 @@ fn check_table(table: &Table, checked: &mut Checked) -> Result<()> {
     for (memory, size) in
         [(Memory::Main, &mut checked.size), (Memory::Fast, &mut checked.fast_size)]
     {
-        let entries: Vec<_> = table.entries.iter().filter(|entry| entry.memory == memory).collect();
-        let needed = top(&entries, 1)?;
-        faults.extend(first_overlap(&entries)?.map(Fault::Overlap));
-        *size = table.claims.size(memory).unwrap_or(needed);
+        let mut entries = table.entries.iter().filter(|entry| entry.memory == memory);
+        let needed = entries.try_fold(0, |top, entry| entry.end().map(|end| end.max(top)))?;
+        let collision =
+            first_collision(&table.entries, |entry| entry.memory == memory, &table.overlaps)?;
+        faults.extend(collision.map(Fault::Overlap));
+        *size = table.stated.size(memory).unwrap_or(needed);
         if *size < needed {
             faults.push(Fault::Other(format!(
                 "the plan states {size} bytes of {memory} memory, but needs {needed}"
@@ -154,7 +125,7 @@ fn check_table(table: &Table, checked: &mut Checked) -> Result<()> {
             entry.alignment
         ))
     }));
-    let stray = table.claims.stray_tensor(&table.entries);
+    let stray = table.stated.stray_tensor(&table.entries);
     faults.extend(stray.map(|name| {
         Fault::Other(format!("tensor {} does not lie within its buffer", quoted(name)))
     }));
@@ -162,85 +133,36 @@ fn check_table(table: &Table, checked: &mut Checked) -> Result<()> {
     Ok(())
 }
 
-/// The highest end among the entries that have offsets, with sizes rounded up to `unit`.
-fn top(entries: &[&Entry], unit: u64) -> Result<u64> {
-    entries.iter().try_fold(0, |top: u64, entry| {
-        let Some(offset) = entry.offset else { return Ok(top) };
-        let end =
-            entry.size.checked_next_multiple_of(unit).and_then(|size| size.checked_add(offset));
-        let overflow =
-            || Error::bad_input(format_args!("the end of {} overflows 64 bits", entry.mention()));
-        end.map(|end| top.max(end)).ok_or_else(overflow)
-    })
-}
-
-/// The first overlap among the entries that have offsets, whose [`top`] does not overflow.
-fn first_overlap(entries: &[&Entry]) -> Result<Option<Overlap>> {
-    let (mut owners, mut buffers, mut offsets) = (Vec::new(), Vec::new(), Vec::new());
-    for &entry in entries {
-        let Some(offset) = entry.offset else { continue };
-        for (time, bytes) in entry.pieces() {
-            owners.push(entry);
-            buffers.push(buffer(&time, bytes.end - bytes.start));
-            offsets.push(offset + bytes.start);
-        }
+fn check_model(model: &Model, checked: &mut Checked) -> Result<()> {
+    let plan = model
+        .embedded()?
+        .ok_or_else(|| Error::bad_input("the model has no embedded plan to check; plan it"))?;
+    let kernels = model.contents.kernels;
+    if plan.unplaced > 0 {
+        checked.warnings.push(format!(
+            "the plan leaves {} of the activations for the runtime to place",
+            plan.unplaced
+        ));
     }
-    match plan::check(&buffers, &offsets) {
-        Ok(_) => Ok(None),
-        Err(Violation::Overlap { first, second, time, offset }) => {
-            let pair = [owners[first], owners[second]];
-            let (ids, mentions) = (pair.map(|entry| entry.id.clone()), pair.map(Entry::mention));
-            Ok(Some(Overlap { ids, mentions, time: signed_time(time), offset }))
-        }
-        Err(other) => Err(Error::bad_input(other)),
+    if plan.fault.is_some() && kernels.is_none() {
+        checked
+            .warnings
+            .push("compilers for accelerators, such as Vela, overlap tensors on purpose".into());
     }
-}
-
-/// A plan that a model has already.
-#[derive(Debug, Serialize)]
-pub(crate) struct Embedded {
-    /// What the runtime needs for activations under it.
-    pub(crate) size: u64,
-    /// How many activations it leaves to the runtime.
-    pub(crate) unplaced: usize,
-    pub(crate) overlap: Option<Overlap>,
-}
-
-pub(crate) fn embedded(model: &Model) -> Result<Option<Embedded>> {
-    let Some(entries) = model.embedded_entries() else { return Ok(None) };
-    let all: Vec<_> = entries.iter().collect();
-    let (mut size, overlap) = (top(&all, RUNTIME_ALIGNMENT)?, first_overlap(&all)?);
-    let unplaced = entries.iter().filter(|entry| entry.offset.is_none()).count();
-    if unplaced > 0 {
-        size = size_with_unplaced(&entries, size)?;
+    if checked.capacity.is_some() {
+        let footprints = kernels.unwrap_or(Kernels::Reference).builds().iter().map(|&build| {
+            let target = Target { build, word: WordSize::default() };
+            model.footprint(
+                &model.timeline,
+                model.contents.embedded.as_deref(),
+                target,
+                replay_limit(),
+            )
+        });
+        let largest = footprints.max_by_key(|footprint| footprint.to_reserve());
+        checked.warnings.extend(largest.and_then(|it| it.capacity_warning(checked.capacity)));
     }
-    Ok(Some(Embedded { size, unplaced, overlap }))
-}
-
-/// The size once the runtime has put the other tensors around the placed ones, which reach `top`.
-fn size_with_unplaced(entries: &[Entry], top: u64) -> Result<u64> {
-    let buffers: Vec<_> =
-        entries.iter().map(|entry| entry.rounded(RUNTIME_ALIGNMENT)).collect::<Result<_>>()?;
-    if let Ok(Some(size)) = greedy_size(&buffers, || ControlFlow::Continue(())) {
-        return Ok(size);
-    }
-    // The rule cannot be replayed around pins that overlap. Stacking the others on top is safe.
-    let unplaced = |index: &usize| entries[*index].offset.is_none();
-    (0..entries.len()).filter(unplaced).try_fold(top, |size, index| {
-        let overflow = || explain(plan::Error::Overflow { buffer: index }, |index| &entries[index]);
-        size.checked_add(buffers[index].size()).ok_or_else(overflow)
-    })
-}
-
-/// The size under TFLite Micro's rule, unless that takes seconds or `keep_going` breaks.
-pub(crate) fn greedy_size(
-    buffers: &[plan::Buffer],
-    mut keep_going: impl FnMut() -> ControlFlow<()>,
-) -> Result<Option<u64>, plan::Error> {
-    // A call comes after about a millisecond's work.
-    let mut calls_left = 2000;
-    plan::tflite_micro_size(buffers, || {
-        calls_left -= 1;
-        if calls_left > 0 { keep_going() } else { ControlFlow::Break(()) }
-    })
+    (checked.size, checked.fault) = (plan.size, plan.fault.map(Fault::Overlap));
+    (checked.is_model, checked.kernels) = (true, kernels);
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result, quoted};
 use std::ops::Range;
 use tensorheap::arena::Memory;
-use tensorheap::plan::{self, Buffer};
+use tensorheap::plan::{self, Buffer, Overlap};
 
 /// The most buffers, or tensors, that an input may have.
 pub(crate) const MAX_ENTRIES: usize = 5_000_000;
@@ -48,6 +48,14 @@ pub(crate) fn buffer(time: &Range<i64>, size: u64) -> Buffer {
     Buffer::new(planner_time(time.start)..planner_time(time.end), size)
 }
 
+/// The overlaps among the entries at `indices`, which are in rising order, by their positions there.
+pub(crate) fn renumbered(overlaps: &[Overlap], indices: &[usize]) -> Vec<Overlap> {
+    let position = |index| indices.binary_search(&index).ok();
+    let renumber =
+        |it: &Overlap| Some(Overlap::new(position(it.input)?, position(it.output)?, it.distance));
+    overlaps.iter().filter_map(renumber).collect()
+}
+
 impl Entry {
     pub(crate) fn new(id: impl Into<Box<str>>, lifetime: Range<i64>, size: u64) -> Self {
         let (name, gaps) = Default::default();
@@ -79,6 +87,14 @@ impl Entry {
         }
         self.gaps = gaps.into();
         Ok(())
+    }
+
+    /// Its offset plus its size, or 0 if it has no offset.
+    pub(crate) fn end(&self) -> Result<u64> {
+        let end = self.offset.map_or(Some(0), |offset| offset.checked_add(self.size));
+        end.ok_or_else(|| {
+            Error::bad_input(format_args!("the end of {} overflows 64 bits", self.mention()))
+        })
     }
 
     /// What people call it.

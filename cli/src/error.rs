@@ -20,6 +20,7 @@ pub enum ErrorKind {
 /// An error whose message names the file, the place in it and the cause.
 ///
 /// `Debug` prints the message too, since that is what a failed build script shows.
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
     message: String,

@@ -1,8 +1,7 @@
 //! A file that has been read.
 
-use crate::entry::Entry;
 use crate::error::{Error, Result};
-use crate::read::{self, GraphFile};
+use crate::read::{self, Source, Surroundings};
 use crate::tflite::Model;
 use std::fs::File;
 use std::io::Read;
@@ -22,20 +21,28 @@ pub enum InputFormat {
     Json,
     /// A TensorFlow Lite model.
     Tflite,
+    /// A TensorFlow Lite model as an array in C or C++ source, as `xxd -i` writes it.
+    CArray,
 }
 
 impl InputFormat {
     /// The format of a file that starts with `head`, and whose name may say more.
-    fn detect(head: &[u8], path: &Path) -> Self {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        // Skipping all but ASCII finds the first character in any encoding that we read.
-        let first = head.iter().find(|byte| byte.is_ascii_graphic());
-        match extension.to_str() {
+    fn detect(head: &[u8], extension: &str) -> Self {
+        // Skipping all but ASCII finds the same text in every encoding that we read.
+        let text: String = head
+            .iter()
+            .filter(|byte| byte.is_ascii_graphic())
+            .map(|byte| char::from(byte.to_ascii_lowercase()))
+            .collect();
+        match extension {
             _ if head.get(4..8) == Some(b"TFL3") => Self::Tflite,
-            Some("tflite" | "lite") => Self::Tflite,
-            Some("json") => Self::Json,
-            Some("csv" | "tsv") => Self::Csv,
-            _ if first == Some(&b'{') => Self::Json,
+            "tflite" | "lite" => Self::Tflite,
+            "json" => Self::Json,
+            "csv" | "tsv" => Self::Csv,
+            "c" | "cc" | "cpp" | "cxx" | "h" | "hpp" | "inc" | "ino" => Self::CArray,
+            // These bytes spell TFL3.
+            _ if text.contains("0x54,0x46,0x4c,0x33") => Self::CArray,
+            _ if text.starts_with('{') => Self::Json,
             _ => Self::Csv,
         }
     }
@@ -50,7 +57,7 @@ impl InputFormat {
         }
         Err(Error::bad_input(match self {
             Self::Tflite => "the model is larger than 2 GiB, the limit of FlatBuffers",
-            _ => "the file is larger than 1 GiB, the limit for CSV and JSON",
+            _ => "the file is larger than 1 GiB, the limit for text",
         }))
     }
 }
@@ -62,24 +69,9 @@ impl InputFormat {
 #[derive(Debug)]
 pub struct Input {
     pub(crate) source: Source,
+    /// The C source that a model stood in.
+    pub(crate) surroundings: Option<Surroundings>,
     pub(crate) warnings: Vec<String>,
-}
-
-#[derive(Debug)]
-pub(crate) enum Source {
-    Table(Table),
-    Graph(GraphFile),
-    Model(Model),
-}
-
-/// Buffers from a CSV file or a JSON plan.
-#[derive(Debug, Default)]
-pub(crate) struct Table {
-    pub(crate) entries: Vec<Entry>,
-    pub(crate) has_alignment: bool,
-    pub(crate) has_gaps: bool,
-    /// What a JSON plan says beyond its buffers.
-    pub(crate) claims: read::Claims,
 }
 
 impl Input {
@@ -105,7 +97,9 @@ impl Input {
     fn read(mut reader: impl Read, known_size: u64, path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
         reader.by_ref().take(4096).read_to_end(&mut bytes).map_err(Error::io)?;
-        let format = InputFormat::detect(&bytes, path);
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        read::refuse_foreign(&bytes, &extension)?;
+        let format = InputFormat::detect(&bytes, &extension);
         format.check_size(known_size)?;
         bytes.try_reserve_exact(known_size as usize).map_err(Error::io)?;
         reader.take(format.max_bytes()).read_to_end(&mut bytes).map_err(Error::io)?;
@@ -118,14 +112,24 @@ impl Input {
     /// If they are malformed, ambiguous or past a limit.
     pub fn from_bytes(bytes: Vec<u8>, format: InputFormat) -> Result<Self> {
         format.check_size(bytes.len() as u64)?;
-        let mut warnings = Vec::new();
+        read::refuse_foreign(&bytes, "")?;
+        let (mut warnings, mut surroundings) = (Vec::new(), None);
         let source = match format {
             InputFormat::Tflite => Source::Model(Model::read(bytes, &mut warnings)?),
+            InputFormat::CArray => {
+                let (model, around) =
+                    read::array(&read::text(&bytes, &mut warnings)?, &mut warnings)?;
+                surroundings = Some(around);
+                Source::Model(Model::read(model, &mut warnings)?)
+            }
             InputFormat::Csv => {
                 Source::Table(read::csv(&read::text(&bytes, &mut warnings)?, &mut warnings)?)
             }
             InputFormat::Json => read::json(&read::text(&bytes, &mut warnings)?)?,
         };
-        Ok(Self { source, warnings })
+        if matches!(&source, Source::Table(table) if table.entries.is_empty()) {
+            warnings.push("the table has no rows, so there is nothing to place".into());
+        }
+        Ok(Self { source, surroundings, warnings })
     }
 }

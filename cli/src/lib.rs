@@ -1,7 +1,7 @@
 //! From a model file to the smallest arena: the library behind the `tensorheap` command.
 //!
-//! It reads a `.tflite` model, a JSON graph or a CSV of lifetimes, plans it, and writes the plan as
-//! CSV, JSON, Rust, C, SVG or into the model. In a build script that is one call:
+//! It reads a model (as `.tflite` or as a C array), a JSON graph or a CSV of lifetimes, plans it,
+//! and writes the plan as CSV, JSON, Rust, C, SVG or into the model. In a build script that is one call:
 //!
 //! ```no_run
 //! // build.rs, with `tensorheap-cli` as a build dependency and its default features off.
@@ -37,6 +37,7 @@
 #![warn(missing_docs, missing_debug_implementations)]
 
 mod check;
+mod collision;
 mod entry;
 mod error;
 mod input;
@@ -44,7 +45,9 @@ mod options;
 mod planned;
 mod planning;
 mod read;
+mod replay;
 mod report;
+mod target;
 mod tflite;
 mod write;
 
@@ -53,4 +56,5 @@ pub use error::{Error, ErrorKind};
 pub use input::{Input, InputFormat};
 pub use options::Options;
 pub use planned::{Planned, Verdict};
+pub use target::{Kernels, WordSize};
 pub use write::OutputFormat;

@@ -3,6 +3,7 @@
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::planned::Planned;
+use crate::target::{Kernels, WordSize};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use tensorheap::plan::{Budget, Progress};
@@ -13,6 +14,9 @@ pub struct Options {
     pub(crate) capacity: Option<u64>,
     pub(crate) alignment: Option<u64>,
     pub(crate) budget: Budget,
+    pub(crate) kernels: Option<Kernels>,
+    pub(crate) word_size: WordSize,
+    pub(crate) rewrites_subgraphs: bool,
 }
 
 impl Options {
@@ -21,7 +25,8 @@ impl Options {
         Self::default()
     }
 
-    /// Stops at the first plan that fits in `bytes` of main memory.
+    /// Stops at the first plan that fits in `bytes` of main memory. For a model this counts the
+    /// activations, and there is a warning if the runtime's whole arena does not fit.
     #[must_use]
     pub fn with_capacity(self, bytes: u64) -> Self {
         Self { capacity: Some(bytes), ..self }
@@ -38,6 +43,26 @@ impl Options {
     #[must_use]
     pub fn with_budget(self, budget: Budget) -> Self {
         Self { budget, ..self }
+    }
+
+    /// Plans a model for one kernel library. Operators may then write over their inputs and run in
+    /// another order, so the rewritten model is wrong on any other library.
+    #[must_use]
+    pub fn with_kernels(self, kernels: Kernels) -> Self {
+        Self { kernels: Some(kernels), ..self }
+    }
+
+    /// Sets the word size that [`Planned::tensor_arena_size`] is for. The default is 32 bits.
+    #[must_use]
+    pub fn with_word_size(self, word_size: WordSize) -> Self {
+        Self { word_size, ..self }
+    }
+
+    /// Sets whether a model with `IF` or `WHILE` may be rewritten. The result needs TFLite Micro
+    /// from March 2023 or later, so the default is to refuse.
+    #[must_use]
+    pub fn with_subgraph_rewriting(self, rewrites_subgraphs: bool) -> Self {
+        Self { rewrites_subgraphs, ..self }
     }
 
     /// For a build script: plans the file `input` and writes `output` in Cargo's `OUT_DIR`, in the
@@ -74,7 +99,8 @@ impl Options {
     }
 
     /// Like [`plan`](Self::plan), but calls `progress` about every millisecond of the search, and
-    /// returns the best plan so far as soon as that breaks.
+    /// returns the best plan so far as soon as that breaks. The first call comes once there is a
+    /// greedy plan, so the result is never worse than that.
     ///
     /// # Errors
     /// As for [`plan`](Self::plan).

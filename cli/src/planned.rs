@@ -1,11 +1,13 @@
 //! A finished plan, and what is known about it.
 
-use crate::check::Embedded;
 use crate::entry::Entry;
-use crate::input::{Input, Source};
-use crate::tflite::{Model, Tensor};
+use crate::error::Error;
+use crate::input::Input;
+use crate::read::Source;
+use crate::target::{Kernels, WordSize};
+use crate::tflite::{Embedded, Footprint, Model, Rewrite, Tensor, Timeline};
 use tensorheap::graph::GraphPlan;
-use tensorheap::plan::Load;
+use tensorheap::plan::{Load, Overlap};
 
 /// Whether a plan fits the capacity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +26,8 @@ pub struct Planned<'i> {
     pub(crate) input: &'i Input,
     /// Each has its offset.
     pub(crate) entries: Vec<Entry>,
+    /// The pairs of entries that may share bytes.
+    pub(crate) overlaps: Vec<Overlap>,
     /// What their sizes were rounded up to.
     pub(crate) unit: u64,
     pub(crate) size: u64,
@@ -36,10 +40,29 @@ pub struct Planned<'i> {
     /// The busiest step of main memory, with indices into `entries`.
     pub(crate) peak: Load,
     pub(crate) graph: Option<GraphResult>,
-    pub(crate) embedded: Option<Embedded>,
-    /// Whether a rewritten model is better off without these offsets.
-    pub(crate) defers_to_runtime: bool,
+    pub(crate) runtime: Option<Runtime>,
     pub(crate) warnings: Vec<String>,
+}
+
+/// What a model's plan means for TFLite Micro.
+#[derive(Debug)]
+pub(crate) struct Runtime {
+    /// Of the rewritten model, or of the original if there is a `refusal`.
+    pub(crate) footprint: Footprint,
+    /// Of the original.
+    pub(crate) before: Footprint,
+    pub(crate) word: WordSize,
+    pub(crate) kernels: Option<Kernels>,
+    /// For each library that was not asked for: the arena that it would give, and what that saves.
+    pub(crate) savings: Vec<(Kernels, u64, u64)>,
+    /// The order that the entries' steps count in.
+    pub(crate) timeline: Timeline,
+    pub(crate) embedded: Option<Embedded>,
+    /// Whether the embedded plan overlaps, and so is the one that runs.
+    pub(crate) is_kept: bool,
+    pub(crate) rewrite: Rewrite,
+    /// Why the model cannot be rewritten.
+    pub(crate) refusal: Option<Error>,
 }
 
 #[derive(Debug)]
@@ -50,9 +73,23 @@ pub(crate) struct GraphResult {
 }
 
 impl Planned<'_> {
-    /// The bytes of main memory that it needs.
+    /// The bytes of main memory that it needs. For a model, these are the activations.
     pub fn size(&self) -> u64 {
         self.size
+    }
+
+    /// For a model: the value for `kTensorArenaSize`, in which TFLite Micro loads and runs the
+    /// rewritten model. If the model cannot be rewritten, this is for the original.
+    ///
+    /// It is an estimate from the runtime's source, which errs upwards.
+    pub fn tensor_arena_size(&self) -> Option<u64> {
+        Some(self.runtime.as_ref()?.footprint.to_reserve())
+    }
+
+    /// For a model: the part of [`tensor_arena_size`](Self::tensor_arena_size) that is in use once
+    /// the model is loaded, as the runtime's `arena_used_bytes()` reports it.
+    pub fn runtime_arena(&self) -> Option<u64> {
+        Some(self.runtime.as_ref()?.footprint.in_use())
     }
 
     /// A size below which no plan exists.

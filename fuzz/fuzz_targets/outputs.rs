@@ -1,7 +1,7 @@
 //! What must hold for any file that the command can read.
 
 use tensorheap::plan::Budget;
-use tensorheap_cli::{Input, InputFormat, Options, OutputFormat, Verdict};
+use tensorheap_cli::{Input, InputFormat, Kernels, Options, OutputFormat, Verdict};
 use tensorheap_fuzz::Choices;
 
 fn assert_json(text: &str) {
@@ -26,6 +26,11 @@ pub fn exercise(file: &[u8], choices: &Choices) {
     }
     if choices.one_in(4) {
         options = options.with_alignment(choices.wild(65));
+    }
+    if choices.one_in(2) && file.get(4..8) == Some(b"TFL3") {
+        options = options
+            .with_kernels(choices.pick(&[Kernels::Reference, Kernels::CmsisNn]))
+            .with_subgraph_rewriting(true);
     }
     let planned = match options.plan(&input) {
         Ok(planned) => planned,
@@ -57,5 +62,7 @@ pub fn exercise(file: &[u8], choices: &Choices) {
         let model = Input::from_bytes(model, InputFormat::Tflite).unwrap();
         let checked = model.check(None).unwrap();
         assert!(!is_ours || checked.is_valid(), "{checked}");
+        let array = Input::from_bytes(render(OutputFormat::CArray).unwrap(), InputFormat::CArray);
+        assert_eq!(array.unwrap().check(None).unwrap().size(), checked.size());
     }
 }

@@ -27,12 +27,18 @@ fn model(choices: &Choices) -> Model {
     let subgraphs = Vec::from_iter((0..count).map(|_| subgraph(choices, count)));
     let tensors = subgraphs.iter().flat_map(|subgraph| &subgraph.tensors);
     let offset = |_| if choices.one_in(4) { -1 } else { choices.wild(32).wrapping_mul(8) as i32 };
-    Model { plan: has_plan.then(|| tensors.map(offset).collect()), subgraphs, has_outside_data }
+    let kernels = choices.pick(&[None, None, Some("reference"), Some("cmsis-nn")]);
+    Model {
+        kernels,
+        plan: has_plan.then(|| tensors.map(offset).collect()),
+        subgraphs,
+        has_outside_data,
+    }
 }
 
 fn subgraph(choices: &Choices, subgraphs: usize) -> Subgraph {
     let tensors = choices.some(10, || Tensor {
-        shape: choices.some(3, || choices.wild(12) as i32),
+        shape: choices.some(4, || choices.wild(12) as i32),
         type_code: if choices.one_in(4) { choices.below(25) as u8 } else { fixture::INT8 },
         is_constant: choices.one_in(8),
         is_variable: choices.one_in(8),
@@ -42,8 +48,12 @@ fn subgraph(choices: &Choices, subgraphs: usize) -> Subgraph {
     let operators = choices.some(8, || Operator {
         inputs: indices(3),
         outputs: indices(2),
-        branches: choices.one_in(4).then(|| [(); 2].map(|()| choices.wild(subgraphs) as i32)),
-        takes_scratch: choices.one_in(4),
+        code: if choices.one_in(2) { choices.below(6) } else { choices.below(160) } as u8,
+        options: choices.one_in(2).then(|| {
+            // Convolutions, pools, and the other tables of options that affect memory.
+            let table = choices.pick(&[1, 2, 5, 6, 19, 23, 49, 92, 94, 101, 103]);
+            (table, choices.some(7, || choices.wild(subgraphs.max(3)) as i32))
+        }),
     });
     Subgraph { tensors, inputs, outputs, operators }
 }

@@ -8,6 +8,10 @@ use core::ops::Range;
 use super::meter::{Halt, WorkMeter};
 use super::problem::{Item, Problem, order_by};
 
+/// The work that [`paced_first_fit`] may do for each item, and how far it may fall behind that.
+const PACE: u64 = 4000;
+const HEAD_START: u64 = 40_000_000;
+
 /// Largest first, and the later of two equal buffers first.
 pub(super) fn tflite_micro_order(problem: &Problem) -> Vec<u32> {
     order_by(problem.items.iter().zip(&problem.origins).map(|(i, &row)| Reverse((i.size, row))))
@@ -19,17 +23,49 @@ pub(super) fn first_fit(
     order: &[u32],
     meter: &mut WorkMeter<'_>,
 ) -> Result<Vec<u64>, Halt> {
+    place(problem, order, 0, meter)
+}
+
+/// [`first_fit`] for a first plan, which has no budget but must not take quadratic time. It gives
+/// up as soon as it falls behind a steady pace.
+pub(super) fn paced_first_fit(
+    problem: &Problem,
+    order: &[u32],
+    meter: &mut WorkMeter<'_>,
+) -> Result<Vec<u64>, Halt> {
+    meter.limit = u64::MAX;
+    place(problem, order, PACE, meter)
+}
+
+/// If `pace` is not 0, it replaces the meter's limit: each item that is placed earns that much work.
+fn place(
+    problem: &Problem,
+    order: &[u32],
+    pace: u64,
+    meter: &mut WorkMeter<'_>,
+) -> Result<Vec<u64>, Halt> {
     meter.spend_on_sort(order.len())?;
     let mut occupancy = Occupancy::new(problem);
     let mut offsets = vec![0; order.len()];
-    for pinned in [true, false] {
-        for &index in order {
-            let item = &problem.items[index as usize];
-            if item.pin.is_some() == pinned {
-                let offset = item.pin.map_or_else(|| occupancy.lowest_hole(item, meter), Ok)?;
-                meter.spend(occupancy.insert(item, offset))?;
-                offsets[index as usize] = offset;
-            }
+    // In rising order, each pin goes at the end of its sets, which is cheap.
+    let pins =
+        problem.items.iter().enumerate().filter_map(|(index, item)| Some((item.pin?, index)));
+    let mut pins: Vec<_> = pins.collect();
+    pins.sort_unstable();
+    for (pin, index) in pins {
+        meter.spend(occupancy.insert(&problem.items[index], pin))?;
+        offsets[index] = pin;
+    }
+    if pace > 0 {
+        meter.limit = meter.work() + HEAD_START;
+    }
+    for &index in order {
+        let item = &problem.items[index as usize];
+        if item.pin.is_none() {
+            meter.limit = meter.limit.saturating_add(pace);
+            let offset = occupancy.lowest_hole(item, meter)?;
+            meter.spend(occupancy.insert(item, offset))?;
+            offsets[index as usize] = offset;
         }
     }
     Ok(offsets)

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::ops::{ControlFlow, Range};
 
 use super::bound::lower_bound;
-use super::first_fit::first_fit;
+use super::first_fit::paced_first_fit;
 use super::meter::{Halt, WorkMeter};
 use super::problem::{Problem, top_of};
 use super::random::Rng;
@@ -17,9 +17,6 @@ use super::{Budget, Progress};
 
 /// How many parts keep what their solvers have learnt while others are worked on.
 const KEPT_SOLVERS: usize = 8;
-
-/// The share of each item in [`work_around_pins`].
-const WORK_AROUND_PINS: u64 = 4000;
 
 pub(super) type Callback<'c> = &'c mut dyn FnMut(&Progress) -> ControlFlow<()>;
 
@@ -41,11 +38,6 @@ pub(super) fn plan(
     let mut portfolio = Portfolio::new(problem, capacity, WorkMeter::new(callback));
     let halt = portfolio.run(budget).err();
     Found { offsets: portfolio.best, progress: portfolio.meter.progress, halt }
-}
-
-/// The work that the first plan may spend on using the space beneath pins.
-pub(super) fn work_around_pins(problem: &Problem) -> u64 {
-    WORK_AROUND_PINS * problem.items.len() as u64 + Budget::BRIEF.work()
 }
 
 /// The size that is good enough: the capacity, or else the lower bound. Once the capacity is proved
@@ -128,8 +120,8 @@ impl<'a> Portfolio<'a> {
         let offsets = skyline.pack(problem, &order, &mut self.meter)?;
         self.offer(offsets);
         if problem.has_pins() {
-            self.meter.limit = self.meter.work() + work_around_pins(problem);
-            match first_fit(problem, &order, &mut self.meter) {
+            // A skyline cannot reach the space beneath the pins.
+            match paced_first_fit(problem, &order, &mut self.meter) {
                 Ok(offsets) => self.offer(offsets),
                 Err(Halt::OutOfBudget) => {}
                 Err(halt) => return Err(halt),

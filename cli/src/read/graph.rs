@@ -91,6 +91,7 @@ struct OperatorItem {
     inputs: Option<Vec<String>>,
     outputs: Option<Vec<String>>,
     in_place: Option<Vec<Pair>>,
+    overlapping: Option<Vec<OverlappingPair>>,
     scratch: Option<Vec<String>>,
     #[serde(rename = "metadata")]
     _metadata: Option<IgnoredAny>,
@@ -101,6 +102,17 @@ struct OperatorItem {
 struct Pair {
     source: String,
     result: String,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a pair, like {\"input\": \"x\", \"output\": \"y\", \"distance\": 32}"
+)]
+struct OverlappingPair {
+    input: String,
+    output: String,
+    distance: Whole<usize>,
 }
 
 type Ids<'f> = HashMap<&'f str, TensorId>;
@@ -185,6 +197,9 @@ impl OperatorItem {
             Operator::new(&self.name).reads(all(&self.inputs)?).writes(all(&self.outputs)?);
         for Pair { source, result } in self.in_place.iter().flatten() {
             operator = operator.in_place(id(source)?, id(result)?);
+        }
+        for OverlappingPair { input, output, distance } in self.overlapping.iter().flatten() {
+            operator = operator.overlapping(id(input)?, id(output)?, distance.0);
         }
         Ok(all(&self.scratch)?.into_iter().fold(operator, Operator::scratch))
     }

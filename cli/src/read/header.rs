@@ -6,6 +6,9 @@ use csv::{ReaderBuilder, StringRecord};
 /// The column that a plan for two memories has. It is named so that no other file has it by chance.
 pub(crate) const MEMORY_COLUMN: &str = "tensorheap_memory";
 
+/// The column that a plan has if some outputs may overlap their inputs.
+pub(crate) const OVERLAPS_COLUMN: &str = "tensorheap_overlaps";
+
 /// How many lines, blank ones aside, may stand above the header.
 const MAX_TITLE_LINES: usize = 1000;
 
@@ -19,7 +22,10 @@ pub(super) enum Column {
     Gaps,
     Offset,
     Memory,
+    Overlaps,
 }
+
+const COLUMNS: usize = Column::Overlaps as usize + 1;
 
 const REQUIRED: [(Column, &str); 4] = [
     (Column::Id, "id (or buffer, buffer_id)"),
@@ -39,6 +45,7 @@ impl Column {
             "gaps" => Self::Gaps,
             "offset" => Self::Offset,
             MEMORY_COLUMN => Self::Memory,
+            OVERLAPS_COLUMN => Self::Overlaps,
             _ => return None,
         })
     }
@@ -52,7 +59,7 @@ pub(super) struct Header {
     /// The name of each field, in lower case and with `_` between words.
     pub(super) names: Vec<String>,
     /// The position of each [`Column`] that it has.
-    positions: [Option<usize>; 8],
+    positions: [Option<usize>; COLUMNS],
 }
 
 pub(super) fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
@@ -133,7 +140,7 @@ impl Header {
             name.trim_start_matches(['#', ' ']).to_lowercase().replace([' ', '-', '\u{a0}'], "_")
         };
         let names: Vec<_> = fields(&record, delimiter).map(normalise).collect();
-        let mut positions = [None; 8];
+        let mut positions = [None; COLUMNS];
         for (position, name) in names.iter().enumerate() {
             if let Some(column) = Column::named(name) {
                 positions[column as usize].get_or_insert(position);

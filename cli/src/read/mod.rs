@@ -1,23 +1,49 @@
-//! The readers of text: CSV, JSON graphs and JSON plans.
+//! The readers of text: CSV, JSON graphs, JSON plans and C arrays.
 
+mod array;
+mod foreign;
 mod graph;
 mod header;
 mod number;
+mod overlaps;
 mod plan;
 mod rows;
 
+pub(crate) use array::{Piece, Surroundings, array};
+pub(crate) use foreign::refuse_foreign;
 pub(crate) use graph::GraphFile;
-pub(crate) use header::MEMORY_COLUMN;
-pub(crate) use plan::{Claims, PLAN_FORMAT};
+pub(crate) use header::{MEMORY_COLUMN, OVERLAPS_COLUMN};
+pub(crate) use plan::PLAN_FORMAT;
 pub(crate) use rows::{csv, looks_like_formula};
 
+use crate::entry::Entry;
 use crate::error::{Error, Result, quoted};
-use crate::input::Source;
+use crate::tflite::Model;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use number::Whole;
 use serde::Deserialize;
 use std::borrow::Cow;
 use tensorheap::arena::Memory;
+use tensorheap::plan::Overlap;
+
+/// What a file holds.
+#[derive(Debug)]
+pub(crate) enum Source {
+    Table(Table),
+    Graph(GraphFile),
+    Model(Model),
+}
+
+/// Buffers from a CSV file or a JSON plan.
+#[derive(Debug, Default)]
+pub(crate) struct Table {
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) overlaps: Vec<Overlap>,
+    pub(crate) has_alignment: bool,
+    pub(crate) has_gaps: bool,
+    /// What a JSON plan says beyond its buffers.
+    pub(crate) stated: plan::Stated,
+}
 
 /// Decodes a text file, however it was saved.
 pub(crate) fn text<'b>(bytes: &'b [u8], warnings: &mut Vec<String>) -> Result<Cow<'b, str>> {

@@ -1,9 +1,10 @@
 //! Version 1 of the JSON plan. Unknown fields are ignored, so that a release can add some.
 
-use super::{MemoryName, Whole};
+use super::overlaps::{self, Distances};
+use super::{MemoryName, Table, Whole};
 use crate::entry::{Entry, Gap, MAX_ENTRIES, too_many};
 use crate::error::{Error, Result, quoted};
-use crate::input::Table;
+
 use serde::Deserialize;
 use tensorheap::arena::Memory;
 
@@ -11,7 +12,7 @@ pub(crate) const PLAN_FORMAT: &str = "tensorheap-plan";
 
 /// What a plan says beside its buffers, which has to agree with them.
 #[derive(Debug, Default)]
-pub(crate) struct Claims {
+pub(crate) struct Stated {
     size: Option<u64>,
     fast_size: Option<u64>,
     tensors: Vec<TensorItem>,
@@ -35,6 +36,8 @@ struct BufferItem {
     size: Whole<u64>,
     alignment: Option<Whole<u64>>,
     gaps: Option<Vec<GapItem>>,
+    #[serde(rename = "may_overlap")]
+    overlaps: Option<Distances>,
     memory: Option<MemoryName>,
     offset: Whole<u64>,
 }
@@ -58,16 +61,23 @@ struct TensorItem {
 }
 
 pub(super) fn read(text: &str) -> Result<Table> {
-    let file: File = serde_json::from_str(text).map_err(Error::bad_input)?;
+    let mut file: File = serde_json::from_str(text).map_err(Error::bad_input)?;
     if file.buffers.len() > MAX_ENTRIES {
         return Err(too_many("buffers"));
     }
+    let distances = file
+        .buffers
+        .iter_mut()
+        .enumerate()
+        .filter_map(|(index, item)| Some((index, item.overlaps.take()?)));
+    let distances: Vec<_> = distances.collect();
     let entries: Vec<_> = file.buffers.into_iter().map(BufferItem::entry).collect::<Result<_>>()?;
     Ok(Table {
+        overlaps: overlaps::resolve(&entries, &distances)?,
         has_alignment: entries.iter().any(|entry| entry.alignment > 1),
         has_gaps: entries.iter().any(|entry| !entry.gaps.is_empty()),
         entries,
-        claims: Claims {
+        stated: Stated {
             size: file.size.map(|size| size.0),
             fast_size: file.fast_size.map(|size| size.0),
             tensors: file.tensors.unwrap_or_default(),
@@ -98,7 +108,7 @@ impl BufferItem {
     }
 }
 
-impl Claims {
+impl Stated {
     pub(crate) fn size(&self, memory: Memory) -> Option<u64> {
         if memory == Memory::Fast { self.fast_size } else { self.size }
     }

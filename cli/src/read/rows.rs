@@ -1,14 +1,18 @@
 //! The rows of a CSV file.
 
 use super::header::{Column, Header, fields, line_at, reader};
-use super::{number, trim_marks};
+use super::overlaps::{self, Distances};
+use super::{Table, number, trim_marks};
 use crate::entry::{Entry, Gap, MAX_ENTRIES, too_many};
 use crate::error::{Error, Result, quoted};
-use crate::input::Table;
+
 use csv::StringRecord;
 use std::collections::HashSet;
 use std::ops::Range;
 use tensorheap::arena::Memory;
+
+/// The most fields in a row. Each costs some twenty bytes to parse, even if it is empty.
+const MAX_FIELDS: usize = 1 << 20;
 
 /// Whether a spreadsheet would run `id`, perhaps once the apostrophes before it are gone. We write
 /// such an id with one more apostrophe, and take one off when we read it.
@@ -32,7 +36,14 @@ pub(crate) fn csv(text: &str, warnings: &mut Vec<String>) -> Result<Table> {
         return Err(too_many("rows"));
     }
 
-    let mut entries = Vec::new();
+    if let Some(at) = too_wide_row(body, header.delimiter) {
+        let line = line_at(text, header.start + at);
+        return Err(Error::bad_input(format_args!(
+            "line {line} has more than {MAX_FIELDS} fields, which is the limit"
+        )));
+    }
+
+    let (mut entries, mut distances) = (Vec::new(), Vec::new());
     let (mut reader, mut record) = (reader(body, header.delimiter), StringRecord::new());
     while reader.read_record(&mut record).map_err(Error::bad_input)? {
         let start = record.position().map_or(0, |position| position.byte() as usize);
@@ -41,14 +52,17 @@ pub(crate) fn csv(text: &str, warnings: &mut Vec<String>) -> Result<Table> {
             continue;
         }
         let source = body.get(start..reader.position().byte() as usize).unwrap_or_default();
-        entries.push(row.entry(source).map_err(|(position, cause)| {
+        let read = row.entry(source).and_then(|entry| Ok((entry, row.distances()?)));
+        let (entry, own_distances) = read.map_err(|(position, cause)| {
             // A record's position is that of the blank lines before it.
             let blank = source.len() - source.trim_start_matches(['\n', '\r']).len();
             let line = line_at(text, header.start + start + blank);
             let name =
                 header.names.get(position).map_or(String::new(), |name| format!(" ({name})"));
             Error::bad_input(format_args!("line {line}, column {}{name}: {cause}", position + 1))
-        })?);
+        })?;
+        distances.extend(own_distances.map(|own| (entries.len(), own)));
+        entries.push(entry);
     }
 
     let mut seen = HashSet::with_capacity(entries.len());
@@ -66,10 +80,31 @@ pub(crate) fn csv(text: &str, warnings: &mut Vec<String>) -> Result<Table> {
     }
     let has = |column| header.position(column).is_some();
     Ok(Table {
+        overlaps: overlaps::resolve(&entries, &distances)?,
         entries,
         has_alignment: has(Column::Alignment),
         has_gaps: has(Column::Gaps),
         ..Table::default()
+    })
+}
+
+/// A place in the first row that has too many fields.
+fn too_wide_row(body: &str, delimiter: u8) -> Option<usize> {
+    let (mut fields, mut is_quoted, mut previous) = (1, false, delimiter);
+    body.bytes().position(|byte| {
+        let was_quoted = is_quoted;
+        match byte {
+            // A quote opens a field only at its start, or again as the second of a doubled quote.
+            b'"' if is_quoted || [delimiter, b'\n', b'\r', b'"'].contains(&previous) => {
+                is_quoted = !is_quoted
+            }
+            b'\n' | b'\r' if !is_quoted => fields = 1,
+            _ => fields += usize::from(byte == delimiter && !is_quoted),
+        }
+        // A quote that is plain text must not make the next one open a field.
+        let is_text = byte == b'"' && !is_quoted && !was_quoted;
+        previous = if is_text { 0 } else { byte };
+        fields > MAX_FIELDS
     })
 }
 
@@ -176,6 +211,12 @@ impl Row<'_> {
         })?;
         entry.set_gaps(gaps).map_err(|cause| self.problem(Column::Gaps, cause))?;
         Ok(entry)
+    }
+
+    fn distances(&self) -> Result<Option<Distances>, Problem> {
+        let text = Some(self.text(Column::Overlaps)).filter(|text| !text.is_empty());
+        let problem = |_| self.problem(Column::Overlaps, r#"is not like {"input": 32}"#);
+        text.map(serde_json::from_str).transpose().map_err(problem)
     }
 
     fn exclusive(&self, end: i64) -> Option<i64> {

@@ -1,7 +1,11 @@
 //! Reads what planning needs from a model, and checks the bounds of the rest.
 
+use super::attributes::Attributes;
+use super::contents::{Contents, Operator, Subgraph, Tensor};
+use super::kind::Kind;
+use super::op::Op;
 use super::table::{Flatbuffer, Table, corrupt};
-use super::{Contents, Kind, Operator, PLAN_METADATA, Subgraph, Tensor};
+use super::{KERNELS_METADATA, PLAN_METADATA};
 use crate::entry::{MAX_ENTRIES, too_many};
 use crate::error::{Error, Result};
 use std::ops::Range;
@@ -30,12 +34,21 @@ pub(super) mod field {
         pub const OFFSET: u16 = 1;
         pub const SIZE: u16 = 2;
     }
-    pub(super) mod subgraph {
+    pub(in super::super) mod subgraph {
         pub const TENSORS: u16 = 0;
         pub const INPUTS: u16 = 1;
         pub const OUTPUTS: u16 = 2;
         pub const OPERATORS: u16 = 3;
         pub const NAME: u16 = 4;
+        /// A number. The fields before it are offsets.
+        pub const DEBUG_METADATA: u16 = 5;
+        pub const COUNT: u16 = 6;
+    }
+    /// In the tables of the metadata on compression.
+    pub(super) mod compression {
+        pub const SUBGRAPHS: u16 = 1;
+        pub const TENSORS: u16 = 0;
+        pub const TENSOR: u16 = 0;
     }
     pub(super) mod tensor {
         pub const SHAPE: u16 = 0;
@@ -46,6 +59,8 @@ pub(super) mod field {
         pub const IS_VARIABLE: u16 = 5;
         pub const SHAPE_SIGNATURE: u16 = 7;
         pub const EXTERNAL_BUFFER: u16 = 10;
+        /// In its quantization table.
+        pub const SCALES: u16 = 2;
         /// The lists of a quantization table, each with the width of its items.
         pub const QUANTIZATION_LISTS: [(u16, usize); 4] = [(0, 4), (1, 4), (2, 4), (3, 8)];
     }
@@ -74,10 +89,10 @@ pub(super) mod field {
     }
 }
 
-// The options of these operators start with the indices of the subgraphs that they run.
-const IF_OPTIONS: u8 = 92;
-const WHILE_OPTIONS: u8 = 93;
-const CALL_ONCE_OPTIONS: u8 = 103;
+/// The metadata entry that lists the compressed tensors.
+const COMPRESSION_METADATA: &str = "COMPRESSION_METADATA";
+/// The metadata entry that orders operators by their positions.
+const CONTROL_METADATA: &str = "model_control_dependencies";
 
 pub(super) fn contents(bytes: &[u8]) -> Result<Contents> {
     if bytes.get(4..8) != Some(b"TFL3") {
@@ -102,7 +117,9 @@ pub(super) fn contents(bytes: &[u8]) -> Result<Contents> {
             kinds: codes.map(|code| kind(code?)).collect::<Result<_>>()?,
             subgraphs: Vec::new(),
             embedded: None,
+            kernels: None,
             outside: None,
+            has_fixed_order: false,
         },
     };
     match parser.subgraph_count {
@@ -123,8 +140,17 @@ pub(super) fn contents(bytes: &[u8]) -> Result<Contents> {
     for subgraph in root.tables(field::model::SUBGRAPHS)? {
         parser.subgraph(subgraph?)?;
     }
-    let embedded = embedded_plan(root, parser.contents.tensors.len())?;
-    Ok(Contents { embedded, ..parser.contents })
+    let mut contents = parser.contents;
+    if let Some(plan) = metadata(root, PLAN_METADATA)? {
+        contents.embedded = Some(embedded_plan(plan, contents.tensors.len())?);
+        contents.kernels = metadata(root, KERNELS_METADATA)?
+            .and_then(|name| str::from_utf8(name).ok()?.parse().ok());
+    }
+    if let Some(compression) = metadata(root, COMPRESSION_METADATA)? {
+        mark_compressed(compression, &mut contents)?;
+    }
+    contents.has_fixed_order |= metadata(root, CONTROL_METADATA)?.is_some();
+    Ok(contents)
 }
 
 /// A cut can fall in a part that planning does not read, and such a model must not be rewritten.
@@ -190,6 +216,9 @@ impl Parser {
         for tensor in tensors {
             self.contents.tensors.push(self.tensor(tensor?)?);
         }
+        if self.contents.subgraphs.is_empty() {
+            self.contents.has_fixed_order = subgraph.field_from(field::subgraph::COUNT)?.is_some();
+        }
         let subgraph = Subgraph {
             name: subgraph.string(field::subgraph::NAME)?,
             inputs: present(subgraph, field::subgraph::INPUTS, &own)?,
@@ -204,10 +233,12 @@ impl Parser {
     }
 
     fn tensor(&self, tensor: Table<'_>) -> Result<Tensor> {
+        let mut scales = 0;
         if let Some(quantization) = tensor.table(field::tensor::QUANTIZATION)? {
             for (number, width) in field::tensor::QUANTIZATION_LISTS {
                 quantization.list(number, width)?;
             }
+            scales = quantization.list(field::tensor::SCALES, 4)?.len() as u64 / 4;
         }
         let buffer = tensor.index(field::tensor::BUFFER)?;
         let has_data = match self.has_data.get(buffer) {
@@ -219,9 +250,14 @@ impl Parser {
                 )));
             }
         };
-        Ok(Tensor {
+        let mut read = Tensor {
             name: tensor.string(field::tensor::NAME)?,
-            shape: tensor.integers(field::tensor::SHAPE)?,
+            shape: Vec::new(),
+            elements: 1,
+            scales,
+            is_compressed: false,
+            is_handle: false,
+            is_resized: false,
             type_code: u8::from_le_bytes(tensor.scalar(field::tensor::TYPE)?),
             is_constant: has_data || tensor.index(field::tensor::EXTERNAL_BUFFER)? != 0,
             is_variable: tensor.scalar(field::tensor::IS_VARIABLE)? != [0],
@@ -231,7 +267,9 @@ impl Parser {
                 .iter()
                 .skip(1)
                 .any(|&size| size < 0),
-        })
+        };
+        read.set_shape(tensor.integers(field::tensor::SHAPE)?);
+        Ok(read)
     }
 
     fn operator(&mut self, operator: Table<'_>, tensors: &Range<usize>) -> Result<Operator> {
@@ -242,27 +280,29 @@ impl Parser {
         if u64::from_le_bytes(operator.scalar(field::operator::LARGE_OPTIONS_OFFSET)?) > 1 {
             self.contents.outside.get_or_insert_with(|| "an operator's custom options".into());
         }
-        operator.list(field::operator::CUSTOM_OPTIONS, 1)?;
-        let calls = match (
-            operator.scalar(field::operator::OPTIONS_TYPE)?,
-            operator.table(field::operator::OPTIONS)?,
-        ) {
-            ([IF_OPTIONS | WHILE_OPTIONS], Some(options)) => {
-                vec![options.index(0)?, options.index(1)?]
-            }
-            ([CALL_ONCE_OPTIONS], Some(options)) => vec![options.index(0)?],
-            _ => Vec::new(),
+        let (op, custom) =
+            (self.contents.kinds[kind].op, operator.list(field::operator::CUSTOM_OPTIONS, 1)?);
+        let [options_type] = operator.scalar(field::operator::OPTIONS_TYPE)?;
+        let attributes = match operator.table(field::operator::OPTIONS)? {
+            Some(options) => Attributes::read(options_type, options)?,
+            None => Attributes::read_custom(op, custom),
         };
-        if let Some(callee) = calls.iter().find(|&&callee| callee >= self.subgraph_count) {
+        if let Some(callee) =
+            attributes.calls().iter().find(|&&callee| callee >= self.subgraph_count)
+        {
             return Err(corrupt(format_args!(
                 "an operator runs subgraph {callee}, which does not exist"
             )));
         }
+        let outputs = present(operator, field::operator::OUTPUTS, tensors)?;
+        if let (Some(Op::VAR_HANDLE), Some(&handle)) = (op, outputs.first()) {
+            self.contents.tensors[handle].is_handle = true;
+        }
         Ok(Operator {
             inputs: indices(operator, field::operator::INPUTS, tensors)?,
-            outputs: present(operator, field::operator::OUTPUTS, tensors)?,
+            outputs,
             intermediates: present(operator, field::operator::INTERMEDIATES, tensors)?,
-            calls,
+            attributes,
             kind,
         })
     }
@@ -285,26 +325,44 @@ fn present(table: Table<'_>, number: u16, tensors: &Range<usize>) -> Result<Vec<
     Ok(indices(table, number, tensors)?.into_iter().flatten().collect())
 }
 
-pub(super) fn is_plan(metadata: Table<'_>) -> Result<bool> {
-    Ok(metadata.list(field::metadata::NAME, 1)? == PLAN_METADATA.as_bytes())
+pub(super) fn is_named(metadata: Table<'_>, name: &str) -> Result<bool> {
+    Ok(metadata.list(field::metadata::NAME, 1)? == name.as_bytes())
 }
 
-/// The offsets in the last plan entry, which is the one that the runtime obeys.
-fn embedded_plan(root: Table<'_>, tensors: usize) -> Result<Option<Vec<Option<u64>>>> {
+/// The data of the last metadata entry with this name, which is the plan that the runtime obeys.
+fn metadata<'f>(root: Table<'f>, name: &str) -> Result<Option<&'f [u8]>> {
     let mut buffer = None;
     for metadata in root.tables(field::model::METADATA)? {
         let metadata = metadata?;
-        if is_plan(metadata)? {
+        if is_named(metadata, name)? {
             buffer = Some(metadata.index(field::metadata::BUFFER)?);
         }
     }
     let Some(buffer) = buffer else { return Ok(None) };
+    let buffer = root.tables(field::model::BUFFERS)?.nth(buffer);
+    let buffer =
+        buffer.ok_or_else(|| corrupt(format_args!("its {name} entry has no buffer")))??;
+    buffer.list(field::buffer::DATA, 1).map(Some)
+}
+
+fn mark_compressed(metadata: &[u8], model: &mut Contents) -> Result<()> {
+    let file = Flatbuffer::new(metadata);
+    for (listed, subgraph) in
+        file.root()?.tables(field::compression::SUBGRAPHS)?.zip(&model.subgraphs)
+    {
+        for tensor in listed?.tables(field::compression::TENSORS)? {
+            let index = tensor?.index(field::compression::TENSOR)?;
+            let tensor = model.tensors[subgraph.tensors.clone()].get_mut(index);
+            tensor.ok_or_else(|| corrupt("a compressed tensor does not exist"))?.is_compressed =
+                true;
+        }
+    }
+    Ok(())
+}
+
+fn embedded_plan(data: &[u8], tensors: usize) -> Result<Vec<Option<u64>>> {
     let wrong = |cause: String| corrupt(format_args!("its {PLAN_METADATA} entry {cause}"));
-    let buffer = root
-        .tables(field::model::BUFFERS)?
-        .nth(buffer)
-        .ok_or_else(|| wrong("has no buffer".into()))??;
-    let (words, _) = buffer.list(field::buffer::DATA, 1)?.as_chunks();
+    let (words, _) = data.as_chunks();
     // A version and a count of subgraphs, both of which the runtime ignores, come first.
     let [_, _, count, offsets @ ..] = words else { return Err(wrong("has no header".into())) };
     let count = u32::from_le_bytes(*count) as usize;
@@ -320,5 +378,5 @@ fn embedded_plan(root: Table<'_>, tensors: usize) -> Result<Option<Vec<Option<u6
             u64::try_from(offset).map(Some).map_err(|_| wrong(format!("has the offset {offset}")))
         }
     };
-    offsets[..count].iter().map(offset).collect::<Result<_>>().map(Some)
+    offsets[..count].iter().map(offset).collect()
 }

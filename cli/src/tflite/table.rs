@@ -102,6 +102,25 @@ impl<'f> Table<'f> {
         self.scalar(number).map(|bytes| u32::from_le_bytes(bytes) as usize)
     }
 
+    pub(super) fn integer(self, number: u16, default: i32) -> Result<i32> {
+        if self.field(number)?.is_some() {
+            self.scalar(number).map(i32::from_le_bytes)
+        } else {
+            Ok(default)
+        }
+    }
+
+    /// The first field from `number` on that is present.
+    pub(super) fn field_from(self, number: u16) -> Result<Option<u16>> {
+        // No schema that we know of comes near this many fields.
+        for number in number..256 {
+            if self.field(number)?.is_some() {
+                return Ok(Some(number));
+            }
+        }
+        Ok(None)
+    }
+
     /// Where a field that is an offset points.
     pub(super) fn target(self, number: u16) -> Result<Option<usize>> {
         self.field(number)?.map(|at| self.file.follow(at)).transpose()

@@ -125,7 +125,11 @@ impl Header<'_> {
                 .iter()
                 .flat_map(|&(source, result)| [source, result])
                 .collect();
-            let lists = [step.inputs(), step.outputs(), &pairs, step.scratch_tensors()];
+            // C has no exclusive views, so an overlapping pair is one more input and output.
+            let (mut inputs, mut outputs) = (step.inputs().to_vec(), step.outputs().to_vec());
+            inputs.extend(step.overlapping_pairs().iter().map(|pair| pair.0));
+            outputs.extend(step.overlapping_pairs().iter().map(|pair| pair.1));
+            let lists = [&inputs[..], &outputs, &pairs, step.scratch_tensors()];
             let [inputs, outputs, paired, scratch] = lists.map(<[_]>::len);
             let (name, operator, pairs) =
                 (Literal(step.name()), step.operator().index(), paired / 2);

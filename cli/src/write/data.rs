@@ -1,12 +1,25 @@
 //! The plan as CSV and as JSON.
 
 use crate::entry::{Entry, Gap};
-use crate::input::Source;
+
 use crate::planned::{GraphResult, Planned};
-use crate::read::{MEMORY_COLUMN, PLAN_FORMAT, looks_like_formula};
+use crate::read::{MEMORY_COLUMN, OVERLAPS_COLUMN, PLAN_FORMAT, Source, looks_like_formula};
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use tensorheap::arena::{Memory, Tensor, TensorId};
+
+/// For each entry that may overlap others, by its index: the distance for each, by id.
+fn distances<'p>(planned: &'p Planned<'_>) -> BTreeMap<usize, BTreeMap<&'p str, u64>> {
+    let mut distances = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for overlap in &planned.overlaps {
+        distances
+            .entry(overlap.output)
+            .or_default()
+            .insert(&*planned.entries[overlap.input].id, overlap.distance);
+    }
+    distances
+}
 
 pub(super) fn csv(planned: &Planned<'_>) -> io::Result<Vec<u8>> {
     let (has_alignment, has_gaps) = match &planned.input.source {
@@ -31,11 +44,17 @@ pub(super) fn csv(planned: &Planned<'_>) -> io::Result<Vec<u8>> {
     let columns = || all.iter().filter(|(is_present, ..)| *is_present);
 
     let mut bytes = Vec::new();
-    bytes.extend(columns().map(|(_, name, _)| *name).collect::<Vec<_>>().join(",").bytes());
-    for entry in &planned.entries {
-        for (position, (.., cell)) in columns().enumerate() {
+    let distances = distances(planned);
+    let has_overlaps = !distances.is_empty();
+    let names = columns().map(|(_, name, _)| *name).chain(has_overlaps.then_some(OVERLAPS_COLUMN));
+    bytes.extend(names.collect::<Vec<_>>().join(",").bytes());
+    for (index, entry) in planned.entries.iter().enumerate() {
+        let overlaps = distances.get(&index).map(serde_json::to_string).transpose()?;
+        let overlaps = has_overlaps.then(|| overlaps.unwrap_or_default());
+        for (position, cell) in columns().map(|(.., cell)| cell(entry)).chain(overlaps).enumerate()
+        {
             let (separator, text) =
-                (if position == 0 { '\n' } else { ',' }, cell(entry).replace('\0', "\u{fffd}"));
+                (if position == 0 { '\n' } else { ',' }, cell.replace('\0', "\u{fffd}"));
             // A spreadsheet may split at a semicolon or a tab too, and find a formula after it.
             if text.contains([',', ';', '\t', '"', '\n', '\r']) {
                 write!(bytes, "{separator}\"{}\"", text.replace('"', "\"\""))?;
@@ -67,6 +86,8 @@ struct BufferItem<'a> {
     gaps: Vec<GapItem>,
     memory: String,
     offset: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    may_overlap: Option<BTreeMap<&'a str, u64>>,
 }
 
 #[derive(Serialize)]
@@ -110,11 +131,20 @@ pub(super) fn json(planned: &Planned<'_>) -> io::Result<Vec<u8>> {
         write!(bytes, ",\n  \"{name}\": {size}")?;
     }
     write!(bytes, ",\n  \"optimal\": {}", planned.is_optimal())?;
-    write_list(
-        &mut bytes,
-        "buffers",
-        planned.entries.iter().map(|entry| buffer_item(entry, planned.unit)),
-    )?;
+    if let Some(runtime) = &planned.runtime
+        && let Some(kernels) = runtime.rewrite.kernels
+    {
+        write!(bytes, ",\n  \"kernels\": \"{kernels}\"")?;
+        if let Some(order) = runtime.timeline.new_order() {
+            write!(bytes, ",\n  \"order\": {order:?}")?;
+        }
+    }
+    let mut distances = distances(planned);
+    let item = |(index, entry)| BufferItem {
+        may_overlap: distances.remove(&index),
+        ..buffer_item(entry, planned.unit)
+    };
+    write_list(&mut bytes, "buffers", planned.entries.iter().enumerate().map(item))?;
     if let Some(graph) = &planned.graph {
         write_graph(&mut bytes, graph)?;
     }
@@ -138,6 +168,7 @@ fn buffer_item(entry: &Entry, unit: u64) -> BufferItem<'_> {
         gaps: entry.gaps.iter().map(gap_item).collect(),
         memory: entry.memory.to_string(),
         offset: entry.offset,
+        may_overlap: None,
     }
 }
 

@@ -1,5 +1,6 @@
 //! The files that a plan can be written as.
 
+mod array;
 mod c;
 mod data;
 mod files;
@@ -8,8 +9,11 @@ mod rust;
 mod svg;
 
 use crate::error::{Error, Result};
-use crate::input::{Input, Source};
+use crate::input::Input;
+use crate::options::Options;
 use crate::planned::Planned;
+use crate::read::Source;
+use crate::target::Kernels;
 use std::path::Path;
 
 /// The kinds of file that can be written.
@@ -28,6 +32,9 @@ pub enum OutputFormat {
     Svg,
     /// `.tflite`: the model with the plan embedded.
     Tflite,
+    /// `.cc`, `.cpp`, `.cxx`, `.hpp` or `.c`: that model as an array. If the input was one too, the
+    /// source around the array is kept.
+    CArray,
 }
 
 impl OutputFormat {
@@ -44,9 +51,10 @@ impl OutputFormat {
             Some("h") => Self::C,
             Some("svg") => Self::Svg,
             Some("tflite") => Self::Tflite,
+            Some("cc" | "cpp" | "cxx" | "hpp" | "c") => Self::CArray,
             _ => {
                 return Err(Error::bad_input(
-                    "an output must end in .csv, .json, .rs, .h, .svg or .tflite",
+                    "an output must end in .csv, .json, .rs, .h, .svg, .tflite or .cc",
                 )
                 .in_file(path));
             }
@@ -55,24 +63,23 @@ impl OutputFormat {
 }
 
 impl Input {
-    /// Refuses an output that no plan of this input could be written to, to save the search.
+    /// [`Options::check_output`] for the default options.
     ///
     /// # Errors
-    /// If the format is unknown or does not suit this input, or if the directory does not exist.
+    /// As for that function.
     pub fn check_output(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let format = OutputFormat::from_path(path)?;
-        self.check_format(format)
-            .and_then(|()| files::check_place(path))
-            .map_err(|error| error.in_file(path))
+        Options::new().check_output(self, path)
     }
 
-    fn check_format(&self, format: OutputFormat) -> Result<()> {
+    /// Refuses a format that does not suit this input, whatever its plan.
+    fn check_format(&self, format: OutputFormat, kernels: Option<Kernels>) -> Result<()> {
         match (format, &self.source) {
-            (OutputFormat::Tflite, Source::Model(model)) => model.check_rewritable(),
-            (OutputFormat::Tflite, _) => {
-                Err(Error::refused("only a model can be written as .tflite"))
+            (OutputFormat::Tflite | OutputFormat::CArray, Source::Table(_) | Source::Graph(_)) => {
+                Err(Error::refused("only a model can be written as .tflite or as a C array"))
             }
+            (OutputFormat::Rust | OutputFormat::C, _) if kernels.is_some() => Err(Error::refused(
+                "a const plan runs with your own kernels, so it cannot be planned for a library's",
+            )),
             (OutputFormat::Rust | OutputFormat::C, Source::Model(model)) => {
                 match model.planned_callee() {
                     Some(callee) => Err(Error::refused(format_args!(
@@ -86,28 +93,62 @@ impl Input {
     }
 }
 
+impl Options {
+    /// Refuses an output that no plan of `input` could be written to, to save the search.
+    ///
+    /// # Errors
+    /// If the format is unknown or does not suit the input, or if the directory does not exist.
+    pub fn check_output(&self, input: &Input, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let format = OutputFormat::from_path(path)?;
+        let check = || {
+            input.check_format(format, self.kernels)?;
+            if let (OutputFormat::Tflite | OutputFormat::CArray, Source::Model(model)) =
+                (format, &input.source)
+            {
+                model.check_rewritable(
+                    model.embedded()?.as_ref(),
+                    self.kernels,
+                    self.rewrites_subgraphs,
+                )?;
+            }
+            files::check_place(path)
+        };
+        check().map_err(|error| error.in_file(path))
+    }
+}
+
 impl Planned<'_> {
-    /// The bytes of the plan in `format`. A C header starts its identifiers with `name`.
+    /// The bytes of the plan in `format`. A C header starts its identifiers with `name`, and a new
+    /// array is called `g_` and `name`.
     ///
     /// # Errors
     /// If this plan cannot safely be given in that format.
     pub fn render(&self, format: OutputFormat, name: &str) -> Result<Vec<u8>> {
-        self.input.check_format(format)?;
-        match (format, &self.input.source) {
-            (OutputFormat::Tflite, Source::Model(model)) => {
-                model.with_plan(if self.defers_to_runtime { &[] } else { &self.entries })
+        self.input.check_format(format, self.runtime.as_ref().and_then(|it| it.rewrite.kernels))?;
+        match format {
+            OutputFormat::Tflite => self.rewritten_model(),
+            OutputFormat::CArray => {
+                let (model, surroundings) =
+                    (&self.rewritten_model()?, self.input.surroundings.as_ref());
+                Ok(array::Source { model, surroundings, name }.to_string().into())
             }
-            (OutputFormat::Tflite, _) => unreachable!("`check_format` refuses this"),
-            (OutputFormat::Csv, _) => data::csv(self).map_err(Error::io),
-            (OutputFormat::Json, _) => data::json(self).map_err(Error::io),
-            (OutputFormat::Rust, _) => {
+            OutputFormat::Csv => data::csv(self).map_err(Error::io),
+            OutputFormat::Json => data::json(self).map_err(Error::io),
+            OutputFormat::Rust => {
                 program::with_plan(self, |plan| rust::Source(plan).to_string().into())
             }
-            (OutputFormat::C, _) => {
+            OutputFormat::C => {
                 program::with_plan(self, |plan| c::Header { plan, name }.to_string().into())
             }
-            (OutputFormat::Svg, _) => Ok(svg::Picture(self).to_string().into()),
+            OutputFormat::Svg => Ok(svg::Picture(self).to_string().into()),
         }
+    }
+
+    fn rewritten_model(&self) -> Result<Vec<u8>> {
+        let (model, runtime) =
+            self.model().zip(self.runtime.as_ref()).expect("the format suits the input");
+        runtime.refusal.clone().map_or_else(|| model.rewritten(&runtime.rewrite), Err)
     }
 
     /// Writes the plan to each of `paths`, in the format of its extension.
@@ -117,16 +158,17 @@ impl Planned<'_> {
     /// # Errors
     /// As for [`render`](Self::render), or if a file cannot be written.
     pub fn write(&self, paths: &[impl AsRef<Path>]) -> Result<()> {
-        let mut ready = Vec::new();
+        // Rendering is the slow part. It comes first, so that Ctrl-C then leaves no files behind.
+        let mut rendered = Vec::new();
         for path in paths.iter().map(AsRef::as_ref) {
-            let (format, name) = (
-                OutputFormat::from_path(path)?,
-                path.file_stem().unwrap_or_default().to_string_lossy(),
-            );
-            let staged = self
-                .render(format, &name)
-                .and_then(|bytes| files::Staged::new(path, &bytes).map_err(Error::io));
-            ready.push((path, staged.map_err(|error| error.in_file(path))?));
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            let bytes = self.render(OutputFormat::from_path(path)?, &name);
+            rendered.push((path, bytes.map_err(|error| error.in_file(path))?));
+        }
+        let mut ready = Vec::new();
+        for (path, bytes) in rendered {
+            let staged = files::Staged::new(path, &bytes);
+            ready.push((path, staged.map_err(|error| Error::io(error).in_file(path))?));
         }
         ready.into_iter().try_for_each(|(path, staged)| {
             staged.commit().map_err(|error| Error::io(error).in_file(path))

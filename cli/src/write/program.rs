@@ -2,9 +2,9 @@
 
 use crate::entry::Entry;
 use crate::error::{Error, Result, quoted};
-use crate::input::Source;
 use crate::planned::Planned;
-use crate::tflite::Model;
+use crate::read::Source;
+use crate::tflite::{LOADING, Model};
 use std::collections::{BTreeMap, HashSet};
 use tensorheap::arena::{ElementType, Memory, OperatorId, Plan, Step, Tensor, TensorId};
 
@@ -25,6 +25,7 @@ pub(super) fn with_plan<T>(planned: &Planned<'_>, write: impl FnOnce(Plan<'_>) -
             step.inputs().len()
                 + step.outputs().len()
                 + step.in_place_pairs().len()
+                + step.overlapping_pairs().len()
                 + step.scratch_tensors().len()
         });
         if tensors.len().max(steps.len()) > MAX_ITEMS || operands.sum::<usize>() > MAX_OPERANDS {
@@ -167,12 +168,17 @@ impl<'a> Program<'a> {
                     Some(element) => owned.element = element,
                     None => owned.shape.push(width as usize),
                 }
+                if tensor.is_handle {
+                    owned.shape = vec![0];
+                }
                 owned.is_state = tensor.is_variable;
                 owned.place = owned.shape.contains(&0).then_some((Memory::Main, 0));
                 owned
             })
             .collect();
-        for (entry, &index) in planned.entries.iter().zip(&model.planned) {
+        // Only TFLite Micro gives space to the tensors that no operator names.
+        let entries = planned.entries.iter().zip(&model.timeline.tensors);
+        for (entry, &index) in entries.filter(|(entry, _)| entry.lifetime.end > LOADING + 1) {
             tensors[index].place(entry, planned.unit);
             // What no operator writes has to come from the caller.
             tensors[index].is_input = !tensors[index].is_state;
@@ -190,7 +196,7 @@ impl<'a> Program<'a> {
         }
         let ids = |indices: &[usize]| indices.iter().copied().map(TensorId::new).collect();
         let steps = main.operators.iter().enumerate().map(|(index, operator)| Operands {
-            name: format!("{} {index}", model.contents.kinds[operator.kind]),
+            name: format!("{} {index}", model.contents.kinds[operator.kind].name_in_code()),
             reads: operator
                 .inputs
                 .iter()

@@ -62,10 +62,15 @@ fn write_step(f: &mut Formatter<'_>, step: &Step<'_>) -> fmt::Result {
         .in_place_pairs()
         .iter()
         .map(|&(source, result)| format!("({}, {})", id(source), id(result)));
+    let overlaps = step
+        .overlapping_pairs()
+        .iter()
+        .map(|&(input, output, distance)| format!("({}, {}, {distance})", id(input), id(output)));
     let lists = [
         ("reads", ids(step.inputs())),
         ("writes", ids(step.outputs())),
         ("in_place", pairs.collect()),
+        ("overlapping", overlaps.collect()),
         ("scratch", ids(step.scratch_tensors())),
     ];
     for (method, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {

@@ -3,6 +3,7 @@
 use crate::entry::Entry;
 use crate::planned::Planned;
 use crate::report::{Bytes, shortened};
+use std::collections::HashMap;
 use std::fmt::{self, Formatter};
 use tensorheap::arena::Memory;
 
@@ -23,6 +24,8 @@ const STYLE: &str = "text{font:12px 'DejaVu Sans',Helvetica,Arial,sans-serif;fil
 .b{stroke:#24384a}.b:hover{fill:#ffe14d}.c0{fill:#a6cbe8}.c1{fill:#7fb2d9}.c2{fill:#b5ddd0}.c3{fill:#c9c7ea}\
 .live{fill:#f7ae6b}.peak{stroke:#c2410c;stroke-width:1.5;stroke-dasharray:5 3}.peak-text{fill:#c2410c}\
 .limit{stroke:#b91c1c;stroke-width:1.5}.bound{stroke:#222;stroke-dasharray:2 3}";
+/// For the bytes that an output shares with its input.
+const SHARED_STYLE: &str = r##"fill="#7c3aed" fill-opacity="0.55""##;
 
 pub(super) struct Picture<'a>(pub(super) &'a Planned<'a>);
 
@@ -84,10 +87,20 @@ impl fmt::Display for Picture<'_> {
             r#"<text class="heading" x="{LEFT}" y="28">{count} buffers in {}{proof}</text>"#,
             Bytes(planned.size)
         )?;
+        if let Some(kernels) = planned.runtime.as_ref().and_then(|runtime| runtime.rewrite.kernels)
+        {
+            writeln!(
+                f,
+                r#"<text class="end" x="{RIGHT}" y="28">for {kernels} kernels only</text>"#
+            )?;
+        }
         write!(f, r#"<text x="{LEFT}" y="50">Lower bound: {} bytes"#, planned.lower_bound)?;
         f.write_str(if planned.is_optimal() { "." } else { " (dotted)." })?;
         if let Some(capacity) = capacity {
             write!(f, " Capacity: {capacity} bytes (red).")?;
+        }
+        if !planned.overlaps.is_empty() {
+            f.write_str(" Purple: an output overwrites its input.")?;
         }
         writeln!(
             f,
@@ -95,6 +108,7 @@ impl fmt::Display for Picture<'_> {
         )?;
 
         main.draw(f)?;
+        main.draw_overlaps(f)?;
         if !planned.is_optimal() {
             main.level(f, "bound", planned.lower_bound)?;
         }
@@ -170,6 +184,45 @@ impl Panel<'_> {
         )
     }
 
+    /// Shades the bytes that an output and its input both hold, in the step that they share.
+    fn draw_overlaps(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for overlap in &self.planned.overlaps {
+            let [input, output] =
+                [overlap.input, overlap.output].map(|index| &self.planned.entries[index]);
+            let [read, written] = [input, output].map(|entry| entry.offset.unwrap_or(0));
+            let (start, end) = (read.max(written), (read + input.size).min(written + output.size));
+            if start >= end || input.memory != self.memory || output.memory != self.memory {
+                continue;
+            }
+            let (x, y) = (self.x(output.lifetime.start), self.y(end));
+            let (width, height) = (self.x(input.lifetime.end) - x, self.y(start) - y);
+            write!(
+                f,
+                r#"<rect class="shared" {SHARED_STYLE} x="{x:.2}" y="{y:.2}" width="{width:.2}" height="{height:.2}">"#
+            )?;
+            let (input, output) = (Text(input.label()), Text(output.label()));
+            writeln!(
+                f,
+                "<title>{output}&#10;overwrites {} bytes of&#10;{input}</title></rect>",
+                end - start
+            )?;
+        }
+        Ok(())
+    }
+
+    /// For a model whose subgraphs have steps of their own: the operator that each step runs.
+    fn operator_labels(&self) -> Option<HashMap<i64, String>> {
+        let model = self.planned.model().filter(|model| model.planned_callee().is_some())?;
+        let positions = self.planned.runtime.as_ref()?.timeline.positions(&model.contents);
+        let mut labels = HashMap::new();
+        for (step, position) in positions {
+            labels
+                .entry(step)
+                .or_insert_with(|| format!("{}:{}", position.subgraph, position.index));
+        }
+        Some(labels)
+    }
+
     fn draw_axes(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let step = (self.size / (self.height / 50.0) as u64).max(1).next_power_of_two();
         let units = [(50, "PiB"), (40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
@@ -190,18 +243,24 @@ impl Panel<'_> {
             .flatten()
             .map(|time| time.to_string().len())
             .max();
+        let operators = self.operator_labels();
+        let caption = if operators.is_some() { "subgraph:operator" } else { "step" };
         let room = 8.0 * longest.unwrap_or(1) as f64 + 28.0;
         for &time in self.times.iter().step_by((room / self.column()).ceil().max(1.0) as usize) {
             let (x, y) = (self.x(time), self.bottom());
+            let label = operators.as_ref().map_or_else(
+                || time.to_string(),
+                |labels| labels.get(&time).cloned().unwrap_or_default(),
+            );
             writeln!(
                 f,
-                r#"<path class="frame" d="M{x:.1} {y}v5"/><text class="middle" x="{x:.1}" y="{}">{time}</text>"#,
+                r#"<path class="frame" d="M{x:.1} {y}v5"/><text class="middle" x="{x:.1}" y="{}">{label}</text>"#,
                 y + 18.0
             )?;
         }
         writeln!(
             f,
-            r#"<text class="middle" x="{}" y="{}">step</text>"#,
+            r#"<text class="middle" x="{}" y="{}">{caption}</text>"#,
             (LEFT + RIGHT) / 2.0,
             self.bottom() + 36.0
         )

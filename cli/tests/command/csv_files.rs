@@ -137,3 +137,17 @@ fn an_id_that_looks_like_a_formula_stays_text_and_reads_back() {
         "=1+1"
     );
 }
+
+#[test]
+fn a_table_with_no_rows_gets_a_warning() {
+    Sandbox::with("t.csv", "id,lower,upper,size\n").run("plan t.csv").expect(0, "has no rows");
+}
+
+#[test]
+fn a_row_with_millions_of_fields_is_refused_even_across_lines() {
+    let commas = ",".repeat(600_000);
+    let row = format!("id,lower,upper,size\na\"\",0,1,1{commas}\"\n\"{commas}\n");
+    Sandbox::with("t.csv", row).run("plan t.csv").expect(2, "line 3 has more than 1048576 fields");
+    let quoted = format!("id,lower,upper,size,note\na,0,1,1,\"\"\"{commas}{commas}\"\n");
+    Sandbox::with("t.csv", quoted).run("plan t.csv").expect(0, "1 bytes");
+}

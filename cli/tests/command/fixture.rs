@@ -1,10 +1,16 @@
 //! Builds small TensorFlow Lite models.
 
 use flatbuffers::{FlatBufferBuilder, TableFinishedWIPOffset, WIPOffset};
+use std::collections::BTreeSet;
 
 pub const FLOAT32: u8 = 0;
 pub const STRING: u8 = 5;
 pub const INT8: u8 = 9;
+
+/// With the operands that these tests give it, the size of its scratch is unknown.
+pub const SVDF: u8 = 27;
+pub const IF: u8 = 118;
+pub const IF_OPTIONS: u8 = 92;
 
 #[derive(Clone, Default)]
 pub struct Tensor {
@@ -18,10 +24,20 @@ pub struct Tensor {
 pub struct Operator {
     pub inputs: Vec<i32>,
     pub outputs: Vec<i32>,
-    /// It is an IF over these two subgraphs.
-    pub branches: Option<[i32; 2]>,
-    /// It is an SVDF, whose kernel takes scratch.
-    pub takes_scratch: bool,
+    /// Its builtin code. The default is ADD.
+    pub code: u8,
+    /// The code of its table of options, and that table's first fields.
+    pub options: Option<(u8, Vec<i32>)>,
+}
+
+impl Operator {
+    pub fn of(self, code: u8) -> Self {
+        Self { code, ..self }
+    }
+
+    pub fn with_options(self, table: u8, fields: Vec<i32>) -> Self {
+        Self { options: Some((table, fields)), ..self }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -36,11 +52,17 @@ pub struct Subgraph {
 pub struct Model {
     pub subgraphs: Vec<Subgraph>,
     pub plan: Option<Vec<i32>>,
+    /// The library that the plan says that it is for.
+    pub kernels: Option<&'static str>,
     pub has_outside_data: bool,
 }
 
 pub fn bytes(size: i32) -> Tensor {
     Tensor { shape: vec![size], type_code: INT8, ..Tensor::default() }
+}
+
+pub fn image(shape: [i32; 4]) -> Tensor {
+    Tensor { shape: shape.into(), ..bytes(0) }
 }
 
 pub fn operator(inputs: &[i32], outputs: &[i32]) -> Operator {
@@ -105,18 +127,18 @@ impl Builder {
         ])
     }
 
-    fn operator(&mut self, operator: &Operator) -> Table {
+    fn operator(&mut self, operator: &Operator, codes: &[u8]) -> Table {
         let mut fields = vec![(1, self.list(&operator.inputs)), (2, self.list(&operator.outputs))];
-        if let Some([then, otherwise]) = operator.branches {
-            let options = self.table(&[(0, Word(then as u32)), (1, Word(otherwise as u32))]);
-            fields.extend([(0, Word(2)), (3, Byte(92)), (4, Link(options.value()))]);
-        } else {
-            fields.push((0, Word(operator.takes_scratch.into())));
+        fields.push((0, Word(codes.binary_search(&operator.code).unwrap() as u32)));
+        if let Some((table, values)) = &operator.options {
+            let values: Vec<_> =
+                (0..).zip(values.iter().map(|&value| Word(value as u32))).collect();
+            fields.extend([(3, Byte(*table)), (4, Link(self.table(&values).value()))]);
         }
         self.table(&fields)
     }
 
-    fn subgraph(&mut self, subgraph: &Subgraph) -> Table {
+    fn subgraph(&mut self, subgraph: &Subgraph, codes: &[u8]) -> Table {
         let tensors: Vec<_> = subgraph
             .tensors
             .iter()
@@ -124,7 +146,7 @@ impl Builder {
             .map(|(index, tensor)| self.tensor(index, tensor))
             .collect();
         let operators: Vec<_> =
-            subgraph.operators.iter().map(|operator| self.operator(operator)).collect();
+            subgraph.operators.iter().map(|operator| self.operator(operator, codes)).collect();
         let fields = [
             (0, self.list(&tensors)),
             (1, self.list(&subgraph.inputs)),
@@ -156,11 +178,17 @@ impl Model {
             let name = builder.string("OfflineMemoryAllocation");
             metadata.push(builder.table(&[(0, name), (1, Word(2))]));
         }
-        // ADD, SVDF and IF.
-        let codes =
-            [0, 27, 118].map(|code| builder.table(&[(0, Byte(code)), (3, Word(code.into()))]));
+        if let Some(kernels) = self.kernels {
+            let (data, name) = (builder.string(kernels), builder.string("tensorheap_kernels"));
+            metadata.push(builder.table(&[(0, name), (1, Word(buffers.len() as u32))]));
+            buffers.push(builder.table(&[(0, data)]));
+        }
+        let operators = self.subgraphs.iter().flat_map(|subgraph| &subgraph.operators);
+        let used = Vec::from_iter(BTreeSet::from_iter(operators.map(|operator| operator.code)));
+        let code = |&code: &u8| builder.table(&[(0, Byte(code.min(127))), (3, Word(code.into()))]);
+        let codes: Vec<_> = used.iter().map(code).collect();
         let subgraphs: Vec<_> =
-            self.subgraphs.iter().map(|subgraph| builder.subgraph(subgraph)).collect();
+            self.subgraphs.iter().map(|subgraph| builder.subgraph(subgraph, &used)).collect();
         let fields = [
             (0, Word(3)),
             (1, builder.list(&codes)),

@@ -1,12 +1,15 @@
 //! Drives the `tensorheap` binary on files that the tests generate.
 
+mod arrays;
 mod code;
 mod csv_files;
 mod exit_codes;
 mod fixture;
 mod graphs;
+mod kernels;
 mod models;
 mod picture;
+mod runtime;
 
 use serde_json::Value;
 use std::path::PathBuf;

@@ -1,5 +1,7 @@
 use crate::Sandbox;
-use crate::fixture::{FLOAT32, Model, Operator, STRING, Subgraph, Tensor, bytes, chain, operator};
+use crate::fixture::{
+    FLOAT32, IF, IF_OPTIONS, Model, STRING, SVDF, Subgraph, Tensor, bytes, chain, operator,
+};
 use serde_json::json;
 use tensorheap_cli::{Input, InputFormat, Options, OutputFormat};
 
@@ -22,7 +24,8 @@ fn lifetimes(model: &Model) -> Vec<String> {
         .collect()
 }
 
-/// A model with a constant, a variable, an optional input, an empty tensor and an unread output.
+/// A model with a constant, a variable, an optional input, an empty tensor, an unread output and
+/// a tensor that nothing names.
 pub fn varied() -> Model {
     Model::of([Subgraph {
         tensors: vec![
@@ -48,7 +51,10 @@ pub fn varied() -> Model {
 
 #[test]
 fn only_activations_get_lifetimes() {
-    assert_eq!(lifetimes(&varied()), ["0,0,2,40", "3,0,3,20", "5,1,3,7", "6,1,2,9", "7,2,3,5"]);
+    assert_eq!(
+        lifetimes(&varied()),
+        ["0,0,2,40", "3,0,3,20", "5,1,3,7", "6,1,2,9", "7,2,3,5", "8,-2,-1,1000"]
+    );
 }
 
 #[test]
@@ -73,7 +79,7 @@ fn the_report_gives_the_size_the_saving_and_the_peak() {
 #[test]
 fn generated_code_names_each_step_by_its_operator() {
     let mut graph = chain(&[1, 2, 3]);
-    graph.operators[1].takes_scratch = true;
+    graph.operators[1].code = SVDF;
     let sandbox = sandbox(&Model::of([graph]));
     sandbox.run("plan m.tflite -o p.rs").expect(0, "");
     let source = sandbox.text("p.rs");
@@ -116,10 +122,13 @@ fn a_wasteful_or_partial_plan_is_replaced() {
 }
 
 #[test]
-fn a_variable_that_a_plan_placed_stays_placed_for_the_whole_run() {
+fn a_variable_that_a_plan_placed_is_checked_for_the_whole_run() {
     let mut plan = vec![-1; 9];
     plan[2] = 0;
-    assert!(lifetimes(&Model { plan: Some(plan), ..varied() }).contains(&"2,0,3,64".into()));
+    plan[7] = 48;
+    sandbox(&Model { plan: Some(plan), ..varied() })
+        .run("check m.tflite")
+        .expect(1, "byte 48 at step 2");
 }
 
 #[test]
@@ -157,19 +166,19 @@ fn a_rewrite_that_the_runtime_could_misread_is_refused() {
 #[test]
 fn a_step_that_takes_scratch_keeps_its_tensors_at_the_bottom() {
     let mut graph = chain(&[192, 96, 64, 16]);
-    graph.operators[1].takes_scratch = true;
+    graph.operators[1].code = SVDF;
     let sandbox = sandbox(&Model::of([graph.clone()]));
     sandbox.run("plan m.tflite -o p.csv").expect(0, "288 bytes, optimal");
     assert!(sandbox.text("p.csv").contains("\n1,0,2,96,0\n2,1,3,64,96\n"));
 
     // That cannot hold for both of these steps.
-    graph.operators[2].takes_scratch = true;
+    graph.operators[2].code = SVDF;
     sandbox.write("m.tflite", Model::of([graph]).build());
     sandbox.run("plan m.tflite -o p.tflite").expect(0, "leaves the offsets to the runtime");
     sandbox.run("check p.tflite").expect(0, "leaves 4 of the activations");
 
     let mut graph = chain(&AWKWARD);
-    graph.operators.iter_mut().for_each(|operator| operator.takes_scratch = true);
+    graph.operators.iter_mut().for_each(|operator| operator.code = SVDF);
     sandbox.write("m.tflite", Model::of([graph]).build());
     sandbox.run("plan m.tflite --capacity 80 -o p.tflite").expect(0, "measure a .tflite output");
     sandbox.run("check p.tflite --capacity 80").expect(0, "valid");
@@ -177,7 +186,7 @@ fn a_step_that_takes_scratch_keeps_its_tensors_at_the_bottom() {
 
 fn branching(branches: [i32; 2]) -> Model {
     let mut main = chain(&[1, 2, 3]);
-    main.operators[0] = Operator { branches: Some(branches), ..operator(&[0], &[1]) };
+    main.operators[0] = operator(&[0], &[1]).of(IF).with_options(IF_OPTIONS, branches.into());
     Model::of([main, chain(&[4, 5, 6]), chain(&[7])])
 }
 
@@ -190,9 +199,12 @@ fn subgraphs_are_planned_within_the_operator_that_runs_them() {
             .run(&format!("plan m.tflite -o {output}"))
             .expect(2, r#"subgraph 2 ("part")"#);
     }
-    sandbox(&branching([1, 1]))
-        .run("plan m.tflite")
-        .expect(2, r#"subgraph 2 ("part") is not run by any"#);
+    let rewriting = sandbox(&branching([1, 2]));
+    rewriting
+        .run("plan m.tflite --rewrite-subgraphs -o p.tflite -o p.svg")
+        .expect(0, "step 1 (ADD, operator 0 of subgraph 1)");
+    rewriting.run("check p.tflite").expect(0, "valid");
+    assert!(rewriting.text("p.svg").contains(">1:1</text>"));
     sandbox(&branching([1, 0])).run("plan m.tflite").expect(2, "runs itself");
     sandbox(&branching([1, 3])).run("plan m.tflite").expect(2, "subgraph 3, which does not exist");
 }

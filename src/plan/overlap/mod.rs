@@ -12,7 +12,7 @@ use core::ops::ControlFlow;
 use self::search::OverlapSearch;
 use super::bound::gcd;
 use super::buffer::{Event, Permissions, events};
-use super::first_fit::{first_fit, tflite_micro_order};
+use super::first_fit::{paced_first_fit, tflite_micro_order};
 use super::meter::{Halt, WorkMeter};
 use super::portfolio::{self, Callback, Found};
 use super::problem::{Problem, refuse_overlapping_pins};
@@ -58,8 +58,8 @@ pub(super) fn plan(
 fn around_overlapping_pins(problem: &Problem) -> Found {
     let mut go_on = |_: &Progress| ControlFlow::Continue(());
     let mut meter = WorkMeter::new(&mut go_on);
-    meter.limit = portfolio::work_around_pins(problem);
-    let offsets = first_fit(problem, &tflite_micro_order(problem), &mut meter)
+
+    let offsets = paced_first_fit(problem, &tflite_micro_order(problem), &mut meter)
         .unwrap_or_else(|_| super::slots::rough_plan(problem));
     let progress = Progress { size: problem.arena_size(&offsets), ..meter.progress };
     Found { offsets, progress, halt: None }

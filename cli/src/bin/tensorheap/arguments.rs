@@ -3,6 +3,7 @@
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 use std::time::Duration;
+use tensorheap_cli::{Kernels, WordSize};
 
 const EXIT_CODES: &str = "Exit codes: 0 fits or valid, 1 proved not to fit or invalid, \
                           2 bad input or usage, 3 no fit found in the time.";
@@ -30,9 +31,18 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Plan {
-    /// A .tflite model, a JSON graph or a CSV of lifetimes; - is standard input
+    /// A model (.tflite or a C array), a JSON graph or a CSV of lifetimes; - is standard input
     pub file: PathBuf,
-    /// Stop as soon as the plan fits this size, such as 98304, 96K or 1MiB
+    /// Plan a model for this kernel library alone, which saves more: reference or cmsis-nn
+    #[arg(long, value_name = "LIBRARY")]
+    pub kernels: Option<Kernels>,
+    /// The target's word size, for the estimate of a model's whole arena
+    #[arg(long, value_name = "32|64", default_value = "32", value_parser = word_size)]
+    pub word_size: WordSize,
+    /// Rewrite a model with IF or WHILE, for TFLite Micro from March 2023 or later
+    #[arg(long)]
+    pub rewrite_subgraphs: bool,
+    /// Stop as soon as the plan (of a model: its activations) fits this size, such as 96K or 1MiB
     #[arg(long, value_name = "BYTES", value_parser = bytes)]
     pub capacity: Option<u64>,
     /// Stop searching after this long, and keep the best plan
@@ -41,7 +51,7 @@ pub struct Plan {
     /// Round offsets and sizes up to this [default: 16 for a model, a graph's own, 1 for CSV]
     #[arg(long, value_name = "BYTES", value_parser = bytes)]
     pub align: Option<u64>,
-    /// Write the plan as .csv, .json, .rs, .h, .svg or .tflite; may be repeated
+    /// Write the plan as .csv, .json, .rs, .h, .svg, or the model as .tflite or .cc; may be repeated
     #[arg(short, long, value_name = "OUT")]
     pub output: Vec<PathBuf>,
 }
@@ -80,6 +90,14 @@ fn bytes(text: &str) -> Result<u64, &'static str> {
     let scaled =
         digits.checked_mul(1 << shift).ok_or(EXPECTED)? / 10_u128.pow(fraction.len() as u32);
     scaled.try_into().map_err(|_| EXPECTED)
+}
+
+fn word_size(text: &str) -> Result<WordSize, &'static str> {
+    match text {
+        "32" => Ok(WordSize::Bits32),
+        "64" => Ok(WordSize::Bits64),
+        _ => Err("expected 32 or 64"),
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

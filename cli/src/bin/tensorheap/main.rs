@@ -1,19 +1,17 @@
 //! The `tensorheap` command.
 
 mod arguments;
+mod watch;
 
 use arguments::{Arguments, Check, Command, Plan};
 use clap::Parser;
-use indicatif::{ProgressBar, ProgressStyle};
 use std::error::Error;
 use std::io::{self, Write};
-use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
-use tensorheap::plan::{Budget, Progress};
+use tensorheap::plan::Budget;
 use tensorheap_cli::{Input, Options, OutputFormat, Verdict};
+use watch::Watch;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -21,8 +19,6 @@ const SUCCESS: u8 = 0;
 const REJECTED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 const UNDECIDED: u8 = 3;
-
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 fn main() -> ExitCode {
     let Arguments { command, json } = Arguments::parse();
@@ -61,38 +57,57 @@ fn check(arguments: &Check, json: bool) -> Result<u8> {
     Ok(if checked.is_valid() { SUCCESS } else { REJECTED })
 }
 
-fn plan(arguments: &Plan, json: bool) -> Result<u8> {
-    let input = read(&arguments.file)?;
-    for output in &arguments.output {
-        input.check_output(output)?;
-        // A rewritten model keeps all that it had, and no other output does.
-        let is_input = output
-            .canonicalize()
-            .is_ok_and(|output| arguments.file.canonicalize().is_ok_and(|file| file == output));
-        if is_input && OutputFormat::from_path(output)? != OutputFormat::Tflite {
-            return Err(
-                format!("{}: the plan would overwrite its own input", output.display()).into()
-            );
-        }
-    }
-    let mut options = Options::new().with_budget(Budget::UNLIMITED);
+fn options(arguments: &Plan) -> Options {
+    let mut options = Options::new()
+        .with_budget(Budget::UNLIMITED)
+        .with_word_size(arguments.word_size)
+        .with_subgraph_rewriting(arguments.rewrite_subgraphs);
     if let Some(capacity) = arguments.capacity {
         options = options.with_capacity(capacity);
     }
     if let Some(alignment) = arguments.align {
         options = options.with_alignment(alignment);
     }
+    if let Some(kernels) = arguments.kernels {
+        options = options.with_kernels(kernels);
+    }
+    options
+}
 
-    // Without a handler, Ctrl-C still ends the program, and no output is damaged.
-    _ = ctrlc::set_handler(|| INTERRUPTED.store(true, Relaxed));
-    let mut watch = Watch::new(arguments.timeout);
+/// Refuses to write over `input`, unless with a rewritten model, which keeps all that it had.
+fn check_overwriting(input: &Path, output: &Path) -> Result<()> {
+    let is_input = output
+        .canonicalize()
+        .is_ok_and(|output| input.canonicalize().is_ok_and(|input| input == output));
+    if is_input
+        && !matches!(OutputFormat::from_path(output)?, OutputFormat::Tflite | OutputFormat::CArray)
+    {
+        return Err(format!("{}: the plan would overwrite its own input", output.display()).into());
+    }
+    Ok(())
+}
+
+fn plan(arguments: &Plan, json: bool) -> Result<u8> {
+    let (input, options) = (read(&arguments.file)?, options(arguments));
+    for output in &arguments.output {
+        options.check_output(&input, output)?;
+        check_overwriting(&arguments.file, output)?;
+    }
+
+    let mut watch = Watch::start(arguments.timeout);
     let planned = options.plan_with_progress(&input, |progress| watch.update(progress));
-    watch.bar.finish_and_clear();
+    let is_interrupted = watch.finish();
     let planned = planned?;
 
     let mut warnings = planned.warnings().to_vec();
-    if INTERRUPTED.load(Relaxed) {
+    if is_interrupted {
         warnings.push("interrupted: this is the best plan so far".into());
+    }
+    let is_header =
+        |path: &Path| OutputFormat::from_path(path).is_ok_and(|it| it == OutputFormat::C);
+    if is_header(&arguments.file) && arguments.output.iter().any(|output| is_header(output)) {
+        warnings
+            .push("a .h output is a table of offsets; for the model's array, write a .hpp".into());
     }
     planned.write(&arguments.output)?;
     let is_over = arguments.capacity.is_some_and(|capacity| planned.size() > capacity);
@@ -105,41 +120,4 @@ fn plan(arguments: &Plan, json: bool) -> Result<u8> {
         Verdict::Impossible => REJECTED,
         Verdict::NotFound => UNDECIDED,
     })
-}
-
-/// Ends the search at the timeout or on Ctrl-C, and shows its progress if there is a terminal.
-struct Watch {
-    start: Instant,
-    timeout: Duration,
-    bar: ProgressBar,
-    next_drawing: Duration,
-}
-
-impl Watch {
-    const INTERVAL: Duration = Duration::from_millis(100);
-
-    fn new(timeout: Duration) -> Self {
-        let style =
-            ProgressStyle::with_template("{bar:20} {wide_msg}").expect("the template is valid");
-        let bar =
-            ProgressBar::new(timeout.as_millis().try_into().unwrap_or(u64::MAX)).with_style(style);
-        Self { start: Instant::now(), timeout, bar, next_drawing: Self::INTERVAL }
-    }
-
-    fn update(&mut self, progress: &Progress) -> ControlFlow<()> {
-        let elapsed = self.start.elapsed();
-        if elapsed >= self.next_drawing {
-            self.next_drawing = elapsed + Self::INTERVAL;
-            let Progress { size, lower_bound, .. } = progress;
-            self.bar.set_message(format!(
-                "best {size}, lower bound {lower_bound}; Ctrl-C keeps the best"
-            ));
-            self.bar.set_position(elapsed.as_millis() as u64);
-        }
-        if elapsed >= self.timeout || INTERRUPTED.load(Relaxed) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    }
 }

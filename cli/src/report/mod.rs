@@ -1,15 +1,17 @@
 //! What the command prints, for people and for scripts.
 
+mod runtime;
+
 use crate::check::{Checked, Fault};
 use crate::entry::Entry;
 use crate::error::Printable;
 use crate::planned::{Planned, Verdict};
-use crate::tflite::Tensor;
+use crate::tflite::{Position, Tensor};
 use serde_json::{Value, json};
 use std::fmt;
 
 const ACTIVATIONS_ONLY: &str =
-    "This covers activations only: the runtime adds kernel scratch and a persistent part.";
+    "This covers activations only. `tensorheap plan` gives the runtime's whole arena.";
 /// How many of the tensors at the peak the text names.
 const MOST_NAMED: usize = 12;
 
@@ -46,7 +48,16 @@ impl Planned<'_> {
             })
         };
         let live: Vec<_> = self.live_at_peak().into_iter().map(item).collect();
-        let (step, operator) = (self.peak_step(), self.operator_at_peak());
+        let (position, operator) = self.operator_at_peak().unzip();
+        let runtime = self.runtime.as_ref();
+        let peak = json!({
+            "step": self.peak_step(),
+            "operator": operator,
+            "subgraph": position.map(|position| position.subgraph),
+            "operator_index": position.map(|position| position.index),
+            "size": self.peak.bytes,
+            "live": live,
+        });
         pretty(&json!({
             "format": "tensorheap-report",
             "version": 1,
@@ -62,16 +73,33 @@ impl Planned<'_> {
                 Verdict::NotFound => "not_found",
             },
             "greedy_size": self.greedy_size,
-            "saving": self.greedy_size.map(|greedy| greedy.saturating_sub(self.size)),
-            "peak": {"step": step, "operator": operator, "size": self.peak.bytes, "live": live},
+            "saving": self.saving(),
+            "peak": peak,
             "activations_only": self.model().is_some(),
-            "embedded_plan": self.embedded,
+            "embedded_plan": runtime.and_then(|runtime| runtime.embedded.as_ref()),
+            "runtime_arena": self.runtime_arena(),
+            "runtime": runtime.map(|runtime| runtime.json(self.size)),
             "warnings": self.warnings,
         }))
     }
 
-    fn operator_at_peak(&self) -> Option<String> {
-        Some(self.model()?.kind_at(self.peak_step())?.to_string())
+    fn operator_at_peak(&self) -> Option<(Position, String)> {
+        let (model, step) = (&self.model()?.contents, self.peak_step());
+        let (_, position) =
+            self.runtime.as_ref()?.timeline.positions(model).find(|&(first, _)| first == step)?;
+        Some((position, model.kinds[position.kind].to_string()))
+    }
+
+    /// The bytes saved on TFLite Micro's rule. For a model, both sides include kernel scratch.
+    fn saving(&self) -> Option<u64> {
+        let with_scratch = self
+            .runtime
+            .as_ref()
+            .filter(|runtime| runtime.refusal.is_none() && runtime.footprint.has_scratch);
+        Some(
+            self.greedy_size?
+                .saturating_sub(with_scratch.map_or(self.size, |runtime| runtime.footprint.head)),
+        )
     }
 
     /// Why it does not fit `capacity`, in one line.
@@ -102,7 +130,20 @@ impl Planned<'_> {
     fn write_peak(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let live = self.live_at_peak();
         let Some((largest, _)) = live.first() else { return Ok(()) };
-        let operator = self.operator_at_peak().map_or(String::new(), |kind| format!(" ({kind})"));
+        let operator = match self.operator_at_peak() {
+            Some((Position { subgraph: 0, index, .. }, kind))
+                if index as i64 == self.peak_step() =>
+            {
+                format!(" ({kind})")
+            }
+            Some((Position { subgraph, index, .. }, kind)) => {
+                format!(" ({kind}, operator {index} of subgraph {subgraph})")
+            }
+            None if self.runtime.is_some() && self.peak_step() < 0 => {
+                " (before the first operator)".into()
+            }
+            None => String::new(),
+        };
         writeln!(f, "\nLive at the peak, step {}{}:", self.peak_step(), Printable(&operator))?;
         let width = largest.size.to_string().len() + 2;
         for (entry, tensor) in live.iter().take(MOST_NAMED) {
@@ -146,8 +187,13 @@ pub(crate) fn shortened(name: &str, most: usize) -> String {
 
 impl fmt::Display for Planned<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let binding =
-            self.embedded.as_ref().and_then(|plan| Some((plan.size, plan.overlap.as_ref()?)));
+        let embedded = self.runtime.as_ref().and_then(|runtime| runtime.embedded.as_ref());
+        let kept =
+            embedded.filter(|_| self.runtime.as_ref().is_some_and(|runtime| runtime.is_kept));
+        let binding = kept.and_then(|plan| Some((plan.size, plan.overlap.as_ref()?)));
+        if let Some(runtime) = &self.runtime {
+            runtime.write(f, kept.map_or(self.size, |plan| plan.size))?;
+        }
         if let Some((size, overlap)) = binding {
             row(
                 f,
@@ -159,14 +205,18 @@ impl fmt::Display for Planned<'_> {
             writeln!(f, "\nIf no tensors overlapped:")?;
         }
         let proof = if self.is_optimal() { "optimal" } else { "not proved optimal" };
-        row(f, "arena", format_args!("{}, {proof}", Bytes(self.size)))?;
+        if self.runtime.is_some() {
+            row(f, "plan", format_args!("{}, {proof}; activations only", Bytes(self.size)))?;
+        } else {
+            row(f, "arena", format_args!("{}, {proof}", Bytes(self.size)))?;
+        }
         if self.fast_size > 0 {
             row(f, "fast memory", Bytes(self.fast_size))?;
         }
         row(f, "lower bound", Bytes(self.lower_bound))?;
-        match self.greedy_size {
-            Some(greedy) if greedy > self.size => {
-                let (saving, greedy) = (greedy - self.size, Bytes(greedy));
+        match self.greedy_size.zip(self.saving()) {
+            Some((greedy, saving @ 1..)) => {
+                let greedy = Bytes(greedy);
                 let percent = 100.0 * saving as f64 / greedy.0 as f64;
                 row(
                     f,
@@ -176,7 +226,7 @@ impl fmt::Display for Planned<'_> {
                     ),
                 )?;
             }
-            Some(greedy) => row(
+            Some((greedy, _)) => row(
                 f,
                 "saving",
                 format_args!("none on TFLite Micro's greedy rule, which needs {}", Bytes(greedy)),
@@ -184,17 +234,16 @@ impl fmt::Display for Planned<'_> {
             None => row(
                 f,
                 "saving",
-                "unknown: TFLite Micro's greedy rule takes too long on this input",
+                "unknown: TFLite Micro's greedy rule did not finish on this input",
             )?,
         }
         if binding.is_none() {
-            if let Some(embedded) = &self.embedded {
+            if let Some(embedded) = embedded {
                 row(f, "embedded plan", Bytes(embedded.size))?;
             }
             self.write_capacity(f, self.size)?;
         }
-        self.write_peak(f)?;
-        if self.model().is_some() { writeln!(f, "\n{ACTIVATIONS_ONLY}") } else { Ok(()) }
+        self.write_peak(f)
     }
 }
 
@@ -211,6 +260,7 @@ impl Checked {
             "fault": self.fault.as_ref().map(Fault::to_string),
             "overlap": if let Some(Fault::Overlap(overlap)) = &self.fault { Some(overlap) } else { None },
             "activations_only": self.is_model,
+            "kernels": self.kernels.map(|kernels| kernels.to_string()),
             "warnings": self.warnings,
         }))
     }
@@ -223,6 +273,9 @@ impl fmt::Display for Checked {
             None => writeln!(f, "valid")?,
         }
         row(f, "arena", Bytes(self.size))?;
+        if let Some(kernels) = self.kernels {
+            row(f, "kernels", format_args!("{kernels} only: wrong results on any other"))?;
+        }
         if self.fast_size > 0 {
             row(f, "fast memory", Bytes(self.fast_size))?;
         }
