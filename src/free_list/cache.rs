@@ -33,7 +33,7 @@ pub(super) enum IndexCache<'a> {
 impl<'a> IndexCache<'a> {
     /// # Safety
     /// `number` is at most the list's [`sharded_count`].
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn new(origin: Origin<'a>, number: usize) -> Self {
         // SAFETY: cache 0 is at the origin, and the others run down from it.
         unsafe {
@@ -45,7 +45,7 @@ impl<'a> IndexCache<'a> {
     }
 
     /// Where this cache's callers last found an index in the tree.
-    #[inline(always)]
+    #[inline]
     pub(super) fn cursor(self) -> &'a Word {
         match self {
             Self::Single([_, cursor]) | Self::Sharded([_, cursor, ..]) => cursor,
@@ -53,7 +53,7 @@ impl<'a> IndexCache<'a> {
     }
 
     /// Keeps `index` if there is room.
-    #[inline(always)]
+    #[inline]
     pub(super) fn push(self, index: NonZeroIndex) -> bool {
         let cell = match self {
             Self::Single([cell, _]) if READ_BEFORE_UPDATE && cell.load(Relaxed) != 0 => {
@@ -72,7 +72,7 @@ impl<'a> IndexCache<'a> {
     }
 
     /// Takes the index on top.
-    #[inline(always)]
+    #[inline]
     pub(super) fn pop(self) -> Option<NonZeroIndex> {
         let cell = match self {
             Self::Single([cell, _]) if READ_BEFORE_UPDATE && cell.load(Relaxed) == 0 => {
@@ -105,7 +105,7 @@ impl<'a> IndexCache<'a> {
     }
 
     /// Takes a wanted index from any cell.
-    #[inline(always)]
+    #[inline]
     pub(super) fn steal(self, wanted: impl Fn(usize) -> bool) -> Option<NonZeroIndex> {
         self.cells().iter().find_map(|cell| take_if(cell, &wanted))
     }
@@ -114,7 +114,7 @@ impl<'a> IndexCache<'a> {
         self.cells().iter().filter(|cell| cell.load(Relaxed) != 0).count()
     }
 
-    #[inline(always)]
+    #[inline]
     fn cells(self) -> &'a [Word] {
         match self {
             Self::Single([cell, _]) => slice::from_ref(cell),
@@ -123,7 +123,7 @@ impl<'a> IndexCache<'a> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn take_if(cell: &Word, wanted: impl Fn(usize) -> bool) -> Option<NonZeroIndex> {
     let held = cell.load(Relaxed);
     let index = NonZeroIndex::in_cell(held).filter(|index| wanted(index.get()))?;

@@ -24,7 +24,7 @@ use crate::sync::{Bits, Word};
 const HINT: usize = 1;
 
 /// The place of the free bits of word `number`. Its raw bits come next.
-#[inline(always)]
+#[inline]
 const fn place(number: usize) -> usize {
     2 * number
 }
@@ -34,24 +34,24 @@ const fn place(number: usize) -> usize {
 pub(super) struct Position(pub(super) usize);
 
 impl Position {
-    #[inline(always)]
+    #[inline]
     fn of(index: usize) -> Self {
         Self(index + WIDTH)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn index(self) -> usize {
         self.0 - WIDTH
     }
 
-    #[inline(always)]
+    #[inline]
     fn word_number(self) -> usize {
         self.0 / WIDTH
     }
 
     /// Its bit in that word. The first index has the highest bit, because Arm finds that bit in
     /// one instruction and rotates only to the right.
-    #[inline(always)]
+    #[inline]
     fn bit(self) -> usize {
         const HIGHEST: Bits = 1 << (Bits::BITS - 1);
         HIGHEST.rotate_right(self.0 as u32) as _
@@ -62,7 +62,7 @@ impl Position {
 ///
 /// # Safety
 /// The index is in range for the flat list at `origin`.
-#[inline(always)]
+#[inline]
 pub(super) unsafe fn give(origin: Origin<'_>, position: Position) {
     let number = position.word_number();
     // SAFETY: the table has a header, and a word for each index in range.
@@ -90,7 +90,7 @@ pub(super) struct FlatList<'a> {
 
 impl<'a> FlatList<'a> {
     /// The size of the table for `len` indices. Even an empty list has a first word.
-    #[inline(always)]
+    #[inline]
     pub(super) const fn words(len: usize) -> usize {
         1 + place(1 + if len == 0 { 1 } else { len.div_ceil(WIDTH) })
     }
@@ -98,19 +98,19 @@ impl<'a> FlatList<'a> {
     /// # Safety
     /// `first` starts a table of [`Self::words`] words that lasts for `'a` and is used only as a
     /// flat list of this length.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn new(first: NonNull<Word>, len: usize) -> Self {
         Self { origin: Origin(first, PhantomData), len }
     }
 
     /// Takes any free index.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take(self) -> Option<Ticket<'a>> {
         self.take_with(self.len, |_| true)
     }
 
     /// Takes a free index below `end`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take_below(self, end: usize) -> Option<Ticket<'a>> {
         self.take_with(end.min(self.len), |position| position.index() < end)
     }
@@ -130,7 +130,7 @@ impl<'a> FlatList<'a> {
     }
 
     /// Tries the likeliest word once, and then searches. `is_allowed` says if an index is below `end`.
-    #[inline(always)]
+    #[inline]
     fn take_with(self, end: usize, is_allowed: impl Fn(Position) -> bool) -> Option<Ticket<'a>> {
         let one_word = self.len <= WIDTH;
         let number = if one_word { 1 } else { self.hint().load(Relaxed) };
@@ -201,7 +201,8 @@ impl<'a> FlatList<'a> {
     }
 
     /// Reads each word that may have a bit below `end`, starting after the hint and wrapping round.
-    /// It reads a word again only when another call has taken the bit that it wanted.
+    /// It reads a word again only after a failed compare-and-swap.
+    // Always inlined, with `scan_words`: that takes a tenth off the worst call on a Cortex-M3.
     #[inline(always)]
     fn scan(self, end: usize) -> Option<Position> {
         let words = self.used().load(Relaxed).min(end).div_ceil(WIDTH);
@@ -226,13 +227,13 @@ impl<'a> FlatList<'a> {
     }
 
     /// The value of a word, unless none of its indices is free.
-    #[inline(always)]
+    #[inline]
     fn any_free(self, number: usize) -> Option<usize> {
         Some(self.free_bits(number).load(Relaxed)).filter(|&free| free != 0)
     }
 
     /// Takes the first index whose bit is set in `free`, if the word still holds that value.
-    #[inline(always)]
+    #[inline]
     fn try_take(self, number: usize, free: usize) -> Option<Position> {
         let position = first_free(number, free);
         // Acquire: pairs with the release in `give`.
@@ -257,25 +258,25 @@ impl<'a> FlatList<'a> {
 
     /// Takes index `used`, if it is still the first that has never been used. Its block has had no
     /// earlier holder, so there is nothing to acquire.
-    #[inline(always)]
+    #[inline]
     fn try_take_unused(self, used: usize) -> Option<Position> {
         self.used().compare_exchange_weak(used, used + 1, Relaxed, Relaxed).ok().map(Position::of)
     }
 
-    #[inline(always)]
+    #[inline]
     fn free_bits(self, number: usize) -> &'a Word {
         debug_assert!(1 + place(number) < Self::words(self.len));
         // SAFETY: every table has words 0 and 1, and any other number is that of a used index.
         unsafe { self.origin.word(place(number)) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn hint(self) -> &'a Word {
         // SAFETY: every table has a header.
         unsafe { self.origin.word(HINT) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn used(self) -> &'a Word {
         // SAFETY: it is the table's last word.
         unsafe { self.origin.word(Self::words(self.len) - 1) }
@@ -283,7 +284,7 @@ impl<'a> FlatList<'a> {
 }
 
 /// The first index whose bit is set in `free`, which is the value of word `number` and is not 0.
-#[inline(always)]
+#[inline]
 fn first_free(number: usize, free: usize) -> Position {
     Position(number * WIDTH + (free as Bits).leading_zeros() as usize)
 }

@@ -48,7 +48,7 @@ impl<'a> Origin<'a> {
     ///
     /// # Safety
     /// That word is in the list's table.
-    #[inline(always)]
+    #[inline]
     unsafe fn word(self, place: usize) -> &'a Word {
         // SAFETY: the caller keeps to the table, which lasts for `'a`.
         unsafe { self.0.add(place).as_ref() }
@@ -56,7 +56,7 @@ impl<'a> Origin<'a> {
 }
 
 /// The bit of `index` within its word of a bitmap.
-#[inline(always)]
+#[inline]
 fn mask(index: usize) -> usize {
     1 << (index % WIDTH)
 }
@@ -80,7 +80,7 @@ impl<const N: usize> FreeList<N> {
     }
 
     /// Takes any free index. Lock-free.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take(&self) -> Option<Ticket<'_>> {
         if Self::IS_FLAT { self.flat().take() } else { self.tree().take_ticket() }
     }
@@ -92,7 +92,7 @@ impl<const N: usize> FreeList<N> {
     }
 
     /// The index of one of this list's tickets.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn index_of(&self, ticket: &Ticket<'_>) -> usize {
         if Self::IS_FLAT { ticket.flat_index() } else { ticket.tree_index() }
     }
@@ -125,13 +125,13 @@ impl<const N: usize> FreeList<N> {
         if Self::IS_FLAT { self.flat().ticket(index) } else { self.tree().ticket(index) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn flat(&self) -> FlatList<'_> {
         // SAFETY: `new` checked the table's size, and `IS_FLAT` gives the table this one use.
         unsafe { FlatList::new(self.0.first(), N) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn tree(&self) -> TreeList<'_> {
         // SAFETY: `new` checked the length and the table's size, and the table has no other use.
         unsafe { TreeList::new(self.0.first(), N) }

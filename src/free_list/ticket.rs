@@ -28,14 +28,14 @@ enum Unpacked {
 }
 
 impl<'a> Ticket<'a> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn flat(origin: Origin<'a>, position: Position) -> Self {
         Self { origin, packed: position.0 }
     }
 
     /// A list that is too long to be flat has per-shard caches, so `cache` is not 0, unless the
     /// build has no shards.
-    #[inline(always)]
+    #[inline]
     pub(super) fn tree(origin: Origin<'a>, cache: usize, index: NonZeroIndex) -> Self {
         debug_assert!((cache != 0) == MULTI_CORE);
         link::offer(tree_list::give);
@@ -58,7 +58,7 @@ impl<'a> Ticket<'a> {
     /// Frees the index. Wait-free.
     ///
     /// In a tree it goes to its taker's cache, so that a producer gets back what others drop.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn give(self) {
         // SAFETY: the index and the cache are in range, and `Self::tree` offered the function.
         unsafe {
@@ -97,7 +97,7 @@ impl<'a> Ticket<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn unpack(&self) -> Unpacked {
         match self.packed >> TREE_SHIFT {
             0 => Unpacked::Flat(Position(self.packed)),
@@ -126,7 +126,7 @@ mod link {
 
     static GIVE: Pointer<()> = Pointer::null();
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn offer(give: Give) {
         if GIVE.load(Relaxed).is_null() {
             GIVE.store(give as *mut (), Relaxed);
@@ -135,7 +135,7 @@ mod link {
 
     /// # Safety
     /// As for `tree_list::give`, and a call of [`offer`] happened before this one.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn give(origin: Origin<'_>, cache: usize, index: NonZeroIndex) {
         // SAFETY: `offer` saw or stored a `Give`, and nothing else is ever stored.
         unsafe { core::mem::transmute::<*mut (), Give>(GIVE.load(Relaxed))(origin, cache, index) }

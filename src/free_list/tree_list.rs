@@ -61,7 +61,7 @@ impl NonZeroIndex {
 ///
 /// # Safety
 /// The index and the cache are in range for the list at `origin`.
-#[inline(always)]
+#[inline]
 pub(super) unsafe fn give(origin: Origin<'_>, cache: usize, index: NonZeroIndex) {
     // SAFETY: the caller vouches for both.
     unsafe {
@@ -87,7 +87,7 @@ impl<'a> TreeList<'a> {
     /// # Safety
     /// `len` is at most [`MAX_LEN`](super::MAX_LEN). `first` starts a [`sync::table`] of
     /// [`Self::words`] words that lasts for `'a` and is used only as a list of this length.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn new(first: NonNull<Word>, len: usize) -> Self {
         // SAFETY: the per-shard caches are the first part of the table.
         let origin = unsafe { first.add(cache::sharded_count(len) * CACHE_WORDS) };
@@ -95,7 +95,7 @@ impl<'a> TreeList<'a> {
     }
 
     /// Takes any free index.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take(self) -> Option<usize> {
         self.take_through(self.own_cache()).map(NonZeroIndex::get)
     }
@@ -134,7 +134,7 @@ impl<'a> TreeList<'a> {
     }
 
     /// As [`Self::take`], for a list that is too long to be flat.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take_ticket(self) -> Option<Ticket<'a>> {
         let own = self.own_cache();
         Some(Ticket::tree(self.origin, own, self.take_through(own)?))
@@ -165,7 +165,7 @@ impl<'a> TreeList<'a> {
         self.tree().unvisited_count()
     }
 
-    #[inline(always)]
+    #[inline]
     fn take_through(self, own: usize) -> Option<NonZeroIndex> {
         match self.cache(own).pop() {
             Some(index) => Some(index),
@@ -204,7 +204,7 @@ impl<'a> TreeList<'a> {
     }
 
     /// The number of the caller's cache.
-    #[inline(always)]
+    #[inline]
     fn own_cache(self) -> usize {
         match cache::sharded_count(self.len) {
             0 => 0,

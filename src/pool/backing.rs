@@ -33,14 +33,14 @@ pub trait Sealed {
 }
 
 impl<A: GlobalAlloc + ?Sized> Sealed for A {
-    #[inline(always)]
+    #[inline]
     fn allocator(&self) -> &(impl GlobalAlloc + ?Sized) {
         self
     }
 }
 
 impl Sealed for Global {
-    #[inline(always)]
+    #[inline]
     fn allocator(&self) -> &(impl GlobalAlloc + ?Sized) {
         &Registered
     }

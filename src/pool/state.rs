@@ -42,7 +42,7 @@ impl State {
     const PHASE_BITS: u32 = 3;
     const PHASE_MASK: usize = (1 << Self::PHASE_BITS) - 1;
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn phase(self) -> Phase {
         match self.0 & Self::PHASE_MASK {
             0 => Phase::Vacant,
@@ -65,25 +65,25 @@ impl State {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn epoch(self) -> u32 {
         (self.0 >> Self::PHASE_BITS) as u32
     }
 
     /// The id of entry `index` in this state.
-    #[inline(always)]
+    #[inline]
     pub(super) fn id(self, index: usize) -> u64 {
         u64::from(self.epoch()) << 32 | index as u64
     }
 
     /// `phase`, in the same epoch.
-    #[inline(always)]
+    #[inline]
     pub(super) fn with(self, phase: Phase) -> Self {
         Self(self.0 & !Self::PHASE_MASK | phase as usize)
     }
 
     /// `phase`, in the next epoch.
-    #[inline(always)]
+    #[inline]
     pub(super) fn next(self, phase: Phase) -> Self {
         Self(self.0.wrapping_add(1 << Self::PHASE_BITS)).with(phase)
     }
@@ -107,12 +107,12 @@ impl State {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn index_of(id: u64) -> usize {
     id as u32 as usize
 }
 
-#[inline(always)]
+#[inline]
 fn epoch_of(id: u64) -> u32 {
     (id >> 32) as u32
 }
@@ -125,27 +125,27 @@ impl StateWord {
         Self(Word::new(Phase::Vacant as usize))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn load(&self) -> State {
         // Acquire: pairs with `publish`.
         State(self.0.load(Acquire))
     }
 
     /// Sets a state that only the caller may change.
-    #[inline(always)]
+    #[inline]
     pub(super) fn publish(&self, state: State) {
         // Release: pairs with `load` and `replace`.
         self.0.store(state.0, Release);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn replace(&self, old: State, new: State) -> Result<(), State> {
         // Acquire: pairs with `publish`. The caller has written nothing, so it need not release.
         self.0.compare_exchange(old.0, new.0, Acquire, Relaxed).map(drop).map_err(State)
     }
 
     /// Moves the allocation `id` on to the state that `to` gives. Wait-free.
-    #[inline(always)]
+    #[inline]
     pub(super) fn change_allocated(
         &self,
         id: u64,

@@ -3,7 +3,7 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 use core::slice;
-use core::sync::atomic::Ordering::{AcqRel, Acquire};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::backing::{self, Backing, Fill};
 use super::{PoolError, state};
@@ -71,20 +71,20 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
         })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn entries(&self) -> &[E] {
         // SAFETY: `new` wrote them, and they last as long as the table.
         unsafe { slice::from_raw_parts(self.entries.as_ptr(), self.len) }
     }
 
     /// The entry that `id` names, whatever its epoch.
-    #[inline(always)]
+    #[inline]
     pub(super) fn entry(&self, id: u64) -> Result<&E, PoolError> {
         self.entries().get(state::index_of(id)).ok_or(PoolError::UnknownId { id })
     }
 
     /// Takes a free entry of `class`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take_free(&self, class: usize) -> Option<(usize, &E)> {
         self.with_entry(self.free.get(class)?.take()?)
     }
@@ -100,7 +100,7 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
     }
 
     /// Gives up an entry that has memory of `class`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn give_free(&self, class: usize, index: usize) {
         if let Some(list) = self.free.get(class) {
             list.give(index);
@@ -131,9 +131,9 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
             // Acquire: pairs with `count_return`, so the search sees every entry counted so far.
             let before = self.returns.load(Acquire);
             let found = search();
-            // An update and not a load. If a return is counted later, it acquires this, so the search
-            // cannot have seen what that caller took next.
-            if found.is_some() || self.returns.fetch_add(0, AcqRel) == before {
+            // Release: a return that is counted after this acquires it, so the search cannot have seen
+            // what that caller took next. No model: loom never lets a load see a later write.
+            if found.is_some() || self.returns.fetch_add(0, Release) == before {
                 return found;
             }
         }
@@ -141,11 +141,11 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
 
     #[inline]
     fn count_return(&self) {
-        // Pairs with both steps of `search_until_settled`.
+        // Pairs with both steps of `search_until_settled`. No model: for the acquire, see there.
         self.returns.fetch_add(1, AcqRel);
     }
 
-    #[inline(always)]
+    #[inline]
     fn with_entry(&self, index: usize) -> Option<(usize, &E)> {
         Some((index, self.entries().get(index)?))
     }

@@ -25,13 +25,13 @@ impl WideCounter {
     }
 
     /// Counts one event, and returns [`Self::wrapping`].
-    #[inline(always)]
+    #[inline]
     pub(super) fn increment(&self) -> usize {
         self.add(1)
     }
 
     /// `events` is at most a quarter of a wrap.
-    #[inline(always)]
+    #[inline]
     fn add(&self, events: usize) -> usize {
         // Acquire: pairs with the release below, so `low` is at least where `high` says.
         // No model: without it the update could pass this load, which loom never tries.
@@ -47,7 +47,7 @@ impl WideCounter {
     }
 
     /// The count modulo a word: enough for differences.
-    #[inline(always)]
+    #[inline]
     pub(super) fn wrapping(&self) -> usize {
         // Acquire: pairs with the update in `add`.
         self.low.load(Acquire)

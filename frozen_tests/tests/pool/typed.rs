@@ -108,6 +108,9 @@ fn a_marker_stopped_with_a_wrong_mark_hides_nothing() {
             let pool = Pool::<u8, { 1090 + CACHE }>::new();
             let mut held = drain(&pool);
             held.truncate(1090);
+            // Leads the cursor to the last leaf, which is then full and not marked.
+            held.pop();
+            held.push(pool.alloc_leaving(CACHE, 0).unwrap());
             let (mut step, mut kept, mut wanted) = (0, None, None);
             let hook = |_| {
                 if step == first {

@@ -40,6 +40,22 @@ fn a_free_never_waits_for_a_stopped_task() {
     }
 }
 
+/// The stopped task is displacing another's waker, and cannot use the freed block itself.
+#[test]
+fn a_task_that_is_joining_the_overflow_passes_on_a_wake() {
+    at_each_step(|at| {
+        let pool = AsyncPool::<u8, 2, 1>::new();
+        let [_first, reserved] = [0, 1].map(|value| pool.try_alloc(value).unwrap());
+        let _seated = Task::waiting(pool.alloc_leaving(1, 0));
+        let (displaced, mut late) =
+            (Task::waiting(pool.alloc(0)), Task::new(pool.alloc_leaving(1, 0)));
+        let reached =
+            interrupt(at, || assert!(late.poll().is_none()), || drop(reserved)).1.is_some();
+        assert_eq!(settle(&mut vec![late, displaced]).len(), 1, "stopped at {at}");
+        reached
+    });
+}
+
 /// The free is stopped for good, perhaps between handing over its block and waking the task.
 #[test]
 fn a_stopped_free_holds_up_no_task() {

@@ -15,7 +15,7 @@
 //! The chain's order is not fair, so seats go by *generations*. A task joins the current generation.
 //! That generation closes when the one before it has left, and only then may its tasks take seats.
 
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 use core::task::Waker;
 
 use crate::sync::{TryCell, Word, array_of, const_unless_loom};
@@ -68,8 +68,9 @@ impl Overflow {
     }
 
     fn call_anyway(&self) {
-        // Pairs with `calls`: a task that sees the new count sees the block or seat that it is for.
-        self.calls.fetch_add(1, AcqRel);
+        // Relaxed is enough. `Waiters::synchronize` orders the block or seat that the call is for,
+        // and the cells order the count.
+        self.calls.fetch_add(1, Relaxed);
         for cell in &self.cells {
             // A task that is writing the cell just now reads the count again afterwards.
             cell.try_read(|head| head.iter().for_each(|head| head.waker.wake_by_ref()));
@@ -77,8 +78,7 @@ impl Overflow {
     }
 
     fn calls(&self) -> usize {
-        // Acquire: pairs with the update in `call_anyway`.
-        self.calls.load(Acquire)
+        self.calls.load(Relaxed)
     }
 
     fn members_of(&self, generation: usize) -> &Word {

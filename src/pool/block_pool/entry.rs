@@ -35,7 +35,7 @@ impl Entry {
     }
 
     /// Gives the block, whose index the caller took, to `owner`. One store publishes it all.
-    #[inline(always)]
+    #[inline]
     pub(super) fn assign(&self, owner: ShortName<'_>, phase: Phase) -> State {
         let state = self.state.load();
         self.set_generation(state, self.generation(state));
@@ -54,13 +54,13 @@ impl Entry {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn set_generation(&self, state: State, generation: usize) {
         // Release: pairs with `generation`, for `StateWord::read`.
         self.generation.store(generation << 1 | state.epoch() as usize & 1, Release);
     }
 
-    #[inline(always)]
+    #[inline]
     fn generation(&self, state: State) -> usize {
         // Acquire: pairs with `set_generation`.
         let stored = self.generation.load(Acquire);

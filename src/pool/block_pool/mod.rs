@@ -287,13 +287,13 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
 
     /// How many blocks are allocated, given a count of allocations. Deallocations that came after
     /// that count can make this too low, but it is never too high.
-    #[inline(always)]
+    #[inline]
     fn allocated_since(&self, allocations: usize) -> usize {
         let allocated = allocations.wrapping_sub(self.deallocations.wrapping());
         if allocated <= self.table.entries().len() { allocated } else { 0 }
     }
 
-    #[inline(always)]
+    #[inline]
     fn count_allocation(&self) {
         let allocated = self.allocated_since(self.allocations.increment());
         if allocated > self.peak.load(Relaxed) {
@@ -302,7 +302,7 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
     }
 
     /// Takes a block for `owner`, publishes it in `phase`, and returns its id.
-    #[inline(always)]
+    #[inline]
     fn allocate_as(&self, owner: &str, phase: Phase) -> Result<(u64, &Entry), PoolError> {
         let owner = ShortName::new(owner)?;
         let (index, entry) = match self.table.take_free(BLOCKS) {

@@ -81,7 +81,7 @@ impl defmt::Format for OwnerName {
 pub(super) struct ShortName<'a>(&'a [u8]);
 
 impl<'a> ShortName<'a> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(name: &'a str) -> Result<Self, PoolError> {
         match name.len() {
             ..=OwnerName::MAX_LEN => Ok(Self(name.as_bytes())),
@@ -101,7 +101,7 @@ impl OwnerCell {
         Self { len: Word::new(0), words: core::array::from_fn(|_| Word::new(0)) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn store(&self, name: ShortName<'_>) {
         // Release, all of them: pairs with `load`, for `StateWord::read`.
         self.len.store(name.0.len(), Release);

@@ -26,7 +26,7 @@ impl UseCell {
         Self { bytes: Word::new(0), tick: core::array::from_fn(|_| Word::new(0)) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn store(&self, value: Use) {
         // Release, all of them: pairs with `load`, for `StateWord::read`.
         self.bytes.store(value.bytes, Release);
@@ -35,7 +35,7 @@ impl UseCell {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn load(&self) -> Use {
         // Acquire, all of them: pairs with `store`.
         let parts = (0..).zip(&self.tick);

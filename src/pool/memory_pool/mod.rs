@@ -240,13 +240,13 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
         self.deallocations.get()
     }
 
-    #[inline(always)]
+    #[inline]
     fn class_of(&self, request: Use) -> SizeClass {
         self.classes.classify(request.bytes as u64)
     }
 
     /// Takes a slot, publishes it in `phase`, and returns its id.
-    #[inline(always)]
+    #[inline]
     fn allocate_as(
         &self,
         requested_bytes: u64,
@@ -271,7 +271,7 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     }
 
     /// Makes a slot idle. The caller made its state `Releasing` or `Guarded`, and has finished with it.
-    #[inline(always)]
+    #[inline]
     fn release(&self, index: usize, entry: &Entry, tick: u64) {
         let taken = entry.taken.load();
         entry.freed.store(Use { tick: tick.max(taken.tick), ..taken });

@@ -81,7 +81,7 @@ pub struct PoolBox<'a, T> {
 struct Block<'a>(Ticket<'a>);
 
 impl Drop for Block<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         unsafe { ptr::read(&self.0) }.give();
@@ -96,7 +96,7 @@ unsafe impl<T: Sync> Sync for PoolBox<'_, T> {}
 impl<'a, T> PoolBox<'a, T> {
     /// # Safety
     /// `value` is the block of `ticket`, lasts for `'a`, and holds a valid `T`.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn new(value: NonNull<T>, ticket: Ticket<'a>) -> Self {
         Self { value, block: Block(ticket), owns: PhantomData }
     }
@@ -131,7 +131,7 @@ impl<'a, T> PoolBox<'a, T> {
         &boxed.block.0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn into_parts(boxed: Self) -> (NonNull<T>, Ticket<'a>) {
         let boxed = ManuallyDrop::new(boxed);
         // SAFETY: the box is not dropped, so this is the only ticket.
@@ -152,7 +152,7 @@ impl<T> PoolBox<'static, T> {
 
 impl<'a, T> PoolBox<'a, MaybeUninit<T>> {
     /// Fills the block with `value`.
-    #[inline(always)]
+    #[inline]
     pub fn write(mut boxed: Self, value: T) -> PoolBox<'a, T> {
         (*boxed).write(value);
         // SAFETY: it was just written.
@@ -163,7 +163,7 @@ impl<'a, T> PoolBox<'a, MaybeUninit<T>> {
     ///
     /// # Safety
     /// The block holds a valid `T`.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn assume_init(boxed: Self) -> PoolBox<'a, T> {
         let (value, ticket) = Self::into_parts(boxed);
         // SAFETY: it is the same block, and the caller vouches for the value.
@@ -172,7 +172,7 @@ impl<'a, T> PoolBox<'a, MaybeUninit<T>> {
 }
 
 impl<T> Drop for PoolBox<'_, T> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: the box owns a valid `T`, and does not use it again.
         unsafe { self.value.drop_in_place() };
@@ -182,7 +182,7 @@ impl<T> Drop for PoolBox<'_, T> {
 impl<T> Deref for PoolBox<'_, T> {
     type Target = T;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &T {
         // SAFETY: the box owns a valid `T`.
         unsafe { self.value.as_ref() }
@@ -190,7 +190,7 @@ impl<T> Deref for PoolBox<'_, T> {
 }
 
 impl<T> DerefMut for PoolBox<'_, T> {
-    #[inline(always)]
+    #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: the box owns a valid `T`, and is borrowed exclusively.
         unsafe { self.value.as_mut() }

@@ -184,7 +184,8 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     ///
     /// # Errors
     /// [`Full`] if no block is free.
-    #[inline]
+    // With plain `inline`, `alloc` keeps a needless test for null: two instructions in thirty.
+    #[inline(always)]
     pub fn alloc_uninit(&self) -> Result<PoolBox<'_, MaybeUninit<T>>, Full<()>> {
         self.list.take().map(|ticket| self.boxed(ticket)).ok_or(Full(()))
     }
@@ -301,7 +302,7 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
         self.list.min_free()
     }
 
-    #[inline(always)]
+    #[inline]
     fn first(&self) -> NonNull<T> {
         if size_of::<T>() == 0 { NonNull::dangling() } else { S::first(&self.blocks) }
     }
@@ -319,19 +320,21 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
 
     /// # Safety
     /// `index` is below `N`.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn block(&self, index: usize) -> NonNull<T> {
         // SAFETY: the block is in the storage or, by `VALID`, is zero-sized at an address that has
         // not wrapped.
         unsafe {
-            NonNull::new_unchecked(match size_of::<T>() {
-                0 => self.first().as_ptr().wrapping_byte_add(index * Self::STRIDE),
-                _ => self.first().as_ptr().add(index),
-            })
+            match size_of::<T>() {
+                0 => NonNull::new_unchecked(
+                    self.first().as_ptr().wrapping_byte_add(index * Self::STRIDE),
+                ),
+                _ => self.first().add(index),
+            }
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn boxed<'a>(&'a self, ticket: Ticket<'a>) -> PoolBox<'a, MaybeUninit<T>> {
         // SAFETY: the ticket's index is below `N`, and the ticket makes that block the box's alone.
         unsafe { PoolBox::new(self.block(self.list.index_of(&ticket)).cast(), ticket) }

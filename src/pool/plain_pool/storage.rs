@@ -38,7 +38,7 @@ impl<T, const N: usize> InlineBlocks<T, N> {
 impl Sealed for Inline {
     type Blocks<T, const N: usize> = InlineBlocks<T, N>;
 
-    #[inline(always)]
+    #[inline]
     fn first<T, const N: usize>(blocks: &InlineBlocks<T, N>) -> NonNull<T> {
         NonNull::from(&blocks.0).cast()
     }
@@ -47,7 +47,7 @@ impl Sealed for Inline {
 impl Sealed for External<'_> {
     type Blocks<T, const N: usize> = NonNull<[MaybeUninit<T>; N]>;
 
-    #[inline(always)]
+    #[inline]
     fn first<T, const N: usize>(blocks: &Self::Blocks<T, N>) -> NonNull<T> {
         blocks.cast()
     }

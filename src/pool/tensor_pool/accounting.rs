@@ -43,7 +43,7 @@ impl<const CLASSES: usize> Accounting<CLASSES> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn count_reuse(&self, shard: usize, class: Class) {
         if let Some(reuses) = self.shard(shard).reuses.get(class.0) {
             reuses.increment();
@@ -60,7 +60,7 @@ impl<const CLASSES: usize> Accounting<CLASSES> {
         self.shard(shard).allocs.increment();
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn count_release(&self, shard: usize) {
         self.shard(shard).released.increment();
     }
@@ -74,14 +74,14 @@ impl<const CLASSES: usize> Accounting<CLASSES> {
     }
 
     /// Makes room under `cap` for `bytes` that are about to become idle. Lock-free.
-    #[inline(always)]
+    #[inline]
     pub(super) fn charge(&self, shard: usize, bytes: usize, cap: usize) -> bool {
         update(&self.shard(shard).credit, |credit| credit.checked_sub(bytes))
             || self.borrow(bytes, cap)
     }
 
     /// Undoes a charge, for bytes that are no longer idle.
-    #[inline(always)]
+    #[inline]
     pub(super) fn refund(&self, shard: usize, bytes: usize) {
         self.shard(shard).credit.fetch_add(bytes, Relaxed);
     }
@@ -99,7 +99,7 @@ impl<const CLASSES: usize> Accounting<CLASSES> {
         update(&self.charged, add)
     }
 
-    #[inline(always)]
+    #[inline]
     fn shard(&self, shard: usize) -> &Shard<CLASSES> {
         self.shards.get(shard).unwrap_or(&self.shards[0])
     }
@@ -122,7 +122,7 @@ impl<const CLASSES: usize> Source for Accounting<CLASSES> {
 }
 
 /// Applies `change` to `word` unless it refuses. It tries again only after another call's change.
-#[inline(always)]
+#[inline]
 fn update(word: &Word, change: impl Fn(usize) -> Option<usize>) -> bool {
     let mut value = word.load(Relaxed);
     while let Some(new) = change(value) {

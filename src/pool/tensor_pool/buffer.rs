@@ -50,7 +50,7 @@ unsafe impl Sync for PooledBuffer<'_> {}
 impl<'a> PooledBuffer<'a> {
     /// # Safety
     /// `home` has just handed out `memory` with this layout, and its first `len` bytes are zeroes.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn new(
         home: &'a dyn Home,
         memory: NonNull<u8>,

@@ -35,7 +35,7 @@ impl Class {
     const LARGEST_SIZE: usize = 1 << (usize::BITS - 2);
 
     /// The smallest class that holds `size` bytes.
-    #[inline(always)]
+    #[inline]
     const fn holding(size: usize) -> Self {
         let last = size.saturating_sub(1) | ((1 << Self::SMALLEST_SHIFT) - 1);
         let shift = usize::BITS - 1 - last.leading_zeros();
@@ -47,7 +47,7 @@ impl Class {
     }
 
     /// The bytes in a buffer of this class, which is one of a pool's.
-    #[inline(always)]
+    #[inline]
     pub(crate) const fn size(self) -> usize {
         match self.0.checked_sub(Self::FIRST_QUARTER) {
             None => 1 << (self.0 as u32 + Self::SMALLEST_SHIFT),
@@ -119,7 +119,7 @@ impl Rounding {
     }
 
     /// The class that serves `request`, if any, and the layout that the backing allocator sees.
-    #[inline(always)]
+    #[inline]
     pub(super) fn round(self, request: Layout) -> (Option<Class>, Layout) {
         let class = Class::holding(request.size());
         match self.layout(class) {
@@ -129,7 +129,7 @@ impl Rounding {
     }
 
     /// The layout of `class`, if the pool has it.
-    #[inline(always)]
+    #[inline]
     pub(super) fn layout(self, class: Class) -> Option<Layout> {
         let is_small = class.0 < Class::FIRST_BUCKET.0;
         let alignment =

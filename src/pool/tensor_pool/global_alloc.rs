@@ -7,7 +7,7 @@ use super::TensorPool;
 use crate::pool::backing::{self, Fill};
 use crate::provenance::{expose_and_borrow, expose_to_miri};
 
-#[inline(always)]
+#[inline]
 fn or_null<E>(memory: Result<NonNull<u8>, E>) -> *mut u8 {
     let memory = memory.map_or(ptr::null_mut(), NonNull::as_ptr);
     // The caller gets the original, which Miri's leak check can follow.

@@ -54,7 +54,7 @@ impl<'a, const CLASSES: usize> IdleBuffers<'a, CLASSES> {
     }
 
     /// The vacant cells of `class`, in the order in which `shard` fills them.
-    #[inline(always)]
+    #[inline]
     pub(super) fn vacancies(self, class: Class, shard: usize) -> impl Iterator<Item = Vacancy<'a>> {
         let column = self.column(class, shard);
         let cells = (0..column.len).filter_map(move |at| column.get(at));
@@ -78,14 +78,14 @@ impl<'a, const CLASSES: usize> IdleBuffers<'a, CLASSES> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn limit(self, class: Class) -> usize {
         self.withheld
             .get(class.0)
             .map_or(0, |rows| self.rows.len().saturating_sub(rows.load(Relaxed)))
     }
 
-    #[inline(always)]
+    #[inline]
     fn column(self, class: Class, shard: usize) -> Column<'a, CLASSES> {
         let len = self.limit(class);
         Column { rows: self.rows, class, len, start: shard * len / SHARDS }
@@ -106,7 +106,7 @@ struct Column<'a, const CLASSES: usize> {
 }
 
 impl<'a, const CLASSES: usize> Column<'a, CLASSES> {
-    #[inline(always)]
+    #[inline]
     fn get(self, at: usize) -> Option<&'a Pointer<u8>> {
         let row = self.start + at;
         self.rows.get(row.checked_sub(self.len).unwrap_or(row))?.get(self.class.0)
@@ -118,19 +118,19 @@ pub(super) struct Vacancy<'a>(&'a Pointer<u8>);
 
 impl Vacancy<'_> {
     /// Puts `buffer` there, unless another caller was quicker.
-    #[inline(always)]
+    #[inline]
     pub(super) fn fill(self, buffer: NonNull<u8>) -> bool {
         // Release: pairs with the acquire in `empty`.
         self.0.compare_exchange(ptr::null_mut(), buffer.as_ptr(), Release, Relaxed).is_ok()
     }
 }
 
-#[inline(always)]
+#[inline]
 fn is_full(cell: &Pointer<u8>) -> bool {
     !cell.load(Relaxed).is_null()
 }
 
-#[inline(always)]
+#[inline]
 fn empty(cell: &Pointer<u8>) -> Option<NonNull<u8>> {
     // Acquire: pairs with the release in `Vacancy::fill`.
     NonNull::new(cell.swap(ptr::null_mut(), Acquire))

@@ -231,6 +231,9 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
         self.idle.buffers(self.config.max_per_bucket)
     }
 
+    // `lend`, `obtain`, `recycle` and `IdleBuffers::take` are always inlined. That saves about a
+    // tenth of the instructions of a hit and its release.
+
     /// A buffer from a bucket. With `Fill::Zeroes` it holds `size` bytes, and otherwise none.
     #[inline(always)]
     fn lend(&self, size: usize, alignment: usize, fill: Fill) -> Result<PooledBuffer<'_>, PoolError>

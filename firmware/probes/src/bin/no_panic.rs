@@ -6,11 +6,12 @@
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::hint::black_box;
+use core::pin::pin;
 
 use tensorheap::arena::{Arena, ArenaError, Storage};
 use tensorheap::{
-    External, Heap, HeapOptions, Pool, PoolBox, PoolStorage, TensorBlockPool, TensorMemoryPool,
-    TensorPool,
+    AsyncBox, AsyncPool, External, Heap, HeapOptions, Pool, PoolBox, PoolStorage, TensorBlockPool,
+    TensorMemoryPool, TensorPool,
 };
 
 #[panic_handler]
@@ -69,24 +70,30 @@ fn heap<const N: usize, O: HeapOptions>(heap: &Heap<N, O>) {
 }
 
 fn pool<T, const N: usize, S: PoolStorage>(pool: &Pool<T, N, S>) {
-    keep!(pool.alloc(any()), pool.alloc_uninit(), pool.free_count());
+    keep!(pool.alloc(any()), pool.alloc_uninit(), pool.free_count(), pool.min_free());
     keep!(pool.alloc_leaving(any(), any()), pool.alloc_uninit_leaving(any()));
     keep!(PoolBox::<T>::into_inner(any()), PoolBox::<T>::into_raw(any()));
     // SAFETY: the image is never run.
     keep!(unsafe { pool.from_raw(any()) });
 }
 
+fn async_pool<T, const N: usize>(pool: &AsyncPool<T, N>) {
+    keep!(pool.try_alloc_leaving(any(), any()), pool.min_free());
+    keep!(pin!(pool.alloc_leaving(any(), any())).poll(any()));
+    keep!(pool.try_alloc(any()).map(|boxed| AsyncBox::share(boxed).clone()));
+}
+
 fn block_pool(pool: &TensorBlockPool<'_, Backing>) {
     keep!(TensorBlockPool::with_alignment_in(any(), any(), any::<&Backing>()));
     keep!(pool.allocate(any()), pool.access(any()), pool.deallocate(any()));
     keep!(pool.reserve(any(), any()), pool.allocate_reserved(any()));
-    keep!(pool.release_reservation(any()));
+    keep!(pool.release_reservation(any()), pool.lease(any()), pool.adopt(any()));
 }
 
 fn slot_pool(pool: &TensorMemoryPool<'_, Backing>) {
     keep!(TensorMemoryPool::with_classes_in(any(), any(), any::<&Backing>()));
     keep!(pool.try_allocate(any(), any()), pool.access(any()), pool.try_deallocate(any(), any()));
-    keep!(pool.evict_idle(any(), any()));
+    keep!(pool.evict_idle(any(), any()), pool.lease(any(), any()), pool.adopt(any()));
 }
 
 fn cache(pool: &TensorPool<'_, Backing>) {
@@ -115,6 +122,7 @@ fn main() -> ! {
         keep!(heap(any::<&Heap<{ 1 << 20 }, EveryOption>>()));
         keep!(pool(any::<&Pool<[u8; 24], 5>>()), pool(any::<&Pool<(), 40>>()));
         keep!(pool(any::<&Pool<Layout, 40_000, External<'_>>>()));
+        keep!(pool(any::<&Pool<u32, 1000>>()), async_pool(any::<&AsyncPool<Layout, 100>>()));
         keep!(block_pool(any()), slot_pool(any()), cache(any()), arena(any()));
         #[cfg(feature = "planted-panic")]
         keep!(any::<&[u8]>()[any::<usize>()]);
