@@ -105,5 +105,6 @@ mod unix {
             [&ARRIVED, &ANSWERED, &DROPPED].map(|count| count.load(Relaxed));
         println!("{arrived} packets arrived: {answered} were answered and {dropped} dropped.");
         println!("{} of {BLOCKS} blocks are free.", PACKETS.free_count());
+        println!("At the busiest moment, {} were.", PACKETS.min_free());
     }
 }

@@ -3,6 +3,9 @@
 #[doc = include_str!("../README.md")]
 struct Readme;
 
+#[doc = include_str!("../docs/async.md")]
+struct Async;
+
 // Its `link_section` is an ELF section's name.
 #[cfg(target_os = "linux")]
 #[doc = include_str!("../docs/firmware.md")]

@@ -4,7 +4,7 @@
 //!   memory is short.
 //! - [`PoolingPolicy::attach`] gives a [`Steering`] handle that applies it to a pool.
 //! - [`AccessPatternTracker`] and [`SharedAccessTracker`] count requests by shape, and a
-//!   [`PoolingRecommender`] says what a policy would make of them.
+//!   [`PoolingRecommender`] says which of those shapes a policy would pool.
 //!
 //! ```
 //! use tensorheap::policy::PoolingPolicy;

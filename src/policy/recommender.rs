@@ -1,4 +1,4 @@
-//! [`PoolingRecommender`]: what a policy would make of a record of allocations.
+//! [`PoolingRecommender`]: which of the recorded shapes a policy would pool.
 
 use alloc::string::String;
 use alloc::vec::Vec;

@@ -8,7 +8,7 @@ use crate::pool::tensor_pool::{Class, Control};
 use crate::util::share;
 use crate::{Backing, Heap, HeapOptions, TensorPool};
 
-/// A class that nobody asks for in this many updates in a row starts its count again.
+/// After this many updates in a row without a request, a class's count of requests goes back to 0.
 const QUIET_UPDATES: u8 = 8;
 
 /// A measure of how much memory is left: a [`&Heap`](Heap), or a function that returns the ratio.
@@ -33,7 +33,7 @@ impl<const N: usize, O: HeapOptions> MemoryPressure for &Heap<N, O> {
 
 impl PoolingPolicy {
     /// A handle that applies this policy to `pool` each time that its
-    /// [`update`](Steering::update) is called. Until the first, the pool is as it was.
+    /// [`update`](Steering::update) is called. Before the first update, nothing changes.
     pub fn attach<'p, A, P, const CLASSES: usize, const DEPTH: usize>(
         &self,
         pool: &'p TensorPool<'_, A, CLASSES, DEPTH>,
@@ -48,11 +48,12 @@ impl PoolingPolicy {
     }
 }
 
-/// A [`PoolingPolicy`] attached to a [`TensorPool`]. Call [`update`](Self::update) once an inference.
+/// A [`PoolingPolicy`] attached to a [`TensorPool`]. Call [`update`](Self::update) after each
+/// inference.
 ///
 /// The pool never calls the policy: it only reads the limits that an update wrote. Those decide
 /// what is kept, never how a request is rounded, so they may change while buffers are out. Dropping
-/// the handle lifts them. Give a pool one handle at a time, or the last to update wins.
+/// the handle lifts them. If a pool has two handles, each update overwrites the other's limits.
 ///
 /// ```
 /// use std::cell::Cell;
@@ -153,14 +154,14 @@ impl<P> fmt::Debug for Steering<'_, P> {
 struct Demand {
     /// The pool's wrapping count at the last update.
     seen: usize,
-    /// Requests since the class was last out of use.
+    /// Requests since the count was last reset.
     count: usize,
     /// Updates since its last request, up to `QUIET_UPDATES`.
     quiet: u8,
 }
 
 impl Demand {
-    /// Takes in the pool's count, and returns the requests since the last one.
+    /// Records the pool's count of requests, and returns how many are new since the last update.
     fn observe(&mut self, requests: usize) -> usize {
         let recent = requests.wrapping_sub(self.seen);
         self.seen = requests;

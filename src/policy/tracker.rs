@@ -98,7 +98,7 @@ impl AccessPatternTracker {
         all
     }
 
-    /// Half at a time, so that the sort is paid for once in many accesses.
+    /// Forgetting half at once spreads the cost of the sort over many accesses.
     fn forget_rarer_half(&mut self) {
         let mut all: Vec<_> = core::mem::take(&mut self.counts).into_iter().collect();
         all.sort_by_key(|&(_, count)| Reverse(count));

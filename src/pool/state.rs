@@ -24,7 +24,7 @@ pub(super) enum Phase {
     Vacant,
     /// Free. Whoever takes its index from the free list may write the entry.
     Free,
-    /// As `Free`, and a deallocation made it so.
+    /// As `Free`, but it was deallocated, which adds one to a block's generation.
     Deallocated,
     Reserved,
     Allocated,
@@ -159,7 +159,7 @@ impl StateWord {
     }
 
     /// Runs `copy` until the state is the same before and after it. Lock-free: a writer changes
-    /// only fields that mean nothing in the current state, so nobody waits for it.
+    /// only fields that `copy` ignores in the current state, so a stopped writer holds nobody up.
     ///
     /// `copy` loads with `Acquire` what is stored with `Release`, so if it sees a field of a later
     /// state, the second look sees that the state has changed.

@@ -1,4 +1,4 @@
-//! A count of events that outgrows a word, from word-sized atomics.
+//! A 64-bit count of events, made of word-sized atomics.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
@@ -12,8 +12,9 @@ const HIGH_SHIFT: u32 = Bits::BITS - 1;
 pub(super) struct WideCounter {
     /// The count's low bits, which wrap.
     low: Word,
-    /// The rest, on targets that need it. It shares one bit with `low`, so it may lag by half a
-    /// wrap. Every caller that sees it lag brings it up, so a stopped one does no harm.
+    /// The rest of the count, on targets that need it. Its lowest bit repeats the highest of `low`.
+    /// If the two differ, `high` is one behind. Any caller that sees that corrects it, so a caller
+    /// that is stopped before doing so does no harm.
     high: [Word; HIGH_WORDS],
 }
 
@@ -30,13 +31,13 @@ impl WideCounter {
         self.add(1)
     }
 
-    /// `events` is at most a quarter of a wrap.
+    /// `events` is at most a quarter of `low`'s range.
     #[inline]
     fn add(&self, events: usize) -> usize {
         // Acquire: pairs with the release below, so `low` is at least where `high` says.
         // No model: without it the update could pass this load, which loom never tries.
         let high = self.high.first().map(|word| (word, word.load(Acquire)));
-        // Pairs with itself and with `wrapping`: who sees an event sees what came before it.
+        // Pairs with itself and with `wrapping`: a caller that sees an event sees all before it.
         let low = self.low.fetch_add(events, AcqRel).wrapping_add(events);
         if let Some((word, seen)) = high
             && (low >> HIGH_SHIFT ^ seen) & 1 != 0

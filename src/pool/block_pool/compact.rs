@@ -1,6 +1,6 @@
 //! Reordering and shrinking a [`TensorBlockPool`].
 //!
-//! The pool's order is a chain from `last` back through each entry's `previous`. Both calls have
+//! The pool's order is a linked list, from `last` back through each entry's `previous`. Both calls have
 //! the pool to themselves, so nothing here needs ordering.
 
 use core::sync::atomic::Ordering::Relaxed;
@@ -28,7 +28,7 @@ impl<A: Backing + ?Sized> TensorBlockPool<'_, A> {
     /// # Ok::<(), tensorheap::PoolError>(())
     /// ```
     pub fn defragment(&mut self) -> usize {
-        // Walking backwards, deal the blocks into two chains, then join them.
+        // Walking backwards, sort the blocks into a free list and a used one, then join the two.
         let (mut last_used, mut moved) = (0, 0);
         let (mut free_end, mut used_end) = (&self.last, None::<&Entry>);
         let mut link = self.last.load(Relaxed);

@@ -14,10 +14,10 @@ pub(super) struct Entry {
     pub(super) memory: Pointer<u8>,
     /// The block before this one in the pool's order, as its index plus one, or 0.
     pub(super) previous: Word,
-    /// `generation << 1 | epoch & 1`, as of that epoch.
+    /// The generation, shifted left by one, above the lowest bit of the epoch in which it was stored.
     ///
-    /// A deallocation is one step and cannot write this too. So it may be an epoch behind, and then
-    /// the phase says whether there is one to add. The block's next taker brings it up to date.
+    /// A deallocation changes only `state`, in one step. A reader that finds this word an epoch
+    /// behind, in the phase `Deallocated`, adds one itself. The block's next taker stores the sum.
     generation: Word,
     /// Means something only while the block is allocated or reserved.
     owner: OwnerCell,
@@ -34,7 +34,7 @@ impl Entry {
         }
     }
 
-    /// Gives the block, whose index the caller took, to `owner`. One store publishes it all.
+    /// Gives the block, whose index the caller took, to `owner`. The last store publishes the rest.
     #[inline]
     pub(super) fn assign(&self, owner: ShortName<'_>, phase: Phase) -> State {
         let state = self.state.load();

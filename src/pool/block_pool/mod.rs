@@ -79,7 +79,8 @@ pub struct TensorBlockPool<'a, A: Backing + ?Sized = Global> {
     total: Word,
     reserved: Word,
     peak: Word,
-    /// Counted before a block is published as allocated, and before it goes back on the free list.
+    /// An allocation is counted before the block is published, and a deallocation before the block
+    /// goes back on the free list. So the difference never exceeds the number of blocks.
     allocations: WideCounter,
     deallocations: WideCounter,
 }
@@ -220,7 +221,7 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
     /// # Errors
     /// `UnknownId`, or `WrongStatus` if the block is not reserved.
     pub fn allocate_reserved(&self, block_id: u64) -> Result<u64, PoolError> {
-        // Held as by a guard until it is counted, so that it cannot be deallocated first.
+        // It stays `Guarded` until it is counted, so that its deallocation cannot be counted first.
         let state = self.end_reservation(block_id, |state| state.with(Phase::Guarded))?;
         self.count_allocation();
         self.table.entry(block_id)?.state.publish(state.with(Phase::Allocated));
@@ -244,29 +245,29 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
 
     /// How many blocks are free. Reserved ones are not. Wait-free.
     pub fn free_count(&self) -> usize {
-        self.census().free_blocks
+        self.block_counts().free_blocks
     }
 
     /// How many blocks are allocated. Reserved ones are not. Wait-free.
     pub fn allocated_count(&self) -> usize {
-        self.census().allocated_blocks
+        self.block_counts().allocated_blocks
     }
 
     /// Allocated blocks over all blocks, or 0 if there are none. Wait-free.
     pub fn utilization(&self) -> f64 {
-        let census = self.census();
-        share(census.allocated_blocks, census.total_blocks)
+        let block_counts = self.block_counts();
+        share(block_counts.allocated_blocks, block_counts.total_blocks)
     }
 
     /// All the pool's counts. Lock-free, and in constant time.
     pub fn block_stats(&self) -> BlockPoolStats {
-        let census = self.census();
+        let block_counts = self.block_counts();
         BlockPoolStats {
-            peak_allocated: self.peak.load(Relaxed).max(census.allocated_blocks),
+            peak_allocated: self.peak.load(Relaxed).max(block_counts.allocated_blocks),
             total_deallocations: self.deallocations.get(),
             total_allocations: self.allocations.get(),
-            utilization: share(census.allocated_blocks, census.total_blocks),
-            ..census
+            utilization: share(block_counts.allocated_blocks, block_counts.total_blocks),
+            ..block_counts
         }
     }
 
@@ -276,7 +277,7 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
     }
 
     /// The numbers of blocks, with the other fields left at zero.
-    fn census(&self) -> BlockPoolStats {
+    fn block_counts(&self) -> BlockPoolStats {
         let allocated_blocks = self.allocated_since(self.allocations.wrapping());
         let total_blocks = self.total.load(Relaxed).max(allocated_blocks);
         let reserved_blocks = self.reserved.load(Relaxed).min(total_blocks - allocated_blocks);
@@ -285,8 +286,8 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
         BlockPoolStats { total_blocks, free_blocks, allocated_blocks, reserved_blocks, ..rest }
     }
 
-    /// How many blocks are allocated, given a count of allocations. Deallocations that came after
-    /// that count can make this too low, but it is never too high.
+    /// `allocations` less the deallocations so far. Calls that ran after `allocations` was read can
+    /// make this too low, or even negative, which gives 0. It is never too high.
     #[inline]
     fn allocated_since(&self, allocations: usize) -> usize {
         let allocated = allocations.wrapping_sub(self.deallocations.wrapping());

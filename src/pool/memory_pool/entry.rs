@@ -48,9 +48,9 @@ pub(super) struct Entry {
     pub(super) state: StateWord,
     /// The slot's memory, or null while the entry is vacant. `state` orders its accesses.
     pub(super) memory: Pointer<u8>,
-    /// Holds while the slot is allocated, and is written while it is not.
+    /// Valid while the slot is allocated. It is written only before that, so a reader sees no change.
     pub(super) taken: UseCell,
-    /// Holds while the slot is free, and is written while it is being released.
+    /// Valid while the slot is free. It is written only while the slot is being released.
     pub(super) freed: UseCell,
 }
 

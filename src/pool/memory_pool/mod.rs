@@ -19,7 +19,7 @@ use super::{BlockGuard, PoolError};
 /// Up to `max_slots` buffers in four size classes, which are made on demand, reused by class and
 /// evicted when they have been idle for long enough.
 ///
-/// Time is the caller's: any count that rises, such as a frame number.
+/// The caller says what time it is, in *ticks*: any count that rises, such as a frame number.
 ///
 /// ```
 /// use std::alloc::System;
@@ -164,7 +164,7 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     /// Returns to the backing allocator every slot that, at `tick`, has been idle for at least
     /// `idle_ticks`. With `idle_ticks` at 0, that is every idle slot.
     ///
-    /// Other calls may run meanwhile: a slot goes either to them or to the allocator. It reads the
+    /// If another call wants a slot meanwhile, either that call gets it or it is evicted. It reads the
     /// whole table, and is lock-free if the allocator is.
     pub fn evict_idle(&self, tick: u64, idle_ticks: u64) {
         let is_old = |last_used: u64| tick.saturating_sub(last_used) >= idle_ticks;

@@ -41,7 +41,7 @@ use crate::sync::{const_unless_loom, constant};
 /// ```
 ///
 /// # Progress
-/// Allocating is lock-free: it repeats a step only when another call has just succeeded. Freeing
+/// Allocating is lock-free: it repeats a step only after another call or an interrupt came between. Freeing
 /// is wait-free. A caller that is stopped for good keeps at most its own block from the others.
 ///
 /// # Cost
@@ -59,12 +59,12 @@ use crate::sync::{const_unless_loom, constant};
 /// the pool never reads or writes a free block.
 ///
 /// # Failure
-/// An allocation fails only if no block was free for the whole of the call.
+/// An allocation fails only if no block stayed free from the start of the call to its end.
 #[repr(C)]
 pub struct Pool<T, const N: usize, S: PoolStorage = Inline> {
     list: FreeList<N>,
     blocks: S::Blocks<T, N>,
-    /// Makes the pool invariant in `T`, as any container is that is filled through `&self`.
+    /// Makes the pool invariant in `T`, because values go in through `&self`.
     values: PhantomData<fn(T) -> T>,
 }
 
@@ -193,7 +193,7 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     /// As [`alloc`](Self::alloc), but never takes one of the last `reserve` blocks.
     ///
     /// Let a receive path call this, and a flood cannot take the blocks that transmit needs. The
-    /// reserve is a set of blocks and not a count, so it costs other calls nothing.
+    /// reserve is the blocks with the highest indices, so other calls need not keep a count for it.
     ///
     /// ```
     /// use tensorheap::Pool;

@@ -22,7 +22,7 @@ impl PoolStorage for External<'_> {}
 pub trait Sealed {
     type Blocks<T, const N: usize>;
 
-    /// The first block, with leave to read and write all `N`.
+    /// A pointer to the first block, which may be used to read and write all `N`.
     fn first<T, const N: usize>(blocks: &Self::Blocks<T, N>) -> NonNull<T>;
 }
 

@@ -15,10 +15,12 @@ pub(super) struct Accounting<const CLASSES: usize> {
     charged: Word,
 }
 
-/// The busiest words come first, so the next shard's are beside the largest classes.
+/// The busiest words come first. They then share a cache line only with the previous shard's counts
+/// for its largest classes, which seldom change.
 #[repr(C)]
 struct Shard<const CLASSES: usize> {
-    /// Bytes that are still charged, though their buffers have left. The shard spends these first.
+    /// Bytes of buffers that were idle and have been taken again. They stay in `charged`, so the
+    /// shard can keep that much again without touching a word that all shards share.
     credit: Word,
     released: WideCounter,
     allocs: WideCounter,
@@ -86,7 +88,7 @@ impl<const CLASSES: usize> Accounting<CLASSES> {
         self.shard(shard).credit.fetch_add(bytes, Relaxed);
     }
 
-    /// Charges the pool itself. If it is at the cap, calls in every shard's credit first.
+    /// Adds `bytes` to `charged`. If that would pass the cap, it first takes back every shard's credit.
     #[cold]
     fn borrow(&self, bytes: usize, cap: usize) -> bool {
         let add = |charged: usize| charged.checked_add(bytes).filter(|&sum| sum <= cap);

@@ -133,7 +133,8 @@ impl<'a> PooledBuffer<'a> {
 
     fn make_room(&mut self, capacity: usize) -> Result<(), PoolError> {
         if capacity > self.capacity() {
-            // Past the pool's classes nothing is rounded, and small steps would copy for ever.
+            // Sizes above the largest class are not rounded up. Growing by at least an eighth keeps
+            // many small steps from each copying the whole buffer.
             let ample = capacity.max(self.capacity() + self.capacity() / 8);
             let mut larger = match self.home.acquire(ample) {
                 Err(_) if ample > capacity => self.home.acquire(capacity),

@@ -1,4 +1,4 @@
-//! The idle buffers: a few cells for each class.
+//! The idle buffers: a table of cells, with a column for each class.
 //!
 //! A cell holds a buffer or null. One compare-exchange from null fills it and one swap empties it,
 //! so every call is wait-free, there is no ABA, and no buffer is ever read.
@@ -42,7 +42,7 @@ pub(super) struct IdleBuffers<'a, const CLASSES: usize> {
 }
 
 impl<'a, const CLASSES: usize> IdleBuffers<'a, CLASSES> {
-    /// Takes an idle buffer: the one put last, if one shard has the class to itself.
+    /// Takes an idle buffer: normally the one that this shard put there last.
     #[inline(always)]
     pub(super) fn take(self, class: Class, shard: usize) -> Option<NonNull<u8>> {
         let column = self.column(class, shard);

@@ -75,9 +75,10 @@ const DEFAULT_CLASSES: usize = TensorPoolConfig::DEFAULT.classes();
 /// ```
 ///
 /// # Progress and cost
-/// A hit is wait-free, and a release that is kept is lock-free. Each takes three atomic updates and
-/// reads at most one bucket. A miss, a release that is not kept and a prune call the backing
-/// allocator and have its progress guarantee: over a locked one, they are not safe in interrupts.
+/// Taking an idle buffer is wait-free, and keeping a released one is lock-free. Each takes three
+/// atomic updates and reads at most one bucket. The pool calls the backing allocator when it has no
+/// idle buffer, when it cannot keep a released one, and to prune. Those calls have that allocator's
+/// progress guarantee: over a locked one, they are not safe in an interrupt handler.
 ///
 /// The pool holds its own table, with room for `CLASSES` classes of `DEPTH` buffers. The defaults
 /// reach 128 MiB, with a depth of 32 on 64-bit targets (23 KiB in all) and 16 on 32-bit ones
@@ -281,7 +282,8 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
         Ok(memory)
     }
 
-    /// Calls the backing allocator, and again after emptying each class, the largest first.
+    /// Runs `attempt`. After each failure it frees one class's idle buffers, the largest first, and
+    /// tries again.
     fn with_retries<T, E>(&self, attempt: impl Fn() -> Result<T, E>) -> Result<T, E> {
         let mut classes = (0..self.rounding.classes).rev();
         loop {
