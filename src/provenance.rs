@@ -1,4 +1,5 @@
-//! Lets Miri run a program whose global allocator is ours. Outside Miri it does nothing.
+//! The only casts between pointers and addresses. Most are here to let Miri run a program whose
+//! global allocator is ours, and do nothing outside Miri.
 //!
 //! Miri takes a free by its own allocator as the end of every borrow of a block. A free by ours is
 //! an ordinary call, so Miri goes on applying the rules of a `Box` to memory that has been freed:
@@ -40,4 +41,10 @@ pub(crate) unsafe fn expose_and_borrow(block: *mut u8, len: usize) -> *mut u8 {
     let borrowed = UnsafeCell::raw_get(bytes.as_ptr()).cast::<u8>();
     borrowed.expose_provenance();
     borrowed
+}
+
+/// A pointer to memory that the platform has just made, and of which it gave only the address.
+#[cfg(target_arch = "wasm32")]
+pub(crate) fn outside_memory(address: usize) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(address)
 }

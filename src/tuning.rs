@@ -64,3 +64,42 @@ pub(crate) mod pools {
     /// The tensor pools' default alignment: a cache line, and enough for the widest SIMD loads.
     pub(crate) const DEFAULT_ALIGN: usize = 64;
 }
+
+/// The heap.
+pub(crate) mod heap {
+    use super::by_profile;
+
+    /// The most granules in a small region: 256 KiB by default. On a Cortex-M3 a region of that
+    /// size runs whole programs in half the instructions on a plain bitmap. Beyond it, scanning the
+    /// grades and setting a bit for each granule of a long block cost more and more.
+    pub(crate) const SMALL_REGION: usize = by_profile(16 * 1024, 16 * 1024, 32);
+
+    /// The fewest bits in the top tier of a large region. A stopped call can keep four of them from
+    /// others, so this keeps what it holds to a 16th of the region.
+    pub(crate) const TOP_TIER_BITS: usize = by_profile(64, 64, 2);
+
+    /// The children of a node in a tree of grades. Eight words are one cache line on 64 bits.
+    pub(crate) const FAN_OUT: usize = by_profile(8, 8, 2);
+
+    /// In a tier of at most this many words, grades that are too high wait for a search to lower
+    /// them. There are too few to make that search slow.
+    pub(crate) const LAZY_WORDS: usize = by_profile(64, 64, 4);
+
+    /// How often a failing request searches again after a report that may have been for another
+    /// request. Without a limit, requests that fail together could keep each other going.
+    pub(crate) const DOUBTS: usize = by_profile(16, 16, 2);
+
+    /// The most caches of a large region whose options name only one core.
+    pub(crate) const DEFAULT_CACHES: usize = by_profile(1, 8, 1);
+
+    /// Whether every region has a cache that takes every block it has room for, as models need.
+    pub(crate) const ALWAYS_CACHE: bool = cfg!(tensorheap_narrow);
+
+    /// A block of at least `SHRINK_FROM` granules that shrinks by at least `SHRINK_FACTOR` tries to
+    /// move down. A smaller hole is not worth the copy.
+    pub(crate) const SHRINK_FROM: usize = by_profile(256, 256, 8);
+    pub(crate) const SHRINK_FACTOR: usize = 4;
+
+    /// The least that a growing heap asks for at first, in bytes: a WebAssembly page.
+    pub(crate) const FIRST_GROWTH: usize = by_profile(64 << 10, 64 << 10, 1);
+}

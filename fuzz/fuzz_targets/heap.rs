@@ -1,17 +1,16 @@
 //! The heap against a list of live ranges, and odd regions against a list of accepted ones.
 #![no_main]
 
-#[allow(dead_code, unused_imports)]
-#[path = "../../tests/heap/model.rs"]
+#[path = "../../tests/support/heap_model.rs"]
 mod model;
 #[allow(dead_code)]
-#[path = "../../tests/heap/support.rs"]
+#[path = "../../tests/support/heap.rs"]
 mod support;
 
 use std::alloc::Layout;
 use std::ops::Range;
 
-use model::{Call, Lines, Request, Wandering};
+use model::{Call, Checked, Lines, Request, Tracked, Wandering};
 use support::{Block, KIB, Memory, layout};
 use tensorheap::{AllocError, DefaultHeapOptions, Heap, HeapOptions};
 use tensorheap_fuzz::Choices;
@@ -19,7 +18,8 @@ use tensorheap_fuzz::Choices;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let choices = &Choices::new(bytes);
     match choices.below(8) {
-        0..4 => calls::<DefaultHeapOptions>(choices),
+        0..2 => calls::<DefaultHeapOptions>(choices),
+        2..4 => calls::<Tracked>(choices),
         4 => calls::<Lines>(choices),
         5 => calls::<Wandering>(choices),
         6 => odd_regions::<DefaultHeapOptions>(choices),
@@ -27,8 +27,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
 });
 
-fn calls<O: HeapOptions>(choices: &Choices) {
-    let region = |_| (choices.below(64), choices.below(512 * KIB) >> choices.below(12));
+fn calls<O: Checked>(choices: &Choices) {
+    let region = |_| (choices.below(64), choices.below(1024 * KIB) >> choices.below(12));
     let regions: Vec<_> = (0..choices.pick(&[1, 1, 2, 3])).map(region).collect();
     let request = || {
         let share = if choices.one_in(2) { choices.scaled(5000) } else { 0 };
@@ -38,7 +38,8 @@ fn calls<O: HeapOptions>(choices: &Choices) {
         0..12 => Call::Allocate(request()),
         12..14 => Call::AllocateWaitFree(request()),
         14..19 => Call::Reallocate(choices.below(256), request()),
-        19..30 => Call::Free(choices.below(256)),
+        19..28 => Call::Free(choices.below(256)),
+        28..30 => Call::BadFree(choices.below(256), choices.scaled(100_000)),
         30 => Call::AllocateLargest,
         _ => Call::Trim,
     });
@@ -102,6 +103,7 @@ fn odd_regions<O: HeapOptions>(choices: &Choices) {
         assert!(for_blocks.iter().any(|region| region.start <= start && end <= region.end));
     }
     drop(blocks);
+    assert_eq!(heap.check(), Ok(()));
     assert_eq!(heap.stats().free, capacity);
 
     taken.push(LEN..LEN);

@@ -11,7 +11,7 @@ mod scene;
 #[path = "../../tests/support/shadow.rs"]
 mod shadow;
 #[allow(dead_code)]
-#[path = "../../tests/heap/support.rs"]
+#[path = "../../tests/support/heap.rs"]
 mod support;
 
 use std::cell::{Cell, RefCell};
@@ -78,7 +78,7 @@ impl<T> Held<T> {
 }
 
 fn heap(choices: &Choices) {
-    let (regions, len) = (1 + choices.below(2), choices.pick(&[2, 8, 8, 40, 100]) * KIB);
+    let (regions, len) = (1 + choices.below(2), choices.pick(&[2, 8, 40, 300, 300]) * KIB);
     Scene::with(regions, len, choices.below(256) as u64, |scene| {
         let new = || layout(1 + choices.scaled(len / 2), 1 << choices.scaled(10));
         let block = || {

@@ -12,11 +12,11 @@ fn or_null(block: Option<NonNull<u8>>) -> *mut u8 {
     expose_to_miri(block.map_or(ptr::null_mut(), NonNull::as_ptr))
 }
 
-// SAFETY: a granule is handed out only by the call that removed its one token, and nothing unwinds.
+// SAFETY: a granule is handed out only by the call that took its one token, and nothing unwinds.
 unsafe impl<const N: usize, O: HeapOptions> GlobalAlloc for Heap<N, O> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        or_null(self.take(layout, Effort::Full))
+        or_null(self.take(layout, Effort::Usual))
     }
 
     #[inline]
@@ -30,7 +30,7 @@ unsafe impl<const N: usize, O: HeapOptions> GlobalAlloc for Heap<N, O> {
         // SAFETY: the caller vouches for the block, and for the new size at this alignment.
         or_null(unsafe {
             let new_layout = Layout::from_size_align_unchecked(new_size, layout.align());
-            self.resize(NonNull::new_unchecked(expose_to_miri(block)), layout, new_layout, true)
+            self.resize(NonNull::new_unchecked(expose_to_miri(block)), layout, new_layout).ok()
         })
     }
 }

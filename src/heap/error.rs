@@ -1,4 +1,4 @@
-//! Why the heap refuses a request or a region.
+//! Why the heap refuses a request, a free or a region, and what its check can find.
 
 use core::error::Error;
 use core::fmt;
@@ -15,6 +15,9 @@ pub enum AllocError {
     /// [`Heap::allocate_wait_free`](crate::Heap::allocate_wait_free) used up its steps. A full
     /// search might succeed.
     GaveUp,
+    /// A heap that tracks its blocks was asked to reallocate something that is not one of them.
+    /// [`HeapOptions::on_bad_free`](crate::HeapOptions::on_bad_free) hears why.
+    BadBlock,
 }
 
 impl fmt::Display for AllocError {
@@ -23,6 +26,7 @@ impl fmt::Display for AllocError {
             Self::TooLarge => "the block is too large for any region of this heap",
             Self::Full => "the heap has no free run that is long enough for the block",
             Self::GaveUp => "a wait-free search of the heap found no room within its steps",
+            Self::BadBlock => "the block to reallocate is not a live block of this size",
         })
     }
 }
@@ -65,3 +69,77 @@ impl fmt::Display for RegionError {
 }
 
 impl Error for RegionError {}
+
+/// Why a [`Heap`](crate::Heap) that tracks its blocks refused a free. Nothing was changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum FreeError {
+    /// The pointer is in none of this heap's regions.
+    Foreign,
+    /// The pointer is inside a live block, and not at its start.
+    Inner,
+    /// The memory there is free: the block was freed before, or never allocated.
+    NotLive,
+    /// The block is live, but the layout gives it another number of granules.
+    WrongSize,
+}
+
+impl fmt::Display for FreeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Foreign => "the pointer does not belong to this heap",
+            Self::Inner => "the pointer is inside a block, and not at its start",
+            Self::NotLive => "the block is already free",
+            Self::WrongSize => "the block was allocated with another size",
+        })
+    }
+}
+
+impl Error for FreeError {}
+
+/// What [`Heap::check`](crate::Heap::check) found wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Fault {
+    /// A granule is recorded as free in two places. A double free does that.
+    FreeTwice,
+    /// A granule is recorded as free, and as part of a live block.
+    FreeAndLive,
+    /// A granule is neither free nor part of a live block.
+    Lost,
+    /// A table names granules that no block can have reached.
+    OutOfRange,
+    /// Free memory is missing from the index that searches use.
+    HiddenRun,
+    /// A running total differs from what the tables hold.
+    Miscounted,
+}
+
+/// An inconsistency in a heap's tables, from [`Heap::check`](crate::Heap::check).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct CheckError {
+    /// What is wrong.
+    pub fault: Fault,
+    /// The address of the granule concerned. For [`Fault::Miscounted`] it is a region's first.
+    pub address: usize,
+}
+
+impl fmt::Display for CheckError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self.fault {
+            Fault::FreeTwice => "was freed twice",
+            Fault::FreeAndLive => "is both free and in a live block",
+            Fault::Lost => "is neither free nor in a live block",
+            Fault::OutOfRange => "is in a table, though no block has reached it",
+            Fault::HiddenRun => "is free, but missing from the index",
+            Fault::Miscounted => "begins a region whose totals are wrong",
+        };
+        write!(f, "the heap's memory at {:#x} {what}", self.address)
+    }
+}
+
+impl Error for CheckError {}

@@ -1,21 +1,39 @@
 //! A general heap in which nobody waits. `docs/architecture.md` says why it is correct.
 
+mod added;
+mod adding;
+mod allocate;
 mod allocator;
-mod blocks;
+mod calls;
+mod check;
+mod counters;
 mod error;
-mod grow;
+mod free;
+mod growth;
 mod options;
 mod region;
+mod regions;
+mod resize;
+mod sizing;
 mod stats;
 mod storage;
+mod tracking;
 
 use core::alloc::Layout;
 use core::fmt;
 use core::ptr::{self, NonNull};
 
-pub use error::{AllocError, RegionError};
+pub use counters::HeapCounters;
+pub use error::{AllocError, CheckError, Fault, FreeError, RegionError};
+pub use growth::Grant;
+#[cfg(feature = "std")]
+pub use growth::GrowFromSystem;
+#[cfg(target_arch = "wasm32")]
+pub use growth::GrowWasmMemory;
 pub use options::{DefaultHeapOptions, HeapOptions};
+pub use regions::HeapRegion;
 pub use stats::HeapStats;
+pub use tracking::HeapExtent;
 
 use crate::sync::const_unless_loom;
 use region::Effort;
@@ -38,7 +56,7 @@ use storage::Storage;
 /// ```
 ///
 /// A new heap is all zeroes, so a `static` one costs no flash. `N` defaults to 0, for a heap whose
-/// memory [arrives later](#regions). `O` holds the [options](HeapOptions).
+/// memory [arrives later](#adding-regions). `O` holds the [options](HeapOptions).
 ///
 /// A block takes its size rounded up to a granule (16 bytes by default), and to its alignment as
 /// far as 64 bytes. It has no header.
@@ -79,10 +97,10 @@ pub struct Heap<const N: usize = 0, O: HeapOptions = DefaultHeapOptions> {
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// The most atomic steps (loads, stores and read-modify-writes) that
     /// [`allocate_wait_free`](Self::allocate_wait_free) takes in each region.
-    pub const WAIT_FREE_STEPS: usize = 220;
+    pub const WAIT_FREE_STEPS: usize = 6000;
 
     /// The most atomic steps that freeing a block takes, once it has found the block's region.
-    pub const FREE_STEPS: usize = 55;
+    pub const FREE_STEPS: usize = 2000;
 
     const_unless_loom! {
         /// An empty heap.
@@ -121,7 +139,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// [`AllocError::TooLarge`] or [`AllocError::Full`].
     #[inline]
     pub fn allocate(&self, layout: Layout) -> Result<NonNull<u8>, AllocError> {
-        self.allocate_with(layout, Effort::Full, AllocError::Full)
+        self.allocate_with(layout, Effort::Usual, AllocError::Full)
     }
 
     /// Like [`allocate`](Self::allocate), but gives up within
@@ -136,10 +154,10 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// [`AllocError::TooLarge`] or [`AllocError::GaveUp`].
     #[inline]
     pub fn allocate_wait_free(&self, layout: Layout) -> Result<NonNull<u8>, AllocError> {
-        self.allocate_with(layout, Effort::Brief, AllocError::GaveUp)
+        self.allocate_with(layout, Effort::WaitFree, AllocError::GaveUp)
     }
 
-    #[inline(always)]
+    #[inline]
     fn allocate_with(
         &self,
         layout: Layout,
@@ -147,8 +165,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         cause: AllocError,
     ) -> Result<NonNull<u8>, AllocError> {
         if layout.size() == 0 {
-            let aligned = NonNull::new(ptr::without_provenance_mut(layout.align()));
-            return Ok(aligned.unwrap_or(NonNull::dangling()));
+            return Ok(dangling(layout));
         }
         self.take(layout, effort).ok_or_else(|| self.explain(layout, cause))
     }
@@ -190,11 +207,14 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             unsafe { self.deallocate(block, old) };
             return Ok(empty_or_new);
         }
-        let aligned = block.addr().get() & (new.align() - 1) == 0;
         // SAFETY: the caller vouches for the block, and neither size is 0.
-        unsafe { self.resize(block, old, new, aligned) }
-            .ok_or_else(|| self.explain(new, AllocError::Full))
+        unsafe { self.resize(block, old, new) }.map_err(|cause| self.explain(new, cause))
     }
+}
+
+/// The block for an empty layout.
+fn dangling(layout: Layout) -> NonNull<u8> {
+    NonNull::new(ptr::without_provenance_mut(layout.align())).unwrap_or(NonNull::dangling())
 }
 
 impl<const N: usize, O: HeapOptions> Default for Heap<N, O> {

@@ -1,6 +1,16 @@
 //! A heap's compile-time options.
 
-/// Options for a [`Heap`](crate::Heap), chosen at compile time. Every item has a default.
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+use super::{FreeError, Grant};
+
+/// Options for a [`Heap`](crate::Heap), chosen at compile time. Every item has a default, and an
+/// option that you do not name costs nothing.
+///
+/// The heap calls the functions here from inside an allocate or free, in whatever thread or handler
+/// that runs. They must not wait for anything that the interrupted code may hold. If one panics,
+/// the program aborts.
 ///
 /// ```
 /// use tensorheap::{Heap, HeapOptions};
@@ -34,8 +44,28 @@ pub trait HeapOptions {
 
     /// How many caches of small blocks each region has: from 1, the default, to 512.
     ///
-    /// With one for each core, cores that allocate small blocks do not contend.
+    /// With one for each core, cores that allocate small blocks do not contend. On 64-bit targets
+    /// the default gives a region of 32 MiB or more up to eight caches.
     const CORES: usize = 1;
+
+    /// Whether the heap records where each live block begins and ends, in two bits a granule.
+    ///
+    /// It then checks every free, and offers [`Heap::free`](crate::Heap::free),
+    /// [`Heap::block_size`](crate::Heap::block_size) and [`Heap::walk`](crate::Heap::walk). Each
+    /// allocate and free takes one more atomic read-modify-write.
+    const TRACK_BLOCKS: bool = false;
+
+    /// Whether the heap keeps running totals, for [`Heap::counters`](crate::Heap::counters).
+    ///
+    /// It implies [`Self::EXACT_PEAK`], and costs each call one more read-modify-write than that.
+    const COUNTERS: bool = false;
+
+    /// Whether to leave out the code for large regions, to save flash.
+    ///
+    /// A `Heap<N>` of up to 256 KiB leaves it out anyway, unless the program adds regions to it.
+    /// Set this if it does, and they are small too. Memory of over 16,384 granules (256 KiB by
+    /// default) is then added in pieces of that size, and no block can be longer than a piece.
+    const SMALL_REGIONS_ONLY: bool = false;
 
     /// The index of the calling core, which is taken modulo [`Self::CORES`].
     ///
@@ -43,11 +73,76 @@ pub trait HeapOptions {
     /// Defining it here saves an indirect call.
     ///
     /// A wrong or changing index costs only speed: any caller can reach every block. The heap
-    /// calls this in every allocate and free, so it must not allocate, wait or panic.
+    /// calls this in every allocate and free, so it must not allocate.
     #[inline]
     fn core_index() -> usize {
         crate::sync::core_index()
     }
+
+    /// Fetches at least `len` bytes for the heap to keep, when no region has room for a request.
+    ///
+    /// The heap first asks for as much as it already has. After each `None` it asks for half, down
+    /// to the least that would serve the request. Several cores and handlers can be in here at
+    /// once. It must not allocate from the same heap. A wait-free request never calls it.
+    ///
+    /// ```
+    /// use core::mem::MaybeUninit;
+    /// use tensorheap::{Grant, Heap, HeapOptions};
+    ///
+    /// struct Growing;
+    ///
+    /// impl HeapOptions for Growing {
+    ///     fn grow(len: usize) -> Option<Grant> {
+    ///         // A kernel would map frames here.
+    ///         Some(Grant::new(vec![MaybeUninit::uninit(); len].leak()))
+    ///     }
+    /// }
+    ///
+    /// static HEAP: Heap<0, Growing> = Heap::new();
+    /// HEAP.allocate(core::alloc::Layout::new::<[u8; 100_000]>())?;
+    /// # Ok::<(), tensorheap::AllocError>(())
+    /// ```
+    #[inline]
+    fn grow(len: usize) -> Option<Grant> {
+        let _ = len;
+        None
+    }
+
+    /// Hears of each new block, and the bytes that it takes. A reallocation is reported as a free
+    /// and an allocation.
+    #[inline]
+    fn on_allocate(block: NonNull<u8>, size: usize) {
+        let _ = (block, size);
+    }
+
+    /// Hears of each block that is about to be freed, before anybody else can get its memory.
+    #[inline]
+    fn on_free(block: NonNull<u8>, size: usize) {
+        let _ = (block, size);
+    }
+
+    /// Hears of each request that is refused.
+    #[inline]
+    fn on_failure(layout: Layout) {
+        let _ = layout;
+    }
+
+    /// Hears of each free or reallocation that [`Self::TRACK_BLOCKS`] refuses.
+    #[inline]
+    fn on_bad_free(pointer: *mut u8, error: FreeError) {
+        let _ = (pointer, error);
+    }
+}
+
+/// Calls a function of the user's. An allocator must not unwind, so a panic in it aborts here.
+#[inline(always)] // Nothing is left of it where the function is empty or cannot panic.
+pub(super) fn without_unwinding<R>(function: impl FnOnce() -> R) -> R {
+    #[inline(always)]
+    #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+    extern "C" fn call<R, F: FnOnce() -> R>(function: F) -> R {
+        function()
+    }
+    call(function)
 }
 
 /// The options of a [`Heap`](crate::Heap) that names none.

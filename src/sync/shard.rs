@@ -138,7 +138,7 @@ fn scatter(stack: u32) -> usize {
     (stack.wrapping_mul(MULTIPLIER) >> (u32::BITS - KEPT_BITS)) as usize
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(tensorheap_loom)))]
 mod tests {
     use super::{STACK_SHIFT, scatter};
 

@@ -243,3 +243,86 @@ mod inaccessible {
         });
     }
 }
+
+/// A heap of `count` regions of `len` bytes, added in a scrambled order of addresses.
+fn with_regions(count: usize, len: usize, test: impl FnOnce(&Heap)) {
+    let (memory, heap) = (Memory::new(count * len), Heap::new());
+    for index in 0..count {
+        // SAFETY: 37 shares no factor with the counts, so the parts are disjoint.
+        unsafe { heap.add_raw_region(memory.at((index * 37 + 5) % count * len), len) }.unwrap();
+    }
+    test(&heap);
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn a_request_goes_to_the_earliest_region_with_room() {
+    with_regions(50, 2 * KIB, |heap| {
+        let number = |block: &Block<'_, 0, _>| {
+            heap.regions().position(|it| it.addresses().contains(&block.addresses().start))
+        };
+        let (mut blocks, mut rng) = (fill(heap, 400), crate::support::Rng(1));
+        assert!(blocks.iter().map(number).is_sorted());
+        for _ in 0..300 {
+            let freed = (0..1 + rng.below(4)).map(|_| blocks.swap_remove(rng.below(blocks.len())));
+            let mut expected = Vec::from_iter(freed.map(|block| number(&block)));
+            expected.sort_unstable();
+            for region in expected {
+                blocks.push(Block::new(heap, layout(400, 1)).unwrap());
+                assert_eq!(number(blocks.last().unwrap()), region);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_driver_can_choose_its_region() {
+    with_regions(3, 2 * KIB, |heap| {
+        let region = heap.regions().nth(1).unwrap();
+        let block = region.allocate(layout(KIB, 64)).unwrap();
+        assert_eq!(heap.region_of(block.as_ptr()).unwrap().addresses(), region.addresses());
+        assert_eq!(region.allocate(layout(KIB, 1)), Err(AllocError::Full));
+        assert_eq!(region.allocate(layout(2 * KIB, 1)), Err(AllocError::TooLarge));
+        assert_eq!(Vec::from_iter(heap.regions().map(|it| it.stats().used)), [0, KIB, 0]);
+
+        let std::ops::Range { start, end } = region.addresses();
+        let contains = |address| heap.contains(ptr::without_provenance(address));
+        assert_eq!([start - 1, start, end - 1, end].map(contains), [false, true, true, false]);
+        // SAFETY: the block is live with this layout.
+        unsafe { heap.deallocate(block, layout(KIB, 64)) };
+        assert_eq!((heap.stats().used, heap.stats().failures), (0, 2));
+    });
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn a_heap_without_the_code_for_large_regions_adds_small_ones() {
+    struct Firmware;
+
+    impl HeapOptions for Firmware {
+        const SMALL_REGIONS_ONLY: bool = true;
+    }
+
+    let memory = Memory::new(Heap::<0, Firmware>::region_size(600 * KIB));
+    let heap = memory.heap::<Firmware>();
+    let sizes = Vec::from_iter(heap.regions().map(|region| region.addresses().len() / KIB));
+    assert_eq!(sizes, [256, 256, 88]);
+    assert_eq!(heap.allocate(layout(257 * KIB, 1)), Err(AllocError::TooLarge));
+    assert_eq!((fill(&heap, 8 * KIB).len(), heap.check()), (75, Ok(())));
+}
+
+#[test]
+fn a_built_in_region_comes_before_added_ones() {
+    let (memory, heap) = (Memory::new(400 * KIB), Heap::<{ 2 * KIB }>::new());
+    // SAFETY: the memory is this heap's alone, and outlives it.
+    unsafe { heap.add_raw_region(memory.at(0), 400 * KIB) }.unwrap();
+    let is_added = |block: &Block<'_, _, _>| memory.addresses().contains(&block.addresses().start);
+    let [mut first, second] = [(); 2].map(|()| Block::new(&heap, layout(1500, 8)).unwrap());
+    assert!(!is_added(&first) && is_added(&second));
+    first.resize(layout(9000, 8)).unwrap();
+    first.resize(layout(20_000, 8)).unwrap();
+    assert!(is_added(&first) && !is_added(&Block::new(&heap, layout(1500, 8)).unwrap()));
+    drop((first, second));
+    assert_eq!(crate::support::obtainable(&heap), heap.stats().capacity);
+    assert_eq!(heap.check(), Ok(()));
+}

@@ -58,7 +58,7 @@ fn trim_merges_what_stats_leaves_in_the_cache() {
 #[test]
 fn a_small_heap_spends_little_on_bookkeeping() {
     let bookkeeping = 4 * KIB - Heap::<{ 4 * KIB }>::new().stats().free;
-    assert_eq!(bookkeeping, if usize::BITS == 32 { 192 } else { 208 });
+    assert!(bookkeeping <= 128, "{bookkeeping}");
 }
 
 #[test]

@@ -39,24 +39,49 @@ fn churn<O: HeapOptions>(heap: &Heap<0, O>, slots: usize, most: usize, meanwhile
 }
 
 fn assert_whole<O: HeapOptions>(heap: &Heap<0, O>, largest: usize) {
+    assert_eq!(heap.check(), Ok(()));
     heap.trim();
     assert_eq!((heap.stats().used, heap.stats().largest_free), (0, largest));
 }
 
 #[test]
 fn a_heap_near_exhaustion_loses_nothing() {
-    let memory = Memory::new(32 * KIB);
-    let heap = memory.heap::<DefaultHeapOptions>();
-    let capacity = heap.stats().free;
-    churn(&heap, 128, 4 * KIB, || {
-        for _ in 0..CALLS / 100 {
-            let stats = heap.stats();
-            assert_eq!(stats.used + stats.free, capacity);
-            heap.trim();
-        }
-    });
-    assert!(cfg!(miri) || heap.stats().failures > 0);
-    assert_whole(&heap, capacity);
+    for len in [32 * KIB, 320 * KIB] {
+        let memory = Memory::new(len);
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let capacity = heap.stats().free;
+        churn(&heap, 128, len / 8, || {
+            for _ in 0..CALLS / 100 {
+                let stats = heap.stats();
+                assert_eq!(stats.used + stats.free, capacity);
+                heap.trim();
+            }
+        });
+        assert!(cfg!(miri) || heap.stats().failures > 0);
+        assert_whole(&heap, capacity);
+    }
+}
+
+/// Each thread holds at most one block, so one is always free, though it is seldom the same one.
+#[test]
+fn a_heap_with_a_block_for_each_thread_refuses_none() {
+    for size in [16, 96, 1000] {
+        let memory = Memory::new(32 * KIB);
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let mut others = crate::support::fill(&heap, size);
+        others.sort_by_key(|block| block.start);
+        // A request may also hold a cached block for a moment, while it merges it.
+        (0..2 * THREADS as usize).for_each(|index| drop(others.remove(index)));
+        thread::scope(|scope| {
+            for _ in 0..THREADS {
+                let request = crate::support::layout(size, 1);
+                let heap = &heap;
+                scope.spawn(move || {
+                    (0..CALLS).for_each(|_| drop(Block::new(heap, request).unwrap()))
+                });
+            }
+        });
+    }
 }
 
 #[test]

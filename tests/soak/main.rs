@@ -6,7 +6,7 @@
 mod owners;
 mod signals;
 #[allow(dead_code)]
-#[path = "../heap/support.rs"]
+#[path = "../support/heap.rs"]
 mod support;
 mod world;
 

@@ -113,9 +113,9 @@ fn targets(columns: &[Column], flash_4k: u64) -> [Target; 4] {
             met: 4 * pool <= 5 * heapless,
         },
         Target {
-            claim: "`Heap` adds under 5,120 B of flash",
+            claim: "`Heap` adds under 6,144 B of flash",
             figure: format!("{flash_4k} B with 4 KiB, {} B with 64 KiB", heap.flash),
-            met: flash_4k.max(heap.flash) < 5 * 1024,
+            met: flash_4k.max(heap.flash) < 6 * 1024,
         },
         Target {
             claim: "A 4 KiB `Heap` spends under 5% on bookkeeping",

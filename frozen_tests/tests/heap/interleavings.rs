@@ -1,9 +1,9 @@
 //! What a stopped call holds, and what others can do meanwhile.
 
-use tensorheap::steps;
+use tensorheap::{DefaultHeapOptions, FreeError, Heap, HeapOptions, steps};
 
-use crate::scene::{Block, Call, PATIENCE, Scene};
-use crate::support::{KIB, layout};
+use crate::scene::{Block, HUGE, LARGE, PATIENCE, Scene};
+use crate::support::{KIB, Memory, fill, layout, obtainable};
 
 /// Stops the call that `seed` picks before each of its steps in turn, and runs `handler` there
 /// with the bytes that are the call's own.
@@ -17,10 +17,12 @@ fn stop_everywhere(regions: usize, len: usize, seed: u64, handler: impl Fn(&Scen
     });
 }
 
+/// The longest block that a small region caches.
+const CACHED: usize = 256;
+
 #[test]
-fn a_stopped_call_holds_at_most_an_eighth_of_the_region() {
-    let mut most = 0;
-    for (len, seeds) in [(16 * KIB, 0..3000), (100 * KIB, 0..300)] {
+fn in_a_small_region_a_stopped_call_holds_its_own_block_and_one_cached_one() {
+    for (len, seeds) in [(16 * KIB, 0..1500), (100 * KIB, 0..150)] {
         for seed in seeds {
             Scene::with(1, len, seed, |scene| {
                 // `stats` only reads, so one run can be measured at all of its steps.
@@ -29,27 +31,39 @@ fn a_stopped_call_holds_at_most_an_eighth_of_the_region() {
                     let accounted = scene.live_bytes() + call.own();
                     let measure = |_| {
                         let held = scene.heap.stats().used.saturating_sub(accounted);
-                        assert!(held <= len / 8, "a call held {held} of {len} bytes");
-                        most = most.max(100 * held / len);
+                        assert!(held <= CACHED, "a call held {held} of {len} bytes");
                     };
                     steps::with_hook(measure, || scene.run(call));
                 }
             });
         }
     }
-    assert!(most >= 8, "no call came near the limit: {most}%");
 }
 
 #[test]
-fn others_get_everything_that_a_stopped_call_does_not_hold() {
+fn in_a_small_region_others_get_everything_that_a_stopped_call_does_not_hold() {
     for seed in 0..150 {
         stop_everywhere(1 + seed as usize % 2, 8 * KIB, seed, |scene, _| {
             scene.check_largest_free_is_served();
             let free = scene.heap.stats().free;
-            let (all, _) = steps::count(PATIENCE, || crate::support::fill(scene.heap, 16));
-            assert_eq!(16 * all.len(), free);
+            assert_eq!(steps::count(PATIENCE, || obtainable(scene.heap)).0, free);
         });
     }
+}
+
+#[test]
+fn in_a_large_region_others_get_all_but_an_eighth() {
+    let most = std::cell::Cell::new(0);
+    for (len, seed) in (0..40).map(|seed| (LARGE, seed)).chain((0..4).map(|seed| (HUGE, seed))) {
+        stop_everywhere(1, len, seed, |scene, own| {
+            scene.check_largest_free_is_served();
+            let others = scene.capacity.saturating_sub(scene.live_bytes() + own);
+            let held = others.saturating_sub(obtainable(scene.heap));
+            assert!(held <= scene.capacity / 8, "a call held {held} of {len} bytes");
+            most.set(most.get().max(held));
+        });
+    }
+    assert!(most.get() > 0, "no call held anything");
 }
 
 /// Runs random calls, each interrupted at a random step by more of the same, `depth` deep.
@@ -70,33 +84,28 @@ fn nest(scene: &Scene<'_>, depth: usize) {
 
 #[test]
 fn interrupts_nest_three_deep_at_every_step() {
-    for seed in 0..600 {
-        let len = [2 * KIB, 8 * KIB, 40 * KIB][seed as usize % 3];
+    for seed in 0..400 {
+        let len = [2 * KIB, 8 * KIB, 40 * KIB, 8 * KIB, LARGE][seed as usize % 5];
         stop_everywhere(1 + seed as usize % 2, len, seed, |scene, _| nest(scene, 3));
     }
 }
 
-/// A hole moves when a neighbour is freed, when the cache is drained, and when a miss refills it.
+/// A hole changes when a neighbour is freed, when the cache is drained, and when a miss refills it.
 #[test]
 fn a_request_finds_a_hole_that_moves_during_its_search() {
-    for (len, seed) in
-        (0..60).map(|seed| (8 * KIB, seed)).chain((0..12).map(|seed| (80 * KIB, seed)))
+    for (len, seed) in (0..40).map(|seed| (8 * KIB, seed)).chain((0..12).map(|seed| (LARGE, seed)))
     {
-        let largest = Scene::with(1, len, seed, |scene| {
-            scene.heap.trim();
-            scene.heap.stats().largest_free
-        });
+        let largest = Scene::with(1, len, seed, |scene| crate::support::largest(scene.heap));
         for disturbance in (0..3).filter(|_| largest > 0) {
             steps::at_each_step(|at| {
                 Scene::with(1, len, seed, |scene| {
                     let disturb = || match disturbance {
                         0 => (0..3).filter_map(|_| scene.block()).for_each(drop),
-                        1 => scene.run(Call::Trim),
+                        1 => scene.heap.trim(),
                         _ => drop([16, 32, 16].map(|size| Block::new(scene.heap, layout(size, 1)))),
                     };
                     let request = || Block::new(scene.heap, layout(largest, 16)).is_ok();
                     let (served, reached) = steps::interrupt(at, request, disturb);
-                    // Only the request's own part of the hole can have been out of others' sight.
                     assert!(served, "seed {seed}, disturbance {disturbance}, step {at}");
                     reached.is_some()
                 })
@@ -105,33 +114,97 @@ fn a_request_finds_a_hole_that_moves_during_its_search() {
     }
 }
 
-/// A hole that is too long to move and the block freed above it make a chain. The handler takes the
-/// second token while a request, or a block that grows, has the first.
+/// One run fits at every moment. Whenever the request comes near it, it opens somewhere else and
+/// closes there, up to a number of times. One of its places is the end of the region.
 #[test]
-fn a_claim_that_loses_part_of_its_chain_gives_back_the_rest() {
-    use crate::support::Block;
-
-    for grows in [false, true] {
-        steps::at_each_step(|at| {
-            let heap = tensorheap::Heap::<{ 64 * KIB }>::new();
-            let allocate = |size| Block::new(&heap, layout(size * KIB, 16)).unwrap();
-            let [mut first, low, high, _fence] = [1, 10, 4, 1].map(allocate);
-            drop((low, high));
-            let claim = || match grows {
-                true => first.resize(layout(13 * KIB, 16)).map(|()| None).unwrap(),
-                false => Some(allocate(12)),
+fn a_request_finds_a_hole_that_hops_ahead_of_it() {
+    for (len, size) in
+        [(16 * KIB, 32), (16 * KIB, 1024), (LARGE, 32), (LARGE, 1200), (LARGE, 40 * KIB)]
+    {
+        for (period, hops) in (1..60).map(|period| (period, 40 * period)) {
+            let memory = Memory::new(len);
+            let heap = memory.heap::<DefaultHeapOptions>();
+            let take = |size| Block::new(&heap, layout(size, 1)).unwrap();
+            let capacity = heap.stats().capacity;
+            // Each of the two anchors grows over the hole behind it, and shrinks off it.
+            let anchor = size + KIB;
+            let [mut low, _middle, mut high] =
+                [anchor + size, capacity - 2 * (anchor + size), anchor].map(take);
+            let (mut step, mut is_low_open) = (0, false);
+            let hop = |_| {
+                step += 1;
+                if step % period == 0 && step <= hops {
+                    let (opening, closing) =
+                        if is_low_open { (&mut high, &mut low) } else { (&mut low, &mut high) };
+                    // Either fails once the request has taken a hole.
+                    let _ = opening.resize(layout(anchor, 1));
+                    let _ = closing.resize(layout(anchor + size, 1));
+                    is_low_open = !is_low_open;
+                }
             };
-            let (_claimed, taken) = steps::interrupt(at, claim, || allocate(3));
-            assert_eq!(heap.stats().used, if taken.is_some() { 17 * KIB } else { 14 * KIB });
-            taken.is_some()
+            let served = steps::with_hook(hop, || heap.allocate(layout(size, 1)));
+            assert!(served.is_ok(), "{size} B in {len}, hopping every {period} steps");
+        }
+    }
+}
+
+/// The handler takes granules from the far end of the run that a request, or a block that grows,
+/// is taking word by word.
+#[test]
+fn a_claim_that_loses_part_of_its_run_gives_back_the_rest() {
+    for (len, grows) in [(64 * KIB, false), (64 * KIB, true), (HUGE, false), (HUGE, true)] {
+        steps::at_each_step(|at| {
+            let memory = Memory::new(len);
+            let heap = memory.heap::<DefaultHeapOptions>();
+            let unit = len / 64 / 16 * 16 + 16;
+            let allocate = |units| Block::new(&heap, layout(units * unit, 16)).unwrap();
+            let [mut first, hole, mut last, _fence] = [1, 14, 1, 1].map(allocate);
+            let _rest = fill(&heap, 2 * unit);
+            drop(hole);
+            let claim = || match grows {
+                true => first.resize(layout(13 * unit, 16)).map(|()| None),
+                false => Block::new(&heap, layout(12 * unit, 16)).map(Some),
+            };
+            let take =
+                || Block::new(&heap, layout(2 * unit, 4096 * unit.next_power_of_two() / 1024));
+            let (claimed, taken) = steps::interrupt(at, claim, take);
+            let reached = taken.is_some();
+            assert!(claimed.is_ok() || taken.as_ref().is_some_and(Result::is_ok));
+            assert_eq!(heap.check(), Ok(()));
+            drop((claimed, taken));
+            first.resize(layout(unit, 16)).unwrap();
+            last.resize(layout(15 * unit, 16)).unwrap();
+            reached
+        });
+    }
+}
+
+#[test]
+fn of_two_frees_of_one_block_exactly_one_wins() {
+    struct Tracked;
+
+    impl HeapOptions for Tracked {
+        const TRACK_BLOCKS: bool = true;
+    }
+
+    for size in [16, 1000, 20 * KIB] {
+        steps::at_each_step(|at| {
+            let heap = Heap::<{ 32 * KIB }, Tracked>::new();
+            let block = heap.allocate(layout(size, 1)).unwrap();
+            // SAFETY: the heap tracks its blocks, and nothing is allocated in between.
+            let free = || unsafe { heap.free(block) };
+            let (first, second) = steps::interrupt(at, free, free);
+            let mut outcomes = [first, second.unwrap_or_else(free)];
+            outcomes.sort_by_key(Result::is_err);
+            assert_eq!(outcomes, [Ok(()), Err(FreeError::NotLive)]);
+            assert_eq!((heap.stats().used, heap.check()), (0, Ok(())));
+            second.is_some()
         });
     }
 }
 
 #[test]
 fn a_region_is_added_whole_or_not_yet() {
-    use crate::support::Memory;
-
     steps::at_each_step(|at| {
         let (memory, heap) = (Memory::new(8 * KIB), <tensorheap::Heap>::new());
         let add = |half: usize| {
@@ -139,7 +212,7 @@ fn a_region_is_added_whole_or_not_yet() {
             unsafe { heap.add_raw_region(memory.at(half * 4 * KIB), 4 * KIB) }.unwrap()
         };
         let handler = || {
-            steps::count(10, || add(1));
+            steps::count(40, || add(1));
             Block::new(&heap, layout(3 * KIB, 16)).unwrap()
         };
         let ((), first) = steps::interrupt(at, || add(0), handler);

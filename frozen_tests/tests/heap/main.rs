@@ -4,9 +4,11 @@ extern crate tensorheap_stepped as tensorheap;
 
 mod bounds;
 mod bugs;
+mod costs;
+mod growth;
 mod interleavings;
 mod placement;
 mod scene;
 #[allow(dead_code)]
-#[path = "../../../tests/heap/support.rs"]
+#[path = "../../../tests/support/heap.rs"]
 mod support;

@@ -1,16 +1,23 @@
 //! A heap in a random but repeatable state, and random calls on it.
 
 use std::alloc::Layout;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use tensorheap::{DefaultHeapOptions, Heap, steps};
 
-use crate::support::{self, Memory, Rng, layout, rounded};
+use crate::support::{self, KIB, Memory, Rng, layout, rounded};
 
 pub type Block<'a> = support::Block<'a, 0, DefaultHeapOptions>;
 
 /// Far more steps than any call on these heaps takes, unless it waits for a stopped one.
 pub const PATIENCE: usize = 200_000;
+
+/// The longest small region.
+pub const SMALL: usize = 256 * KIB;
+
+/// Regions of two tiers, and of three.
+pub const LARGE: usize = 300 * KIB;
+pub const HUGE: usize = 4400 * KIB;
 
 /// A call, with the block that it has to itself.
 pub enum Call<'a> {
@@ -42,7 +49,9 @@ pub struct Scene<'a> {
     pub live: RefCell<Vec<Block<'a>>>,
     pub rng: RefCell<Rng>,
     /// The capacity of each region.
-    region: usize,
+    pub region: usize,
+    /// The calls that have begun and not ended.
+    running: Cell<usize>,
 }
 
 impl<'a> Scene<'a> {
@@ -56,7 +65,14 @@ impl<'a> Scene<'a> {
         }
         let (capacity, rng) = (heap.stats().free, RefCell::new(Rng(seed)));
         let region = capacity / regions;
-        let scene = Scene { heap: &heap, capacity, live: RefCell::default(), rng, region };
+        let scene = Scene {
+            heap: &heap,
+            capacity,
+            live: RefCell::default(),
+            rng,
+            region,
+            running: Cell::new(0),
+        };
         let (allocations, calls) = (scene.below(50), scene.below(60));
         (0..allocations).for_each(|_| scene.run(Call::Allocate(scene.layout())));
         (0..calls).for_each(|_| scene.run(scene.call()));
@@ -106,7 +122,23 @@ impl<'a> Scene<'a> {
         }
     }
 
+    /// Makes `call`. If that leaves the heap at rest, it checks the tables.
     pub fn run(&self, call: Call<'a>) {
+        self.inside(|| self.make(call));
+        if self.running.get() == 0 {
+            assert_eq!(steps::with_hook(|_| (), || self.heap.check()), Ok(()));
+        }
+    }
+
+    /// Runs `call`, during which the heap is not at rest.
+    pub fn inside<R>(&self, call: impl FnOnce() -> R) -> R {
+        self.running.set(self.running.get() + 1);
+        let result = call();
+        self.running.set(self.running.get() - 1);
+        result
+    }
+
+    fn make(&self, call: Call<'a>) {
         let block = match call {
             Call::Allocate(new) => Block::new(self.heap, new).ok(),
             Call::AllocateWaitFree(new) => Block::wait_free(self.heap, new).ok(),
@@ -125,18 +157,21 @@ impl<'a> Scene<'a> {
         self.live.borrow().iter().map(|block| block.addresses().len()).sum()
     }
 
-    /// Whatever is in sight can be had, however many calls are stopped.
+    /// Whatever is in sight can be had, however many calls are stopped. In a large region, a
+    /// stopped call may not yet have listed a run of under a 32nd of it.
     pub fn check_largest_free_is_served(&self) {
         let largest = layout(self.heap.stats().largest_free, 16);
+        let may_be_held =
+            self.region > SMALL && self.running.get() > 0 && largest.size() < self.region / 32;
         let (block, _) = steps::count(PATIENCE, || Block::new(self.heap, largest));
-        assert!(block.is_ok(), "refused {largest:?} with a run for it in sight");
+        assert!(block.is_ok() || may_be_held, "refused {largest:?} with a run for it in sight");
     }
 
     pub fn check_at_rest(&self) {
         let mut ranges: Vec<_> = self.live.borrow().iter().map(Block::addresses).collect();
         ranges.sort_by_key(|range| range.start);
         assert!(ranges.is_sorted_by(|a, b| a.end <= b.start), "blocks overlap");
-        assert_eq!(self.heap.stats().used, self.live_bytes());
+        assert_eq!((self.heap.stats().used, self.heap.check()), (self.live_bytes(), Ok(())));
         self.check_largest_free_is_served();
     }
 }

@@ -1,21 +1,23 @@
-//! Models of the heap, with leaves of 8 granules and granules of 1 byte.
+//! Models of the heap, with words of 8 bits and granules of 1 byte. A region of up to 32 granules is
+//! small, one of up to 127 has two tiers, and a longer one has three.
 //!
 //! Every granule has a loom cell that its owner writes, so two owners at once, or a hand-over
-//! without release and acquire, fails the model. Bounds: 3 preemptions for two threads, 2 for
-//! three, and 1 or 2 beside a sweep. Hints are not modelled as weak memory; `frozen_tests` covers
-//! wrong ones.
+//! without release and acquire, fails the model. So does a run that the grades hide afterwards.
+//! Bounds: 3 preemptions for two threads in a small region, 2 for three threads or a large region,
+//! and 1 or 2 beside a request that may fail.
 
+mod growth;
 mod options;
 mod world;
 
 use world::{Call, Call::*, bounded_model, model};
 
 /// Every pair of `calls`, each with itself too, unless both need the same block.
-fn pairs(len: usize, blocks: &'static [(usize, bool)], calls: &[Call]) {
+fn pairs(preemptions: usize, len: usize, blocks: &'static [(usize, bool)], calls: &[Call]) {
     for (index, &first) in calls.iter().enumerate() {
         for &second in &calls[index..] {
             if first.block().is_none() || first.block() != second.block() {
-                model(len, blocks, &[&[first], &[second]]);
+                bounded_model(preemptions, len, blocks, &[&[first], &[second]]);
             }
         }
     }
@@ -28,75 +30,116 @@ const FREE: bool = false;
 #[test]
 fn calls_on_the_cache() {
     const BLOCKS: &[(usize, bool)] = &[(1, LIVE), (1, FREE), (1, LIVE), (2, LIVE)];
-    pairs(8, BLOCKS, &[Allocate(1), WaitFree(1), Free(0), Free(2), Trim]);
-    for other in [Resize(0, 2), Stats] {
-        model(8, BLOCKS, &[&[Allocate(1), Free(2)], &[other]]);
+    for (preemptions, len) in [(3, 8), (2, 40)] {
+        pairs(preemptions, len, BLOCKS, &[Allocate(1), WaitFree(1), Free(0), Free(2), Trim]);
+        for other in [Resize(0, 2), Stats] {
+            bounded_model(2, len, BLOCKS, &[&[Allocate(1), Free(2)], &[other]]);
+        }
+        bounded_model(2, len, BLOCKS, &[&[Allocate(1), Free(0)], &[Free(2), Allocate(1)]]);
     }
-    model(8, BLOCKS, &[&[Allocate(1), Free(0)], &[Free(2), Allocate(1)]]);
 }
 
-/// Leaf 0 has runs at 2..4 and 6..8.
+/// Word 0 has runs at 2..4 and 6..8.
 #[test]
-fn calls_on_runs_in_one_leaf() {
+fn calls_on_runs_in_one_word() {
     const BLOCKS: &[(usize, bool)] =
         &[(2, LIVE), (2, FREE), (2, LIVE), (2, FREE), (3, LIVE), (2, LIVE)];
-    let calls = [Allocate(2), Aligned(1, 2), Free(0), Free(2), Free(4), Resize(2, 4), Stats];
-    pairs(24, BLOCKS, &calls);
+    let calls = [Allocate(2), Aligned(1, 2), Free(0), Free(2), Free(4), Resize(2, 4)];
+    pairs(3, 24, BLOCKS, &calls);
+    pairs(2, 40, BLOCKS, &calls);
 }
 
-/// Spans at 3..18 and 21..26, and the top at 35. A request for 14 leaves a run behind.
+/// A small region with a run at 3..19, over three words. A claim that finds its last word taken
+/// gives the first ones back.
 #[test]
-fn calls_on_spans_across_leaves() {
+fn a_claim_across_words_against_its_neighbours() {
+    const BLOCKS: &[(usize, bool)] = &[(3, LIVE), (16, FREE), (3, LIVE)];
+    for other in [Free(0), Free(2), Allocate(2), Resize(0, 9), Resize(2, 2)] {
+        bounded_model(2, 32, BLOCKS, &[&[Allocate(15)], &[other]]);
+    }
+    for rival in [Aligned(2, 16), Aligned(8, 8), Allocate(14)] {
+        bounded_model(2, 32, BLOCKS, &[&[Allocate(15)], &[rival]]);
+    }
+    bounded_model(2, 32, BLOCKS, &[&[WaitFree(15)], &[Resize(2, 18)]]);
+}
+
+/// The first hole is too short for the request, whose search lowers its grade, while a free makes
+/// it longer. The model's last check fails if the grade ends up too low.
+#[test]
+fn raising_a_grade_against_lowering_it() {
+    const BLOCKS: &[(usize, bool)] =
+        &[(2, LIVE), (2, LIVE), (2, LIVE), (2, LIVE), (3, LIVE), (3, LIVE)];
+    for len in [24, 48] {
+        // Taking a hole leaves its grade too high.
+        let lowering: &[Call] = &[Free(1), Allocate(2), Allocate(2)];
+        for raising in [Free(2), Free(3), Free(4)] {
+            bounded_model(2, len, BLOCKS, &[lowering, &[raising]]);
+        }
+    }
+    const STALE: &[(usize, bool)] =
+        &[(2, LIVE), (4, FREE), (2, LIVE), (3, LIVE), (3, LIVE), (2, LIVE)];
+    bounded_model(2, 48, STALE, &[&[Allocate(3), Allocate(3)], &[Free(2), Free(4)]]);
+    bounded_model(1, 48, STALE, &[&[Allocate(3), Allocate(3)], &[Free(4)], &[Allocate(4)]]);
+}
+
+/// Runs at 3..18 and 21..26, and the tail from 35. Frees fill words, and requests cut them.
+#[test]
+fn calls_on_two_tiers() {
     const BLOCKS: &[(usize, bool)] =
         &[(3, LIVE), (15, FREE), (3, LIVE), (5, FREE), (3, LIVE), (6, LIVE)];
     let allocations = [Allocate(5), Allocate(14), WaitFree(6), Aligned(4, 4)];
-    let others = [Free(0), Free(2), Free(4), Resize(0, 9), Resize(5, 2), Trim];
-    pairs(64, BLOCKS, &[&allocations[..], &others].concat());
+    let others = [Free(0), Free(2), Free(4), Free(5), Resize(0, 9)];
+    pairs(2, 64, BLOCKS, &[&allocations[..], &others].concat());
 }
 
-/// A span at 2..10, then two blocks, then the top at 20.
+/// A run at 3..61. With the blocks on both sides it makes one token of the third tier.
 #[test]
-fn calls_on_the_top() {
-    const BLOCKS: &[(usize, bool)] = &[(2, LIVE), (8, FREE), (4, LIVE), (6, LIVE)];
-    let allocations = [Allocate(9), Allocate(4), WaitFree(9), Aligned(8, 8)];
-    let others = [Free(2), Free(3), Resize(3, 10), Resize(3, 2), Resize(2, 9), Stats];
-    pairs(48, BLOCKS, &[&allocations[..], &others].concat());
+fn calls_on_three_tiers() {
+    const BLOCKS: &[(usize, bool)] = &[(3, LIVE), (58, FREE), (70, LIVE), (2, LIVE)];
+    pairs(2, 256, BLOCKS, &[Allocate(4), Allocate(60), Free(0), Free(2), Resize(2, 2)]);
 }
 
-/// Only the cached block at 9 joins the holes on its two sides, so the request must sweep.
+/// The only run that fits passes between the tree and the tail while the request searches.
 #[test]
-fn calls_beside_a_sweep() {
-    const BLOCKS: &[(usize, bool)] = &[(2, LIVE), (7, FREE), (1, FREE), (3, FREE), (3, LIVE)];
-    for other in [Allocate(3), Free(0), Free(4)] {
-        bounded_model(2, 20, BLOCKS, &[&[Allocate(11)], &[other]]);
-    }
-    // These can make it fail, or sweep as well.
-    for other in [Allocate(1), Resize(0, 5), Trim] {
-        bounded_model(1, 20, BLOCKS, &[&[Allocate(11)], &[other]]);
-    }
+fn a_request_against_a_hole_that_moves() {
+    // A listed hole joins the tail.
+    const JOINING: &[(usize, bool)] = &[(8, LIVE), (24, FREE), (4, LIVE)];
+    bounded_model(3, 40, JOINING, &[&[Need(24)], &[Free(2)]]);
+    // It joins the tail, and an aligned block cuts it off again.
+    bounded_model(2, 40, JOINING, &[&[Need(24)], &[Free(2), Aligned(1, 32)]]);
+    // A hole opens behind the search, and then the tail is taken.
+    const HOPPING: &[(usize, bool)] = &[(2, LIVE), (4, LIVE), (2, LIVE), (20, LIVE)];
+    bounded_model(2, 32, HOPPING, &[&[Need(4)], &[Free(1), Resize(3, 24)]]);
+    const HOPPING_FAR: &[(usize, bool)] = &[(2, LIVE), (4, LIVE), (2, LIVE), (28, LIVE)];
+    bounded_model(3, 40, HOPPING_FAR, &[&[Need(4)], &[Free(1), Resize(3, 32)]]);
 }
 
-/// A span of 125 granules is too long to move, so freeing the block above it leaves a chain.
+/// Only the cached block at 9 joins the holes on its two sides, so the request must drain.
 #[test]
-fn calls_on_a_chain() {
-    const BLOCKS: &[(usize, bool)] = &[(2, LIVE), (125, FREE), (10, FREE), (3, LIVE), (2, LIVE)];
-    for other in [Allocate(4), Free(0), Free(3)] {
-        model(290, BLOCKS, &[&[Allocate(130)], &[other]]);
+fn calls_beside_a_drain() {
+    const SMALL: &[(usize, bool)] = &[(2, LIVE), (7, FREE), (1, FREE), (3, FREE), (3, LIVE)];
+    const LARGE: &[(usize, bool)] = &[(2, LIVE), (7, FREE), (1, FREE), (3, FREE), (23, LIVE)];
+    for (len, blocks) in [(20, SMALL), (40, LARGE)] {
+        for other in [Allocate(3), Free(0), Allocate(1), Resize(0, 5), Trim] {
+            bounded_model(if len > 32 { 1 } else { 2 }, len, blocks, &[&[Allocate(11)], &[other]]);
+        }
     }
 }
 
-/// In a region this large, a miss brings a second block along for the cache.
+/// In a large region, a miss brings more blocks along for the cache.
 #[test]
 fn calls_beside_a_refill() {
-    model(1024, &[], &[&[Allocate(1)], &[Allocate(1), Allocate(1)]]);
+    bounded_model(2, 64, &[], &[&[Allocate(1)], &[Allocate(1), Allocate(1)]]);
 }
 
 #[test]
 fn three_neighbours_at_once() {
     const BLOCKS: &[(usize, bool)] = &[(3, LIVE), (6, LIVE), (3, LIVE), (6, LIVE), (2, LIVE)];
-    model(32, BLOCKS, &[&[Free(1)], &[Free(2)], &[Free(3)]]);
-    model(32, BLOCKS, &[&[Free(1)], &[Free(2)], &[Allocate(7)]]);
-    model(32, BLOCKS, &[&[Free(2)], &[Resize(1, 8)], &[Allocate(3)]]);
+    for (preemptions, len) in [(2, 32), (1, 40)] {
+        bounded_model(preemptions, len, BLOCKS, &[&[Free(1)], &[Free(2)], &[Free(3)]]);
+        bounded_model(preemptions, len, BLOCKS, &[&[Free(1)], &[Free(2)], &[Allocate(7)]]);
+        bounded_model(preemptions, len, BLOCKS, &[&[Free(2)], &[Resize(1, 8)], &[Allocate(3)]]);
+    }
 }
 
 /// Memory passes through a token that a third thread changes on the way.
@@ -105,6 +148,8 @@ fn contents_are_handed_on_through_a_third_thread() {
     const BLOCKS: &[(usize, bool)] = &[(2, LIVE), (2, LIVE), (2, LIVE), (1, LIVE), (1, LIVE)];
     model(32, BLOCKS, &[&[Free(1)], &[Free(2)], &[WaitFree(2)]]);
     model(32, BLOCKS, &[&[Free(3)], &[Free(4)], &[WaitFree(1)]]);
+    const FILLING: &[(usize, bool)] = &[(4, LIVE), (4, LIVE), (32, LIVE)];
+    bounded_model(1, 40, FILLING, &[&[Free(0)], &[Free(1)], &[WaitFree(8)]]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A built-in region, with a cache for each of two cores and an exact peak. 2 preemptions.
+//! A built-in region with two caches, an exact peak and tracked blocks. 2 preemptions.
 
 use std::alloc::Layout;
 use std::cell::Cell;
@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 
 use loom::cell::UnsafeCell;
-use tensorheap_loom::{Heap, HeapOptions};
+use tensorheap_loom::{FreeError, Heap, HeapOptions};
 
 loom::thread_local!(static CORE: Cell<usize> = Cell::new(0));
 
@@ -16,13 +16,14 @@ struct TwoCores;
 impl HeapOptions for TwoCores {
     const CORES: usize = 2;
     const EXACT_PEAK: bool = true;
+    const TRACK_BLOCKS: bool = true;
 
     fn core_index() -> usize {
         CORE.with(Cell::get)
     }
 }
 
-type Small = Heap<320, TwoCores>;
+type Small = Heap<1280, TwoCores>;
 
 const GRANULE: Layout = Layout::new::<[u8; 16]>();
 
@@ -72,4 +73,21 @@ fn the_last_block_comes_out_of_another_cores_cache_with_its_contents() {
         assert_eq!(heap.stats().failures, 1 + usize::from(early.is_err()));
         assert_eq!(early.or_else(|_| heap.allocate(GRANULE)), Ok(last));
     });
+}
+
+/// The longer block has its two marks in different words.
+#[test]
+fn of_two_racing_frees_exactly_one_wins() {
+    fn race<const SIZE: usize>(heap: Rc<Small>) {
+        let (block, shared) = (heap.allocate(Layout::new::<[u8; SIZE]>()).unwrap(), heap.clone());
+        // SAFETY: the heap tracks its blocks, and nothing is allocated in between.
+        let free = move |heap: &Small| unsafe { heap.free(block) };
+        let other = on_second_core(move || free(&shared));
+        let mut outcomes = [free(&heap), other.join().unwrap()];
+        outcomes.sort_by_key(Result::is_err);
+        assert_eq!(outcomes, [Ok(()), Err(FreeError::NotLive)]);
+        assert_eq!((heap.stats().used, heap.check()), (0, Ok(())));
+    }
+    model(race::<16>);
+    model(race::<{ 16 * (usize::BITS as usize / 2 + 1) }>);
 }

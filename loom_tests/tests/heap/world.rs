@@ -23,6 +23,8 @@ const ADDED: usize = 16;
 #[derive(Clone, Copy, Debug)]
 pub enum Call {
     Allocate(usize),
+    /// A request that must be met, as a run for it is free and in nobody's hands at all times.
+    Need(usize),
     Aligned(usize, usize),
     WaitFree(usize),
     Free(usize),
@@ -94,6 +96,7 @@ impl World {
         let bytes = |size| Layout::from_size_align(size, 1).unwrap();
         match call {
             Call::Allocate(size) => return self.allocate(size, 1),
+            Call::Need(size) => return Some(self.allocate(size, 1).expect("a run was free")),
             Call::Aligned(size, align) => return self.allocate(size, align),
             Call::WaitFree(size) => {
                 let start = self.heap.allocate_wait_free(bytes(size)).ok()?;
@@ -120,7 +123,7 @@ impl World {
 }
 
 /// Explores `threads` in a region of `len` granules that starts as `blocks`: lengths, live or
-/// freed. Afterwards the figures must be exact, and the region must come back whole.
+/// freed. Afterwards the tables must be consistent, the figures exact, and the region must come back whole.
 pub fn model(len: usize, blocks: &'static [(usize, bool)], threads: &[&[Call]]) {
     bounded_model(if threads.len() > 2 { 2 } else { 3 }, len, blocks, threads);
 }
@@ -171,6 +174,7 @@ pub fn bounded_model(
             (0..blocks.len()).filter(|&it| blocks[it].1 && untouched(it)).map(|it| first[it]),
         );
         loom::stop_exploring();
+        assert_eq!(world.heap.check(), Ok(()));
         let stats = world.heap.stats();
         let added = threads.iter().flatten().filter(|it| matches!(it, Call::AddRegion(_))).count();
         assert_eq!(stats.used, live.iter().map(|block| block.1.size()).sum());

@@ -1,96 +1,283 @@
 //! One region's free memory. Positions and lengths here are in granules.
 //!
-//! **Every free granule is named by exactly one token. One atomic step removes a token, and
-//! whoever removes it owns the memory.** A token's value says in full which granules it names, so
-//! a compare-and-swap that finds the value it expected is right, whatever happened in between.
+//! **Every free granule is named by exactly one token. One atomic step takes a token, and whoever
+//! takes it owns the memory.** A token is a bit of a bitmap or an entry of a [`stack`]. Its value
+//! says in full which granules it names, so a compare-and-swap that finds the value it expected is
+//! right, whatever happened in between.
 //!
-//! | Token | Lives in | Names |
+//! Everything else only helps to find tokens. The `grades` of each kind of region say where a long
+//! enough run may be, and have no way to hand out memory.
+//!
+//! | Kind | Tokens | Index |
 //! |---|---|---|
-//! | top | [`Control::top`] | everything from a position up |
-//! | span | [`Leaf::span`] | a hole that includes the first granule of some leaf |
-//! | run | [`Leaf::bits`] | any other hole: it lies inside one leaf |
-//! | entry | the [`cache`] | adjacent small blocks of one length |
-//!
-//! Everything else is a hint. A wrong hint costs time or placement, and [`sweep`] rebuilds them
-//! all before a request fails. Every table is a slice, so only [`Region::new`] is unsafe.
+//! | [`Small`] | a bit for each granule | a row of grades |
+//! | [`Large`] | tiers of bitmaps, each for longer pieces than the one below | a tree of grades |
 
-mod cache;
-mod fit;
-mod holes;
-mod lists;
-mod release;
+mod bitmap;
+mod bits;
+mod marks;
 mod shape;
-mod sweep;
+mod stack;
+mod tiers;
+mod watch;
 
-pub(super) use fit::{Effort, Want};
-pub(super) use shape::{MAX_GRANULES, Overhead, Shape};
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use crate::sync::{self, Bits, Hint, Word};
+pub(super) use bitmap::Small;
+pub(super) use marks::Marks;
+pub(super) use shape::{MAX_GRANULES, Rules, Shape, Table};
+pub(super) use tiers::{Large, TierShape};
+pub(super) use watch::{News, Watch};
 
-/// Granules in a leaf.
-const WIDTH: usize = Bits::BITS as usize;
+use super::HeapOptions;
+use super::error::Fault;
+use crate::sync::{self, Word};
 
-#[repr(C)]
-struct Control {
-    /// Every granule from this position up is free.
-    top: Word,
-    /// The highest position from which `top` has come down.
-    high_water: Word,
-    /// Odd while a sweep wants to hear of holes that move. Whoever moves one adds 1.
-    moves: Word,
+/// The granules `start..end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Run {
+    pub start: usize,
+    pub end: usize,
 }
 
-/// The state of [`WIDTH`] granules.
-#[repr(C)]
-struct Leaf {
-    /// A set bit is a free granule. Bit 0 is never set: that granule would be in a span.
-    bits: Word,
-    /// `len * WIDTH + last`: a hole of `len` granules that includes granule 0 of this leaf, and
-    /// whose last is granule `last` of it. So the owner of granule 0 knows that this word is 0.
-    span: Word,
+impl Run {
+    #[inline]
+    pub fn at(start: usize, len: usize) -> Self {
+        Self { start, end: start + len }
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.end - self.start
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.start >= self.end
+    }
 }
 
-/// A view of one region's tables.
+/// The block that a caller wants.
 #[derive(Clone, Copy)]
-pub(super) struct Region<'a> {
-    control: &'a Control,
-    /// A bit for each list that may be occupied. These words are hints.
-    mask: &'a [Word],
-    stacks: &'a [Word],
-    leaves: &'a [Leaf],
-    /// The cells of the [`lists`].
-    links: &'a [Hint],
-    /// The address of position 0, in granules.
-    origin: usize,
-    pub shape: Shape,
+pub(super) struct Request {
+    /// At least 1.
+    pub len: usize,
+    /// Its alignment in granules, less one.
+    pub align_mask: usize,
 }
 
-impl Region<'_> {
-    /// Divides up the tables at `first`, for blocks that start `origin` granules into memory.
-    ///
-    /// # Safety
-    /// `first` is aligned for a word and starts `shape.table_bytes()` bytes that only views of
-    /// this shape use while this one lives. They began as zeroes, and under loom the first
-    /// `shape.words()` words then went through [`sync::clear_table`].
-    #[inline(always)]
-    pub unsafe fn new(first: *mut u8, shape: Shape, origin: usize) -> Self {
-        // SAFETY: `table_bytes` is the sum of these parts, and all their fields are atomics that
-        // hold a value. Only the last is not made of words.
-        unsafe {
-            let control = first.cast::<Control>();
-            let mask = control.add(1).cast::<Word>();
-            let stacks = mask.add(shape.mask_words());
-            let leaves = stacks.add(shape.stack_words).cast::<Leaf>();
-            let links = leaves.add(shape.leaves()).cast::<Hint>();
-            Self {
-                control: &*control,
-                mask: sync::table(mask, shape.mask_words()),
-                stacks: sync::table(stacks, shape.stack_words),
-                leaves: sync::table(leaves, shape.leaves()),
-                links: sync::table(links, shape.links()),
-                origin,
-                shape,
-            }
+impl Request {
+    /// A run this long holds the block wherever it starts.
+    #[inline]
+    pub fn padded_len(self) -> usize {
+        self.len.saturating_add(self.align_mask)
+    }
+}
+
+/// How hard a search tries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effort {
+    /// It gives up after a fixed number of misses and lost races.
+    WaitFree,
+    /// It tries again after every lost race, and believes the grades.
+    Usual,
+    /// It also looks where a stopped call may have left a grade too low.
+    Thorough,
+}
+
+/// Another call changed a token first. Whatever had been taken is free again.
+pub(super) struct LostRace;
+
+/// Where a region lies: inside a `Heap<N>`, or in memory that was added.
+///
+/// The regions' code is generic over this, so that the shape of a `Heap<N>` is a constant in it.
+///
+/// # Safety
+/// `tables` starts `shape().words()` words, which began as zeroes, last for `'a`, and are used only
+/// by homes of this region. `blocks` is aligned to a granule, and its granules do not wrap around.
+pub(super) unsafe trait Home<'a>: Copy {
+    type Options: HeapOptions;
+
+    fn shape(self) -> &'a Shape;
+
+    /// The rest of the shape, if the region is large.
+    fn tier_shape(self) -> Option<&'a TierShape>;
+
+    fn tables(self) -> NonNull<Word>;
+
+    /// The address of position 0.
+    fn blocks(self) -> NonNull<u8>;
+
+    /// The heap's watch, which all its regions share.
+    fn watch(self) -> &'a Watch;
+
+    #[inline(always)] // Leaves an offset, where a call would pass the whole shape.
+    fn table(self, table: Table) -> &'a [Word] {
+        let (offset, len) = self.shape().place_of(table);
+        // SAFETY: a shape places each table within its words, which the trait's contract lends.
+        unsafe { sync::table(self.tables().as_ptr().add(offset), len) }
+    }
+
+    #[inline]
+    fn granules(self) -> usize {
+        self.shape().granules
+    }
+
+    #[inline]
+    fn address(self, position: usize) -> NonNull<u8> {
+        let address = self.blocks().as_ptr().wrapping_add(position * Self::Options::GRANULE);
+        // SAFETY: positions come from the tables, and lie within the region, which does not wrap.
+        unsafe { NonNull::new_unchecked(address) }
+    }
+
+    /// The granule that `pointer` is in, if it is this region's. Only its address is used.
+    #[inline]
+    fn position(self, pointer: *const u8) -> Option<usize> {
+        let offset = pointer.addr().wrapping_sub(self.blocks().addr().get());
+        Some(offset / Self::Options::GRANULE).filter(|&position| position < self.granules())
+    }
+
+    /// The first position from `position` up at which a block is aligned for `request`.
+    #[inline]
+    fn align(self, position: usize, request: Request) -> usize {
+        let granule = self.blocks().addr().get() / Self::Options::GRANULE;
+        position + (granule.wrapping_add(position).wrapping_neg() & request.align_mask)
+    }
+
+    /// Where `request` would lie in `hole`, if it fits.
+    #[inline]
+    fn fit(self, hole: Run, request: Request) -> Option<Run> {
+        let start = self.align(hole.start, request);
+        (hole.end.checked_sub(start)? >= request.len).then(|| Run::at(start, request.len))
+    }
+
+    /// No block has ever reached past this position.
+    #[inline]
+    fn high_water(self) -> usize {
+        self.table(Table::HighWater).first().map_or(0, |mark| mark.load(SeqCst))
+    }
+
+    #[inline]
+    fn raise_high_water(self, end: usize) {
+        if let Some(mark) = self.table(Table::HighWater).first()
+            && mark.load(Relaxed) < end
+        {
+            mark.fetch_max(end, SeqCst);
         }
     }
+
+    /// The table of where blocks begin and end. It is empty unless the options track blocks.
+    #[inline]
+    fn marks(self) -> Marks<'a> {
+        Marks::new(self.table(Table::Marks), self.table(Table::Lengths))
+    }
+}
+
+/// What both kinds of region do. Whoever passes a [`Run`] to be freed must own it.
+pub(super) trait Region<'a>: Copy {
+    type Home: Home<'a>;
+
+    fn home(self) -> Self::Home;
+
+    /// Takes a block of `len` granules from the caller's cache.
+    fn pop(self, len: usize) -> Option<usize>;
+
+    /// Takes a block of `len` granules in some other way that needs no search, if there is one.
+    #[inline]
+    fn take_next(self, _len: usize) -> Option<usize> {
+        None
+    }
+
+    /// Puts a block in the caller's cache. If this returns false, it is still the caller's.
+    fn push(self, block: Run) -> bool;
+
+    /// Frees a block that [`Self::push`] refused.
+    fn overflow(self, block: Run);
+
+    /// Frees granules without the cache, so that they merge with their neighbours.
+    fn release(self, run: Run);
+
+    /// Releases every cached block.
+    fn drain(self);
+
+    /// Finds a run for `request` and takes it. It does not look in the cache.
+    fn search(self, request: Request, effort: Effort) -> Option<usize>;
+
+    /// Takes granules that the caller has seen free.
+    fn claim(self, run: Run) -> Result<(), LostRace>;
+
+    /// Takes `run` out of `hole`, which lies next to a block of the caller's.
+    fn claim_beside(self, run: Run, hole: Run) -> Result<(), LostRace>;
+
+    /// Where the free granules below `position` begin. The granule at `position` is the caller's.
+    fn start_of_run(self, position: usize) -> usize;
+
+    /// Where the free granules from `position` up end, or any position past `enough` if they reach
+    /// that far. The granule below `position` is the caller's.
+    fn end_of_run(self, position: usize, enough: usize) -> usize;
+
+    /// The first free run that starts at or above `position`, where no run crosses `position`.
+    fn next_run(self, position: usize) -> Option<Run>;
+
+    /// The granules of each cache entry.
+    fn cached(self) -> impl Iterator<Item = Run> + Clone;
+
+    /// Whether the granule at `position` has a token in the bitmap.
+    fn is_free(self, position: usize) -> bool;
+
+    /// Checks, at rest, what is particular to this kind of region. A fault comes with its position.
+    fn check(self) -> Result<(), (Fault, usize)>;
+
+    /// Frees a block: into the cache, if that takes it.
+    #[inline]
+    fn free(self, block: Run) {
+        if !self.push(block) {
+            self.overflow(block);
+        }
+    }
+
+    /// Every free run, lowest first. Cached blocks are not among them.
+    fn runs(self) -> impl Iterator<Item = Run> {
+        core::iter::successors(self.next_run(0), move |run| self.next_run(run.end))
+    }
+}
+
+/// Evaluates `$body` with `$region` bound to the [`Small`] or [`Large`] region at `$home`.
+macro_rules! with_region {
+    ($home:expr, |$region:ident| $body:expr) => {{
+        let home = $home;
+        match $crate::heap::region::Large::at(home) {
+            Some($region) => $body,
+            None => {
+                let $region = $crate::heap::region::Small::at(home);
+                $body
+            }
+        }
+    }};
+}
+pub(super) use with_region;
+
+/// The index of the calling core.
+#[inline(always)] // As a call it would be most of a cache hit.
+fn core_index<O: HeapOptions>() -> usize {
+    super::options::without_unwinding(O::core_index)
+}
+
+/// States that something cannot happen. Test builds assert it; others go on, as an allocator must
+/// not panic.
+#[inline]
+#[track_caller]
+fn never(happened: bool, what: &str) {
+    if cfg!(any(tensorheap_steps, tensorheap_loom)) {
+        assert!(!happened, "{what}");
+    }
+}
+
+/// The word at `index`, which cannot be out of range.
+#[inline]
+#[track_caller]
+fn word_at(table: &[Word], index: usize) -> Option<&Word> {
+    never(index >= table.len(), "an index is outside its table");
+    table.get(index)
 }

@@ -1,126 +1,93 @@
-//! How large a region's tables are: a function of its number of granules alone.
+//! How large a region's tables are, and where each lies.
 
-use super::{Control, Leaf, WIDTH, cache, lists};
-use crate::sync::{Hint, Word};
+use super::bitmap::{self, Stacks};
+use super::{marks, tiers};
 
-/// The most granules in one region: a position must fit a cache entry, and a leaf a list link.
-pub(in crate::heap) const MAX_GRANULES: usize =
-    min(usize::MAX >> cache::COUNT_BITS, lists::MAX_LEAVES.saturating_mul(WIDTH));
+/// The most granules in one region: 8 GiB by default, or 2 GiB on 32-bit targets.
+pub const MAX_GRANULES: usize = if usize::BITS == 64 { (1 << 29) - 8192 } else { (1 << 27) - 1 };
 
-/// The dimensions of a region's tables. None of them falls as `granules` rises.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::heap) struct Shape {
+/// The tables of a region, in the order in which they lie.
+#[derive(Clone, Copy)]
+pub enum Table {
+    /// One word: how far up blocks have ever reached.
+    HighWater,
+    /// One word: where a search may begin.
+    Cursor,
+    /// One word, in a small region: the granules that were released since the last search.
+    Released,
+    Cache,
+    Bits,
+    Grades,
+    /// The heap's counters, if its options ask for any. Only the first region's are used.
+    Counters,
+    Marks,
+    Lengths,
+}
+
+const TABLES: usize = Table::Lengths as usize + 1;
+
+/// The words in front of the cache, which are the same in every region.
+const FIXED: usize = Table::Cache as usize;
+
+/// The options that a shape depends on.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    pub cores: usize,
+    pub counter_words: usize,
+    pub tracks_blocks: bool,
+}
+
+/// The dimensions of a region. Its words never fall as its granules rise.
+#[derive(Clone, Copy)]
+pub struct Shape {
     pub granules: usize,
-    /// Blocks of `1..=cached` granules go through the cache.
-    pub cached: usize,
-    /// Words in each stack of the cache: its height, then its entries.
-    pub stride: usize,
-    /// Words in the whole cache.
-    pub stack_words: usize,
-    /// The most granules that a miss in the cache takes at once.
-    pub refill: usize,
-    /// Each doubling of a hole's length has `1 << precision` classes.
-    pub precision: u32,
-    /// The class that takes all longer holes too.
-    pub last_class: usize,
-    /// The most granules of its neighbours that a call may take in order to merge with them.
-    pub transit: usize,
+    /// The stacks of a small region's cache.
+    pub stacks: Stacks,
+    /// Where each table from the cache on ends.
+    ends: [usize; TABLES - FIXED],
+}
+
+/// The dimensions that depend on the kind of region.
+pub struct Dimensions {
+    pub cache_words: usize,
+    pub bit_words: usize,
+    pub grade_words: usize,
 }
 
 impl Shape {
-    /// The shape for `granules`, at most [`MAX_GRANULES`], with a cache for each of `cores`.
-    pub const fn new(granules: usize, cores: usize) -> Self {
-        // Each grows with the region, and more slowly once it is large enough to be of use.
-        let cached = clamp(granules / 4096, clamp(granules.saturating_sub(128) / 48, 1, 16), 64);
-        // From 1 KiB at the default granule, up to a page in a region of 256 MiB.
-        let cached = clamp(granules / 64_000, cached, 256);
-        let depth = min(min(granules / 1024, 4 + granules / 4096), 64 + granules / 8192);
-        let stride = 2 + (granules >= 512) as usize + min(depth, 4096);
-        let refill = clamp(min(granules / 512, 16 + granules / 4096), 1, 256);
-        let precision = match granules {
-            0..900 => 0,
-            900..3000 => 1,
-            3000..12_000 => 2,
-            _ => 3,
-        };
-        // A call may hold one cache entry as well, and an eighth of the region in all. Below 1024
-        // granules that would stop most merges.
-        let eighth = clamp(granules, 960, usize::MAX) / 8;
-        Self {
-            granules,
-            cached,
-            stride,
-            stack_words: cores * cached * stride,
-            refill,
-            precision,
-            last_class: min(lists::class_of(granules, precision), 1 + granules / 50),
-            transit: eighth - clamp(refill, cached, usize::MAX),
-        }
+    pub const fn small(granules: usize, rules: Rules) -> Self {
+        Self::new(granules, rules, bitmap::dimensions(granules, rules.cores))
     }
 
-    pub const fn leaves(&self) -> usize {
-        self.granules.div_ceil(WIDTH)
+    pub const fn large(granules: usize, rules: Rules) -> Self {
+        Self::new(granules, rules, tiers::dimensions(granules, rules.cores))
     }
 
-    pub const fn mask_words(&self) -> usize {
-        self.last_class / lists::MASK_BITS + 1
+    const fn new(granules: usize, rules: Rules, dimensions: Dimensions) -> Self {
+        let (mark_words, length_words) =
+            if rules.tracks_blocks { marks::words_for(granules) } else { (0, 0) };
+        let cache = FIXED + dimensions.cache_words;
+        let bits = cache + dimensions.bit_words;
+        let grades = bits + dimensions.grade_words;
+        let counters = grades + rules.counter_words;
+        let marks = counters + mark_words;
+        let ends = [cache, bits, grades, counters, marks, marks + length_words];
+        Self { granules, stacks: Stacks::of(granules), ends }
     }
 
-    pub const fn links(&self) -> usize {
-        self.last_class + 1 + 2 * self.leaves()
-    }
-
-    /// The words in all the tables but the links, which follow them.
+    /// The words in all the tables.
     pub const fn words(&self) -> usize {
-        let records = size_of::<Control>() + self.leaves() * size_of::<Leaf>();
-        records / size_of::<Word>() + self.mask_words() + self.stack_words
+        self.ends[TABLES - FIXED - 1]
     }
 
-    /// The bytes that [`Region::new`](super::Region::new) divides up: a whole number of words.
-    pub const fn table_bytes(&self) -> usize {
-        let links = self.links() * size_of::<Hint>();
-        self.words() * size_of::<Word>() + links.next_multiple_of(size_of::<Word>())
+    /// The offset and length of `table`, in words.
+    #[inline(always)] // `table` is a constant at every use, and so then is the branch.
+    pub fn place_of(&self, table: Table) -> (usize, usize) {
+        let (start, end) = match (table as usize).checked_sub(FIXED) {
+            None => (table as usize, table as usize + 1),
+            Some(0) => (FIXED, self.ends[0]),
+            Some(index) => (self.ends[index - 1], self.ends[index]),
+        };
+        (start, end - start)
     }
-}
-
-/// What memory of any length spends on bookkeeping, as regions of at most [`MAX_GRANULES`].
-#[derive(Clone, Copy)]
-pub(in crate::heap) struct Overhead {
-    pub cores: usize,
-    /// The bytes in front of each region's tables.
-    pub header: usize,
-}
-
-impl Overhead {
-    /// The bytes of headers and tables for `granules`. It saturates.
-    pub const fn bytes_for(self, granules: usize) -> usize {
-        let whole = self.of_region(MAX_GRANULES).saturating_mul(granules / MAX_GRANULES);
-        whole.saturating_add(self.of_region(granules % MAX_GRANULES))
-    }
-
-    /// The most granules that fit in `bytes` together with their bookkeeping. It may be 0.
-    pub const fn granules_within(self, bytes: usize, granule: usize) -> usize {
-        let (mut fits, mut limit) = (0, bytes / granule);
-        while fits < limit {
-            let middle = limit - (limit - fits) / 2;
-            if self.bytes_for(middle) <= bytes - middle * granule {
-                fits = middle;
-            } else {
-                limit = middle - 1;
-            }
-        }
-        fits
-    }
-
-    const fn of_region(self, granules: usize) -> usize {
-        if granules == 0 { 0 } else { self.header + Shape::new(granules, self.cores).table_bytes() }
-    }
-}
-
-const fn min(a: usize, b: usize) -> usize {
-    if a < b { a } else { b }
-}
-
-const fn clamp(value: usize, low: usize, high: usize) -> usize {
-    if value < low { low } else { min(value, high) }
 }

@@ -1,16 +1,14 @@
-//! Adding regions to a heap, and sizing them.
+//! Giving a heap more memory: checking a range, and laying regions out in it.
 
 use core::mem::MaybeUninit;
 use core::ops::Range;
-use core::ptr::{self, NonNull};
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::ptr::NonNull;
 
-use super::region::{MAX_GRANULES, Overhead, Region, Shape};
-use super::storage::{Added, Site};
-use super::{Heap, HeapOptions, RegionError};
-use crate::sync::Pointer;
+use super::added::{Contents, Header, NewRegion};
+use super::sizing::Sizing;
+use super::{Grant, Heap, HeapOptions, RegionError};
 
-const HEADER_ALIGN: usize = align_of::<Added>();
+const HEADER_ALIGN: usize = align_of::<Header>();
 
 /// The addresses of `len` bytes at `base`.
 fn addresses(base: *mut u8, len: usize) -> Result<Range<usize>, RegionError> {
@@ -30,17 +28,17 @@ fn padding(pointer: *mut u8, align: usize) -> usize {
     pointer.addr().wrapping_neg() % align
 }
 
-/// # Regions
+/// # Adding regions
 ///
 /// A heap takes any number of regions, at any address and of any length, also while other callers
-/// allocate. Regions are tried in the order in which they were added, and are never removed. No
-/// block spans two regions, even if they touch. One of over 8 GiB (2 GiB on 32-bit targets; both
-/// scale with the granule) is divided into pieces of that size.
+/// allocate. A request prefers the regions that were added first. Regions are never removed, and no
+/// block spans two, even if they touch. Memory of over 8 GiB (2 GiB on 32-bit targets; both scale
+/// with the granule) is divided into regions of that size.
 ///
-/// Adding a region is lock-free, and takes time linear in its bookkeeping.
+/// Adding a region is lock-free. It takes time linear in its bookkeeping, and in the number of
+/// regions.
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
-    /// The headers and tables that `install` writes.
-    const OVERHEAD: Overhead = Overhead { cores: O::CORES, header: size_of::<Added>() };
+    pub(super) const SIZING: Sizing = Sizing::added::<O>();
 
     /// Adds `bytes` to the heap, with their bookkeeping at the front.
     ///
@@ -74,18 +72,21 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// as long as the heap or a block in them is used. A call that is adding them at the same time
     /// counts as a use.
     pub unsafe fn add_raw_region(&self, base: *mut u8, len: usize) -> Result<(), RegionError> {
-        let given = self.vacant(base, len)?;
-        let front = padding(base, HEADER_ALIGN);
-        // The blocks end at the last granule border, and take as much as leaves room for the rest.
-        let room = len.saturating_sub(given.end % O::GRANULE);
-        let granules = Self::OVERHEAD.granules_within(room.saturating_sub(front), O::GRANULE);
-        if granules == 0 {
-            return Err(RegionError::TooSmall);
-        }
-        let blocks = base.wrapping_add(room - granules * O::GRANULE);
-        // SAFETY: the tables and the blocks are aligned, disjoint parts of the caller's bytes.
-        unsafe { self.install(blocks, granules, base.add(front), [given.clone(), given]) };
-        Ok(())
+        // SAFETY: the caller gives the bytes away.
+        unsafe { self.add_whole(base, len, Contents::Unknown) }
+    }
+
+    /// Adds the memory of a [`Grant`], as the heap does with those from [`HeapOptions::grow`].
+    ///
+    /// This is the way to add memory that is [known to be zero](Grant::zeroed). The heap then writes
+    /// only a header for each region, so gigabytes are added at once, and a page is first touched
+    /// when a block needs it.
+    ///
+    /// # Errors
+    /// As for [`Self::add_raw_region`].
+    pub fn add_grant(&self, grant: Grant) -> Result<(), RegionError> {
+        // SAFETY: whoever made the grant gave its bytes away, and vouched for its contents.
+        unsafe { self.add_whole(grant.base, grant.len, grant.contents) }
     }
 
     /// Adds `bytes` to the heap, with their bookkeeping somewhere else.
@@ -149,11 +150,14 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         if granules == 0 {
             return Err(RegionError::TooSmall);
         }
-        if Self::OVERHEAD.bytes_for(granules).saturating_add(front) > bookkeeping_len {
+        if Self::SIZING.bytes_for(granules).saturating_add(front) > bookkeeping_len {
             return Err(RegionError::BookkeepingTooSmall { needed: Self::bookkeeping_size(len) });
         }
         // SAFETY: both parts are aligned, and within the caller's disjoint ranges.
-        unsafe { self.install(base.wrapping_add(skip), granules, bookkeeping.add(front), given) };
+        unsafe {
+            let (blocks, tables) = (base.wrapping_add(skip), bookkeeping.add(front));
+            self.install(blocks, granules, tables, given, Contents::Unknown);
+        }
         Ok(())
     }
 
@@ -161,7 +165,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     ///
     /// It depends on the options, so name the heap's type: `<Heap>::bookkeeping_size(len)`.
     pub const fn bookkeeping_size(len: usize) -> usize {
-        Self::OVERHEAD.bytes_for(len / O::GRANULE).saturating_add(HEADER_ALIGN - 1)
+        Self::SIZING.bytes_for(len / O::GRANULE).saturating_add(HEADER_ALIGN - 1)
     }
 
     /// A length at which a region, with its bookkeeping at the front and at any address, has room
@@ -187,55 +191,71 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// The addresses of `len` bytes at `base`, if the heap has none of them yet.
     fn vacant(&self, base: *mut u8, len: usize) -> Result<Range<usize>, RegionError> {
         let range = addresses(base, len)?;
-        let first = Added::behind(&self.storage.root().added);
-        let mut given = core::iter::successors(first, |added| Added::behind(&added.next))
-            .flat_map(|added| &added.given);
+        let mut given =
+            self.storage.root().added.in_order().flat_map(|region| &region.header().given);
         if overlap(&range, &self.storage.addresses()) || given.any(|it| overlap(&range, it)) {
             return Err(RegionError::Overlaps);
         }
         Ok(range)
     }
 
-    /// Writes the bookkeeping for `granules` at `blocks`, and appends it to the chain.
+    /// Adds `len` bytes at `base`, with their bookkeeping at the front.
     ///
     /// # Safety
-    /// `blocks` is aligned to a granule and is not null. `tables` is aligned for a header and
-    /// starts `OVERHEAD.bytes_for(granules)` bytes. Both are the heap's alone from now on.
+    /// As for [`Self::add_raw_region`], and the bytes hold what `contents` says.
+    unsafe fn add_whole(
+        &self,
+        base: *mut u8,
+        len: usize,
+        contents: Contents,
+    ) -> Result<(), RegionError> {
+        let given = self.vacant(base, len)?;
+        let front = padding(base, HEADER_ALIGN);
+        // The blocks end at the last granule border, and take as much as leaves room for the rest.
+        let room = len.saturating_sub(given.end % O::GRANULE);
+        let granules = Self::SIZING.granules_within(room.saturating_sub(front));
+        if granules == 0 {
+            return Err(RegionError::TooSmall);
+        }
+        let blocks = base.wrapping_add(room - granules * O::GRANULE);
+        // SAFETY: the tables and the blocks are aligned, disjoint parts of the caller's bytes.
+        unsafe {
+            self.install(blocks, granules, base.add(front), [given.clone(), given], contents)
+        };
+        Ok(())
+    }
+
+    /// Makes regions of the `granules` at `blocks`, and links them into the heap.
+    ///
+    /// # Safety
+    /// `blocks` is aligned to a granule and is not null. `tables` is aligned for a header, and starts
+    /// `SIZING.bytes_for(granules)` bytes that hold what `contents` says. Both are the heap's alone
+    /// from now on.
+    #[inline]
     unsafe fn install(
         &self,
         mut blocks: *mut u8,
         mut granules: usize,
         mut tables: *mut u8,
         given: [Range<usize>; 2],
+        contents: Contents,
     ) {
-        let mut link = &self.storage.root().added;
+        let calls = Self::calls_for_header();
         while granules > 0 {
-            let shape = Shape::new(granules.min(MAX_GRANULES), O::CORES);
-            let header = tables.cast::<Added>();
-            // SAFETY: `OVERHEAD` counted this header and its tables, which nobody can see yet.
-            // The site's references are only ever lent out for a borrow of the heap.
+            let piece = granules.min(Self::SIZING.most_granules());
+            // SAFETY: `SIZING` counted this region's bookkeeping, which nobody can see yet.
             unsafe {
-                let first = header.add(1).cast::<u8>();
-                first.write_bytes(0, shape.table_bytes());
-                #[cfg(tensorheap_loom)]
-                crate::sync::clear_table(first.cast(), shape.words());
-                (&raw mut (*header).next).write(Pointer::null());
-                (&raw mut (*header).given).write(given.clone());
-                (&raw mut (*header).site).write(Site {
-                    region: Region::new(first, shape, blocks.addr() / O::GRANULE),
-                    blocks: NonNull::new_unchecked(blocks),
-                    next: &(*header).next,
-                });
-                tables = first.add(shape.table_bytes());
+                let (shapes, first) = (Self::SIZING.shapes(piece), NonNull::new_unchecked(blocks));
+                let region =
+                    NewRegion::write(tables, contents, shapes, first, given.clone(), calls);
+                self.storage.root().added.link(region);
+                tables = tables.add(Self::SIZING.bytes_for(piece));
             }
-            // Releases the header to `Added::behind`; a failure acquires one in the same way.
-            while let Err(other) = link.compare_exchange(ptr::null_mut(), header, Release, Acquire)
-            {
-                // SAFETY: a header is complete before it is linked, and outlives the heap.
-                link = unsafe { &(*other).next };
+            if let Some(counters) = self.totals() {
+                counters.add_capacity(piece);
             }
-            blocks = blocks.wrapping_add(shape.granules * O::GRANULE);
-            granules -= shape.granules;
+            blocks = blocks.wrapping_add(piece * O::GRANULE);
+            granules -= piece;
         }
     }
 }

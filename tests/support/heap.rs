@@ -105,8 +105,9 @@ impl<'a, const N: usize, O: HeapOptions> Block<'a, N, O> {
     fn check(&self, len: usize) {
         // SAFETY: the block is live, and this many of its bytes were filled.
         let bytes = unsafe { std::slice::from_raw_parts(self.start.as_ptr(), len) };
-        let damage = bytes.iter().fold(0, |damage, byte| damage | byte ^ self.tag);
-        assert!(damage == 0 || std::thread::panicking(), "a live block was overwritten");
+        // Every byte equals the next. One comparison of slices is quick in any build.
+        let is_intact = len == 0 || bytes[0] == self.tag && bytes[1..] == bytes[..len - 1];
+        assert!(is_intact || std::thread::panicking(), "a live block was overwritten");
     }
 
     pub fn resize(&mut self, new: Layout) -> Result<(), AllocError> {
@@ -117,6 +118,12 @@ impl<'a, const N: usize, O: HeapOptions> Block<'a, N, O> {
         self.layout = new;
         self.fill();
         Ok(())
+    }
+
+    /// Gives up the block without freeing it.
+    pub fn into_raw(self) -> NonNull<u8> {
+        self.check(self.layout.size());
+        std::mem::ManuallyDrop::new(self).start
     }
 
     /// The addresses of its granules.
@@ -142,6 +149,27 @@ pub fn fill<const N: usize, O: HeapOptions>(
     std::iter::from_fn(|| Block::new(heap, layout(size, 1)).ok()).collect()
 }
 
+/// Takes all that the heap will give, in few calls and without touching it, and frees it again.
+/// Returns the bytes.
+pub fn obtainable<const N: usize, O: HeapOptions>(heap: &Heap<N, O>) -> usize {
+    let mut taken = Vec::new();
+    for shift in (O::GRANULE.ilog2()..=heap.stats().capacity.ilog2()).rev() {
+        let request = layout(1 << shift, 1);
+        taken.extend(std::iter::from_fn(|| Some((heap.allocate(request).ok()?, request))));
+    }
+    for &(block, layout) in &taken {
+        // SAFETY: the block is live with this layout.
+        unsafe { heap.deallocate(block, layout) };
+    }
+    taken.iter().map(|(_, layout)| layout.size()).sum()
+}
+
+/// The largest request that succeeds.
+pub fn largest<const N: usize, O: HeapOptions>(heap: &Heap<N, O>) -> usize {
+    heap.trim();
+    heap.stats().largest_free
+}
+
 /// Seeded choices.
 pub struct Rng(pub u64);
 
@@ -149,6 +177,12 @@ impl Rng {
     pub fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (((self.0 >> 32) * bound as u64) >> 32) as usize
+    }
+
+    /// A size in `low..high`, both powers of two, with every doubling as likely.
+    pub fn size(&mut self, low: usize, high: usize) -> usize {
+        let base = low << self.below((high / low).ilog2() as usize);
+        base + self.below(base)
     }
 
     /// A size of up to `most` with every doubling as likely, and now and then a wide alignment.

@@ -1,0 +1,96 @@
+//! Growth that is interrupted by more growth, or by a free.
+
+use std::cell::RefCell;
+
+use tensorheap::{Grant, Heap, HeapOptions, steps};
+
+use crate::scene::PATIENCE;
+use crate::support::{Block, KIB, Memory, layout};
+
+thread_local!(static GRANTED: RefCell<Vec<Memory>> = const { RefCell::new(Vec::new()) });
+
+struct Growing;
+
+impl HeapOptions for Growing {
+    fn grow(len: usize) -> Option<Grant> {
+        let memory = Memory::new(len);
+        // SAFETY: the memory is new, and is kept until the heap has gone.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(memory.at(0).cast(), len) };
+        GRANTED.with_borrow_mut(|granted| granted.push(memory));
+        Some(Grant::new(bytes))
+    }
+}
+
+type Growth<'a> = Block<'a, 0, Growing>;
+
+const BLOCK: usize = 20 * KIB;
+
+/// Runs `test` on a heap that has grown `times` and has no room for another block.
+fn when_full<R>(
+    times: usize,
+    test: impl for<'a> FnOnce(&'a Heap<0, Growing>, Vec<Growth<'a>>) -> R,
+) -> R {
+    let (heap, mut blocks) = (Heap::new(), Vec::new());
+    while heap.regions().count() < times || heap.stats().largest_free >= BLOCK {
+        blocks.push(Block::new(&heap, layout(BLOCK, 1)).unwrap());
+    }
+    let result = test(&heap, blocks);
+    assert_eq!((heap.stats().used, heap.stats().failures, heap.check()), (0, 0, Ok(())));
+    GRANTED.take();
+    result
+}
+
+/// Allocates, with the same happening at step `at` of the call, `depth` deep. Returns whether that
+/// step was reached.
+fn nest<'a>(
+    heap: &'a Heap<0, Growing>,
+    at: usize,
+    depth: usize,
+    blocks: &RefCell<Vec<Growth<'a>>>,
+) -> bool {
+    let call = || Block::new(heap, layout(BLOCK, 1)).unwrap();
+    let (block, reached) = match depth {
+        0 => (steps::count(PATIENCE, call).0, None),
+        _ => steps::interrupt(at, call, || nest(heap, at, depth - 1, blocks)),
+    };
+    blocks.borrow_mut().push(block);
+    reached.is_some()
+}
+
+#[test]
+fn calls_that_run_out_together_neither_wait_nor_multiply_the_heap() {
+    const DEPTH: usize = 12;
+    for times in [0, 1, 6] {
+        steps::at_each_step(|at| {
+            when_full(times, |heap, blocks| {
+                let before = heap.stats().capacity;
+                let reached = nest(heap, at, DEPTH, &RefCell::new(blocks));
+                // Each may fetch the least that a heap ever asks for.
+                let most = 3 * before + (DEPTH + 1) * 64 * KIB;
+                assert!(
+                    heap.stats().capacity <= most,
+                    "step {at}: {before} to {}",
+                    heap.stats().capacity
+                );
+                reached
+            })
+        });
+    }
+}
+
+#[test]
+fn a_free_and_a_growth_interrupt_each_other() {
+    for is_free_stopped in [false, true] {
+        steps::at_each_step(|at| {
+            when_full(2, |heap, mut blocks| {
+                let block = blocks.swap_remove(1);
+                let free = || drop(block);
+                let grow = || [(); 2].map(|()| Block::new(heap, layout(BLOCK, 1)).unwrap());
+                match is_free_stopped {
+                    true => steps::interrupt(at, free, grow).1.is_some(),
+                    false => steps::interrupt(at, grow, free).1.is_some(),
+                }
+            })
+        });
+    }
+}

@@ -1,0 +1,124 @@
+//! The cache of a small region: a short stack for each of the smallest lengths, for each core.
+//!
+//! A cached block cannot merge, so where memory is short it costs space. The cache therefore takes
+//! only blocks from the lower half of the region, and none while the region is filling up. When
+//! half of the region has been freed with no search in between, it gives its blocks back, so that
+//! an emptied region is whole again.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::super::core_index;
+use super::super::stack::{Entry, Stack};
+use super::{FULL, Home, Region, Run, Small, Table, WIDTH};
+use crate::heap::HeapOptions;
+use crate::tuning::heap::ALWAYS_CACHE;
+
+/// In place of the count of released granules: the cache takes nothing until the next search.
+const CLOSED: usize = usize::MAX;
+
+/// The dimensions of one core's cache.
+#[derive(Clone, Copy)]
+pub struct Stacks {
+    /// Blocks of `1..=longest` granules go through the cache.
+    longest: usize,
+    depth: usize,
+}
+
+impl Stacks {
+    pub const fn of(granules: usize) -> Self {
+        let (longest, depth) = match granules {
+            _ if ALWAYS_CACHE => (1, 2),
+            0..224 => (0, 0),
+            224..512 => (2, 1),
+            512..896 => (4, 4),
+            896..3584 => (6, 7),
+            3584..8192 => (8, 11),
+            8192..12_288 => (12, 9),
+            _ => (16, 7),
+        };
+        Self { longest, depth }
+    }
+
+    pub const fn words(self) -> usize {
+        self.longest * (1 + self.depth)
+    }
+}
+
+impl<'a, H: Home<'a>> Small<H> {
+    #[inline]
+    fn stack(self, core: usize, len: usize) -> Option<Stack<'a>> {
+        let Stacks { longest, depth } = self.0.shape().stacks;
+        let index = Some(len.wrapping_sub(1)).filter(|&index| index < longest)?;
+        let first = (core * longest + index) * (1 + depth);
+        let (height, slots) =
+            self.0.table(Table::Cache).get(first..first + 1 + depth)?.split_first()?;
+        Some(Stack { len, height, slots })
+    }
+
+    #[inline]
+    pub(super) fn own_stack(self, len: usize) -> Option<Stack<'a>> {
+        let cores = H::Options::CORES;
+        self.stack(if cores > 1 { core_index::<H::Options>() % cores } else { 0 }, len)
+    }
+
+    pub(super) fn stacks(self) -> impl Iterator<Item = Stack<'a>> + Clone {
+        let lengths = move |core| (1..).map_while(move |len| self.stack(core, len));
+        (0..H::Options::CORES).flat_map(lengths)
+    }
+
+    #[inline]
+    pub(super) fn cache(self, block: Run) -> bool {
+        let Some(stack) = self.own_stack(block.len()) else { return false };
+        let half = self.0.granules() / 2;
+        if !ALWAYS_CACHE && (block.start > half || self.hint(Table::Released) > half) {
+            return false;
+        }
+        let Some(slot) = stack.push(Entry::new(block.start, 1), usize::MAX) else { return false };
+        // A failing request may have drained the cache already, and hears only of released blocks.
+        !(self.0.watch().is_posted()
+            && stack.slots.get(slot).is_some_and(|slot| Entry::new(block.start, 1).take_back(slot)))
+    }
+
+    /// Opens the cache after a search, unless the region is three quarters full.
+    #[inline]
+    pub(super) fn note_search(self) {
+        let is_filling = self.free_in(self.0.granules() / WIDTH * 3 / 4) != FULL;
+        self.set_hint(Table::Released, if is_filling { self.0.granules() } else { 0 });
+    }
+
+    /// Counts `len` granules that the cache did not take. Past half of the region, each such free
+    /// evicts one cached block.
+    #[inline]
+    pub(super) fn note_release(self, len: usize) {
+        match self.hint(Table::Released) {
+            released if released <= self.0.granules() / 2 => {
+                self.set_hint(Table::Released, released + len)
+            }
+            CLOSED => {}
+            _ => self.evict_one(),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn evict_one(self) {
+        let pop = |stack: Stack<'_>| Some(Run::at(stack.pop_single()?, stack.len));
+        match (1..).map_while(|len| self.own_stack(len)).find_map(pop) {
+            Some(block) => self.release(block),
+            None => self.set_hint(Table::Released, CLOSED),
+        }
+    }
+
+    pub(super) fn drain_cache(self) {
+        for core in 0..H::Options::CORES {
+            for stack in (1..).map_while(|len| self.stack(core, len)) {
+                stack.height.store(0, Relaxed);
+                for index in 0..stack.slots.len() {
+                    if let Some(block) = stack.evict(index) {
+                        self.release(block);
+                    }
+                }
+            }
+        }
+    }
+}

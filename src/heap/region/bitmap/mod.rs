@@ -1,0 +1,263 @@
+//! A small region: one bit for each granule.
+//!
+//! ```text
+//! bits     |###..###|##......|........|..##.###|     # used   . free
+//! grades        2        8        ?        2         ? anything: no run starts there
+//! ```
+//!
+//! A request finds the lowest word whose grade is high enough, and sets the bits of a run there. A
+//! free clears its bits, which merges it with its neighbours at no cost, and raises one grade. Bits
+//! never move, so a stopped call holds only the granules that it is working on.
+
+mod cache;
+mod grades;
+mod search;
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use super::bits::{FULL, WIDTH, mask, ones_below, ones_from};
+use super::shape::Dimensions;
+use super::{Effort, Fault, Home, LostRace, Region, Request, Run, Table, never, word_at};
+use crate::sync::{Word, write_then_read};
+use grades::Grades;
+
+pub use cache::Stacks;
+
+pub const fn dimensions(granules: usize, cores: usize) -> Dimensions {
+    let (cache_words, bit_words) = (cores * Stacks::of(granules).words(), granules.div_ceil(WIDTH));
+    Dimensions { cache_words, bit_words, grade_words: Grades::words_for(bit_words) }
+}
+
+#[derive(Clone, Copy)]
+pub struct Small<H>(H);
+
+impl<'a, H: Home<'a>> Small<H> {
+    #[inline]
+    pub fn at(home: H) -> Self {
+        Self(home)
+    }
+
+    #[inline(always)] // Two registers, where a call would return them through memory.
+    fn grades(self) -> Grades<'a> {
+        Grades::new(self.0.table(Table::Grades))
+    }
+
+    /// The free granules of word `index`. The last word's bits past the region's end seem free, and
+    /// words past it seem used.
+    #[inline(always)] // One load.
+    fn free_in(self, index: usize) -> usize {
+        self.0.table(Table::Bits).get(index).map_or(0, |used| used.load(SeqCst) ^ FULL)
+    }
+
+    /// Clears `granules` of word `index`, which the caller owns. Returns the word's free granules.
+    #[inline(always)] // One update.
+    fn clear(self, index: usize, granules: usize) -> usize {
+        let Some(word) = word_at(self.0.table(Table::Bits), index) else { return 0 };
+        // Releases to `claim` and `search`. Subtracting is one instruction on more processors than
+        // an AND that returns the old value.
+        let used = word.fetch_sub(granules, SeqCst);
+        never(used & granules != granules, "a free granule was freed");
+        used.wrapping_sub(granules) ^ FULL
+    }
+
+    #[inline(always)] // One load.
+    fn hint(self, table: Table) -> usize {
+        self.0.table(table).first().map_or(0, |hint| hint.load(Relaxed))
+    }
+
+    #[inline(always)] // One store.
+    fn set_hint(self, table: Table, value: usize) {
+        self.0.table(table).first().inspect(|hint| hint.store(value, Relaxed));
+    }
+
+    /// Tells a failing request of the run that includes `position`.
+    #[cold]
+    fn report(self, position: usize) {
+        let end = self.end_of_run(position, usize::MAX);
+        self.0.watch().report(end - self.start_of_run(position));
+    }
+}
+
+impl<'a, H: Home<'a>> Region<'a> for Small<H> {
+    type Home = H;
+
+    #[inline]
+    fn home(self) -> H {
+        self.0
+    }
+
+    #[inline]
+    fn pop(self, len: usize) -> Option<usize> {
+        self.own_stack(len)?.pop_single()
+    }
+
+    #[inline]
+    fn take_next(self, len: usize) -> Option<usize> {
+        self.go_on(len)
+    }
+
+    #[inline]
+    fn push(self, block: Run) -> bool {
+        self.cache(block)
+    }
+
+    #[inline]
+    fn overflow(self, block: Run) {
+        self.note_release(block.len());
+        self.release(block);
+    }
+
+    /// Clears the highest word first. If another call takes granules from the part that is already
+    /// free, it grades what lies above them, and this call grades what lies below.
+    #[inline(never)]
+    fn release(self, run: Run) {
+        let (first, low) = (run.start / WIDTH, run.start % WIDTH);
+        let (last, mut granules) =
+            ((run.end - 1) / WIDTH, FULL >> (run.end.wrapping_neg() % WIDTH));
+        if last > first {
+            self.clear(last, granules);
+            for word in self.0.table(Table::Bits).get(first + 1..last).unwrap_or_default() {
+                // The whole word is this call's. Releases to `claim` and `take_in_word`.
+                word.store(0, Release);
+            }
+            granules = FULL;
+        }
+        let free = self.clear(first, granules & FULL << low);
+        // Either a search that lowers a grade sees these bits, or this sees the lowered grade.
+        write_then_read();
+
+        // Grades stop at `WIDTH`, so the words on either side are enough to measure the run.
+        let (above, below) = (ones_from(free, low), ones_below(free, low + 1) - 1);
+        let (mut home, mut len) = (first, below + above);
+        if low + above == WIDTH {
+            len += ones_from(self.free_in(first + 1), 0);
+        }
+        if below == low {
+            let before = ones_below(self.free_in(first.wrapping_sub(1)), WIDTH);
+            (home, len) = (first - usize::from(before > 0), len + before);
+        }
+        self.grades().raise(home, len);
+        self.set_hint(Table::Cursor, 0);
+        if self.0.watch().is_posted() {
+            self.report(run.start);
+        }
+    }
+
+    fn drain(self) {
+        self.drain_cache();
+    }
+
+    #[inline]
+    fn search(self, request: Request, effort: Effort) -> Option<usize> {
+        let block = self.first_fit(request, effort)?;
+        self.set_hint(Table::Cursor, block.end);
+        self.note_search();
+        self.0.raise_high_water(block.end);
+        Some(block.start)
+    }
+
+    /// Sets the lowest word first, so of two claims that overlap, one gets through.
+    #[inline(never)]
+    fn claim(self, run: Run) -> Result<(), LostRace> {
+        let (first, last) = (run.start / WIDTH, (run.end - 1) / WIDTH);
+        let words = self.0.table(Table::Bits).get(first..last + 1).ok_or(LostRace)?;
+        let (last_word, earlier) = words.split_last().ok_or(LostRace)?;
+        let (mut granules, mut reached) = (mask(run.start % WIDTH, WIDTH), first);
+        // Both exchanges acquire from `release`.
+        let set = |word: &Word, granules: usize, order| {
+            let used = word.load(Relaxed) & !granules;
+            word.compare_exchange(used, used | granules, order, Relaxed).is_ok()
+        };
+        for word in earlier {
+            if !set(word, granules, Acquire) {
+                break;
+            }
+            (granules, reached) = (FULL, reached + 1);
+        }
+        if reached == last
+            && set(last_word, granules & FULL >> (run.end.wrapping_neg() % WIDTH), SeqCst)
+        {
+            write_then_read();
+            // What is left of the run may now start in another word.
+            self.grades().raise(run.end / WIDTH, WIDTH);
+            // A series of blocks fills word after word. No search should have to visit them all.
+            if self.free_in(first) == 0 {
+                self.lower(first, 0, 0, 0);
+            }
+            return Ok(());
+        }
+        if reached > first {
+            self.release(Run { start: run.start, end: reached * WIDTH });
+        }
+        Err(LostRace)
+    }
+
+    #[inline]
+    fn claim_beside(self, run: Run, _hole: Run) -> Result<(), LostRace> {
+        self.claim(run).inspect(|()| self.0.raise_high_water(run.end))
+    }
+
+    fn start_of_run(self, mut position: usize) -> usize {
+        while let Some(below) = position.checked_sub(1) {
+            let high = below % WIDTH + 1;
+            let free = ones_below(self.free_in(below / WIDTH), high);
+            position -= free;
+            if free < high {
+                break;
+            }
+        }
+        position
+    }
+
+    #[inline]
+    fn end_of_run(self, position: usize, enough: usize) -> usize {
+        let (mut index, mut wanted) = (position / WIDTH, mask(position % WIDTH, WIDTH));
+        let end = loop {
+            let used = !self.free_in(index) & wanted;
+            if used != 0 {
+                break index * WIDTH + used.trailing_zeros() as usize;
+            }
+            (index, wanted) = (index + 1, FULL);
+            if index * WIDTH >= enough {
+                break index * WIDTH;
+            }
+        };
+        end.min(self.0.granules())
+    }
+
+    fn next_run(self, mut position: usize) -> Option<Run> {
+        while position < self.0.granules() {
+            let free = self.free_in(position / WIDTH) >> (position % WIDTH);
+            if free == 0 {
+                position += WIDTH - position % WIDTH;
+                continue;
+            }
+            let start = position + free.trailing_zeros() as usize;
+            let end = self.end_of_run(start, usize::MAX);
+            if start < end {
+                return Some(Run { start, end });
+            }
+            position = start + 1;
+        }
+        None
+    }
+
+    fn cached(self) -> impl Iterator<Item = Run> + Clone {
+        self.stacks().flat_map(|stack| stack.contents(usize::MAX))
+    }
+
+    fn is_free(self, position: usize) -> bool {
+        self.free_in(position / WIDTH) >> (position % WIDTH) & 1 != 0
+    }
+
+    fn check(self) -> Result<(), (Fault, usize)> {
+        let end = self.0.granules();
+        if let Some(position) = (end..end.next_multiple_of(WIDTH)).find(|&it| !self.is_free(it)) {
+            return Err((Fault::OutOfRange, position));
+        }
+        match self.runs().find(|run| self.grades().get(run.start / WIDTH) < run.len().min(WIDTH)) {
+            Some(run) => Err((Fault::HiddenRun, run.start)),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! A large region: tiers of bitmaps, so that a long block takes a few steps and not one per word.
+//!
+//! A bit of tier 0 is a granule, and a bit of each higher tier is a whole word of the tier below.
+//! A free granule has its token in the highest tier that it can. With words of four bits:
+//!
+//! ```text
+//! granules  |#...|....|....|....|....|....|....|....|....|..##|     # used   . free
+//! tier 0     -111                                         11--
+//! tier 1    |----  1    1    1  |                   |  1  ----      1 a token
+//! tier 2                        |         1         |
+//! ```
+//!
+//! A free that fills a word takes its tokens back, and sets one bit of the next tier instead. A
+//! claim takes whole tokens, and frees what it does not need. So neighbours merge with no links
+//! between them, and what a call has in its hands, beyond its block, is one token at each end.
+
+mod bits;
+mod cache;
+mod grades;
+mod index;
+mod search;
+mod shape;
+
+pub use shape::{TierShape, dimensions};
+
+use super::bits::{FULL, WIDTH};
+use super::{Effort, Fault, Home, LostRace, Region, Request, Run, Table};
+
+/// A token of tier `n` names `1 << SHIFT * n` granules.
+const SHIFT: usize = WIDTH.ilog2() as usize;
+
+#[derive(Clone, Copy)]
+pub struct Large<'a, H> {
+    home: H,
+    shape: &'a TierShape,
+}
+
+impl<'a, H: Home<'a>> Large<'a, H> {
+    /// The region at `home`, if it is a large one.
+    #[inline]
+    pub fn at(home: H) -> Option<Self> {
+        Some(Self { home, shape: home.tier_shape()? })
+    }
+
+    /// Frees `run`, and lists and returns the hole that it is now part of.
+    #[inline(never)]
+    fn merge(self, run: Run) -> Run {
+        let hole = self.run_around(self.put_tokens(run));
+        self.list(hole);
+        hole
+    }
+
+    /// The token that covers `position`, or else the granules from there that have none in any
+    /// word that covers `position`.
+    fn token_at(self, position: usize) -> Result<Run, usize> {
+        let mut next = usize::MAX;
+        for tier in 0..self.shape.top + 1 {
+            let (shift, bit) = (SHIFT * tier, position >> (SHIFT * tier));
+            let above = self.tokens(tier, bit / WIDTH) >> (bit % WIDTH);
+            if above & 1 != 0 {
+                return Ok(Run::at(bit << shift, 1 << shift));
+            }
+            let skipped = (above.trailing_zeros() as usize).min(WIDTH - bit % WIDTH);
+            next = next.min((bit + skipped) << shift);
+        }
+        Err(next)
+    }
+
+    /// Checks that no granule has two tokens, and that full words have moved up.
+    fn check_tokens(self) -> Result<(), (Fault, usize)> {
+        for (tier, shape) in self.shape.tiers.iter().enumerate().take(self.shape.top) {
+            let position_of = |word: usize| word << (SHIFT * (tier + 1));
+            // Words that no block has reached are left unread, so that their pages stay untouched.
+            let touched =
+                (0..shape.words).take_while(|&it| position_of(it) < self.home.high_water());
+            for word in touched.filter(|&word| self.tokens(tier, word) != 0) {
+                let position = position_of(word);
+                if (tier + 1..self.shape.top + 1).any(|above| self.covers(above, position)) {
+                    return Err((Fault::FreeTwice, position));
+                }
+                if self.tokens(tier, word) == FULL {
+                    return Err((Fault::HiddenRun, position));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a, H: Home<'a>> Region<'a> for Large<'a, H> {
+    type Home = H;
+
+    #[inline]
+    fn home(self) -> H {
+        self.home
+    }
+
+    #[inline]
+    fn pop(self, len: usize) -> Option<usize> {
+        self.pop_cached(len)
+    }
+
+    #[inline]
+    fn push(self, block: Run) -> bool {
+        self.push_cached(block)
+    }
+
+    #[inline]
+    fn overflow(self, block: Run) {
+        if !self.make_room_for(block) {
+            self.release(block);
+        }
+    }
+
+    #[inline(never)]
+    fn release(self, run: Run) {
+        let hole = self.merge(run);
+        for neighbour in
+            [Run { start: hole.start, end: run.start }, Run { start: run.end, end: hole.end }]
+        {
+            if !neighbour.is_empty() && self.key(neighbour) != self.key(hole) {
+                self.unlist(neighbour);
+            }
+        }
+    }
+
+    fn drain(self) {
+        self.drain_cache();
+    }
+
+    #[inline]
+    fn search(self, request: Request, effort: Effort) -> Option<usize> {
+        self.note_request();
+        self.find_and_claim(request, effort)
+    }
+
+    #[inline(never)]
+    fn claim(self, run: Run) -> Result<(), LostRace> {
+        // First, so that whatever lies above the mark is sure to be free.
+        self.home.raise_high_water(run.end);
+        let taken = self.take_tokens(run);
+        if taken.end < run.end {
+            if !taken.is_empty() {
+                self.merge(taken);
+            }
+            return Err(LostRace);
+        }
+        if taken.start < run.start {
+            self.merge(Run { start: taken.start, end: run.start });
+        } else {
+            self.list(Run { start: self.measure_down(run.start), end: run.start });
+        }
+        if run.end < taken.end {
+            self.merge(Run { start: run.end, end: taken.end });
+        } else {
+            self.list(Run { start: run.end, end: self.measure_up(run.end) });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn claim_beside(self, run: Run, hole: Run) -> Result<(), LostRace> {
+        self.claim(run).inspect(|()| self.unlist(hole))
+    }
+
+    fn start_of_run(self, position: usize) -> usize {
+        self.measure_down(position)
+    }
+
+    fn end_of_run(self, position: usize, _enough: usize) -> usize {
+        self.measure_up(position)
+    }
+
+    fn next_run(self, mut position: usize) -> Option<Run> {
+        while position < self.home.granules() {
+            match self.token_at(position) {
+                Ok(token) => return Some(Run { start: position, end: self.measure_up(token.end) }),
+                Err(next) => position = next,
+            }
+        }
+        None
+    }
+
+    fn cached(self) -> impl Iterator<Item = Run> + Clone {
+        self.cached_blocks()
+    }
+
+    fn is_free(self, position: usize) -> bool {
+        self.token_at(position).is_ok()
+    }
+
+    fn check(self) -> Result<(), (Fault, usize)> {
+        self.check_tokens()?;
+        let is_hidden = |run: &Run| {
+            let grade =
+                |key: index::Key| self.grades(key.tier).map_or(0, |it| it.lowest_over(key.word));
+            self.key(*run).is_some_and(|key| grade(key) < run.len())
+        };
+        self.runs().find(is_hidden).map_or(Ok(()), |run| Err((Fault::HiddenRun, run.start)))?;
+        self.check_cache()
+    }
+}
