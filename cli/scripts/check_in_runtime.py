@@ -8,8 +8,8 @@ Each model is planned with `tensorheap plan MODEL --word-size 64 --output ...`. 
 - it must load and run in an arena of `tensor_arena_size` bytes.
 
 With --kernels reference, a control moves each output that overlaps its input to half the distance
-that it needs. `tensorheap check` must reject that model, and at least one such control must give
-other outputs, which shows that the comparison can fail.
+that it needs. `tensorheap check` must reject that model, and if there are such controls, at least
+one must give other outputs, which shows that the comparison can fail.
 
 The exit code is 1 if a model fails, or if none could be compared.
 
@@ -36,7 +36,7 @@ class Measured(NamedTuple):
 class Verdict(NamedTuple):
     passed: bool | None  # None if the model was skipped.
     text: str
-    control_differs: bool = False
+    control_differs: bool | None = None  # None if no distance could be halved.
 
 
 def run_here(model, runs, arena_size):
@@ -171,7 +171,8 @@ def main():
             verdicts.append(compare(model, arguments, Path(directory)))
         label = {True: "ok", False: "FAILED", None: "skipped"}[verdicts[-1].passed]
         print(f"{label:8}{model.name}: {verdicts[-1].text}", flush=True)
-    if arguments.kernels and not any(verdict.control_differs for verdict in verdicts):
+    controls = [verdict.control_differs for verdict in verdicts]
+    if False in controls and True not in controls:
         print("FAILED  no control gave other outputs, so these models prove nothing about overlaps")
         return 1
     results = [verdict.passed for verdict in verdicts]

@@ -1,4 +1,4 @@
-//! The proof that a plan is right. It runs in `const` evaluation, so it has no memory to work in.
+//! The proof that a plan is right. It runs in `const` evaluation, so it cannot allocate.
 
 use super::{Fault, InvalidPlan, Step, Tensor, TensorId, each};
 
@@ -34,9 +34,9 @@ pub(super) struct Checker<'p> {
     pub(super) steps: &'p [Step<'p>],
 }
 
-/// What memory safety needs.
+/// The checks that memory safety needs.
 impl<'p> Checker<'p> {
-    /// The whole proof, of right results too.
+    /// Every check: those for memory safety, and those for right results.
     pub(super) const fn all(&self) -> Checked {
         check!(self.placement());
         check!(self.exclusion());
@@ -209,7 +209,7 @@ impl<'p> Checker<'p> {
     }
 }
 
-/// What right results need. These rely on [`placement`](Self::placement).
+/// The checks that right results need. These rely on [`placement`](Self::placement).
 impl Checker<'_> {
     /// Inputs lie apart, state lies apart from everything, and each value is there when needed.
     const fn flow(&self) -> Checked {

@@ -6,8 +6,10 @@ use super::{InvalidPlan, Memory, Step, Storage, Tensor, TensorId, each};
 /// Where each tensor lies and what each step touches, checked and ready for an
 /// [`Arena`](super::Arena). The [module's page](super) has an example.
 ///
-/// Making one proves that no step changes bytes that another of its operands has, that every value
-/// is written before it is needed and is still there when it is, and that nothing lies on state.
+/// Making one checks three things. No step changes bytes that another of its operands uses, except
+/// within an overlapping pair. Every value is written before it is read, and is not overwritten in
+/// between. No other tensor shares bytes with state.
+///
 /// That takes time in proportion to the sum of the tensors' lifetimes, plus the square of each
 /// step's operands. In a `const` it is done by the compiler, and none of it is in the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

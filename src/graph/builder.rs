@@ -176,8 +176,8 @@ impl Graph {
         self.reorder = reorder;
     }
 
-    /// Gives the graph `capacity` bytes of [`Memory::Fast`]. They go to the tensors that are
-    /// touched most often for the time that they live, and the rest go to [`Memory::Main`].
+    /// Gives the graph `capacity` bytes of [`Memory::Fast`]. The tensors with the most reads and
+    /// writes for each step of their lives go there first. The rest go to [`Memory::Main`].
     pub fn set_fast_memory(&mut self, capacity: usize) {
         self.fast_capacity = capacity;
     }

@@ -158,7 +158,8 @@ impl Run {
             self.work += 1 + self.nodes[operator].values.len();
             let (during, after) = self.effect(operator);
             if during < bound {
-                // One that adds nothing is looked for on the first visit only.
+                // The first visit looks on for an operator that adds no bytes. Later visits know that
+// there is none, and take the next that fits.
                 if after <= self.live || tried.is_some() {
                     return Some(operator);
                 }

@@ -46,8 +46,8 @@ pub(super) fn fast_offsets(
     }
 }
 
-/// The blocks that must be fast, then those with the most traffic for the space and time that they
-/// take, for as long as the live bytes stay within `capacity`.
+/// Chooses the blocks that must be fast, and then others by their traffic for each byte and step
+/// that they take up. A block is skipped if it would raise the live bytes above `capacity`.
 fn choose(blocks: &[Block], capacity: u64) -> Vec<usize> {
     let mut chosen: Vec<_> =
         (0..blocks.len()).filter(|&index| blocks[index].memory == Some(Memory::Fast)).collect();

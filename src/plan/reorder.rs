@@ -92,7 +92,8 @@ struct Walk {
     steps_left: u64,
     /// Items with smaller keys go first.
     keys: Vec<u64>,
-    /// How much of the way from the goal to the top an item may reach without blame, in tenths.
+    /// An item counts as too high if it reaches more than this many tenths of the way from the
+    /// goal to the top of the plan.
     tolerance: u64,
     /// Whether the items beneath one that is too high share the blame.
     blames_neighbours: bool,

@@ -64,7 +64,8 @@ struct Strategy {
 pub(super) struct Solver {
     problem: Problem,
     granule: u64,
-    /// It can pass the whole problem's, if this part's alignments have more in common.
+    /// For this part alone. It can be higher than the whole problem's, since the part's alignments
+    /// may have a larger common divisor.
     lower_bound: u64,
     strategies: Vec<Strategy>,
     reorder: Reorder,

@@ -17,8 +17,7 @@ pub(super) fn resolve(entries: &[Entry], stated: &[(usize, Distances)]) -> Resul
     if entries.iter().any(|entry| !entry.gaps.is_empty()) {
         return Err(Error::bad_input("a file cannot have both gaps and overlaps"));
     }
-    // A CSV file loses the padding and the zero bytes of an id.
-    let key = |id: &str, last_step: i64| (id.trim().replace('\0', "\u{fffd}"), last_step);
+    let key = |id: &str, last_step: i64| (plain(id), last_step);
     let mut ending = HashMap::<_, Vec<usize>>::new();
     for (index, entry) in entries.iter().enumerate().filter(|(_, it)| !it.lifetime.is_empty()) {
         ending.entry(key(&entry.id, entry.lifetime.end - 1)).or_default().push(index);
@@ -43,4 +42,11 @@ pub(super) fn resolve(entries: &[Entry], stated: &[(usize, Distances)]) -> Resul
         }
     }
     Ok(overlaps)
+}
+
+/// An id without what a CSV file may do to it: add padding, lose zero bytes, or turn `4` into `4.0`.
+fn plain(id: &str) -> String {
+    let id = id.trim();
+    let number = id.strip_suffix(".0").filter(|digits| digits.parse::<u64>().is_ok());
+    number.unwrap_or(id).replace('\0', "\u{fffd}")
 }

@@ -50,11 +50,7 @@ impl Runtime {
             Some(refusal) if !self.is_kept => row(f, "note", refusal)?,
             Some(_) => {}
             None if before == arena => row(f, "original", "needs the same")?,
-            None => row(
-                f,
-                "original",
-                format_args!("{}; write the planned model with --output", Bytes(before)),
-            )?,
+            None => row(f, "original", format_args!("{}, for the model as it is", Bytes(before)))?,
         }
         if let Some(kernels) = self.kernels {
             let order = if self.rewrite.order.is_some() { "; operators are reordered" } else { "" };

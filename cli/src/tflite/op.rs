@@ -162,6 +162,6 @@ operators! {
     SignalStacker: 32, 0, 36, 56;
     SignalWindow: 32, 0, 8, 8;
     SignalRfft: 32, 0, 32, 48;
-    SignalIrfft: 32, 0, 24, 32;
+    SignalIrfft: 32, 0, 32, 48;
     SignalOverlapAdd: 32, 0, 24, 32;
 }

@@ -73,6 +73,10 @@ impl Timeline {
                 tensors.push(index);
             }
         }
+        // Unless something dies before the first operator, the earlier steps make no difference.
+        if entries.iter().all(|entry| entry.lifetime.end > 0) {
+            entries.iter_mut().for_each(|entry| entry.lifetime.start = entry.lifetime.start.max(0));
+        }
         Ok(Self { entries, tensors, runs: walk.runs, unwritten: walk.unwritten })
     }
 

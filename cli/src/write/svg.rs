@@ -25,7 +25,7 @@ const STYLE: &str = "text{font:12px 'DejaVu Sans',Helvetica,Arial,sans-serif;fil
 .live{fill:#f7ae6b}.peak{stroke:#c2410c;stroke-width:1.5;stroke-dasharray:5 3}.peak-text{fill:#c2410c}\
 .limit{stroke:#b91c1c;stroke-width:1.5}.bound{stroke:#222;stroke-dasharray:2 3}";
 /// For the bytes that an output shares with its input.
-const SHARED_STYLE: &str = r##"fill="#7c3aed" fill-opacity="0.55""##;
+const SHARED_STYLE: &str = r##"fill="#7c3aed" fill-opacity="0.35""##;
 
 pub(super) struct Picture<'a>(pub(super) &'a Planned<'a>);
 
@@ -108,7 +108,7 @@ impl fmt::Display for Picture<'_> {
         )?;
 
         main.draw(f)?;
-        main.draw_overlaps(f)?;
+
         if !planned.is_optimal() {
             main.level(f, "bound", planned.lower_bound)?;
         }
@@ -127,6 +127,11 @@ impl fmt::Display for Picture<'_> {
         }
         writeln!(f, "</svg>")
     }
+}
+
+/// For a model's tensor, its index, as in `#12 `.
+fn index_prefix(entry: &Entry) -> String {
+    if entry.name.is_empty() { String::new() } else { format!("#{} ", entry.id) }
 }
 
 /// The picture of one memory.
@@ -165,17 +170,13 @@ impl Panel<'_> {
 
     fn draw(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.draw_axes(f)?;
-        let entries = self
-            .planned
-            .entries
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| entry.memory == self.memory);
-        for (index, entry) in
-            entries.filter(|(_, entry)| entry.size > 0 && !entry.lifetime.is_empty())
-        {
-            self.draw_entry(f, index, entry)?;
-        }
+        let entries = self.planned.entries.iter().enumerate().filter(|(_, entry)| {
+            entry.memory == self.memory && entry.size > 0 && !entry.lifetime.is_empty()
+        });
+        // The labels come last, since buffers may overlap.
+        entries.clone().try_for_each(|(index, entry)| self.draw_entry(f, index, entry))?;
+        self.draw_overlaps(f)?;
+        entries.clone().try_for_each(|(_, entry)| self.draw_label(f, entry))?;
         let Self { top, height, .. } = self;
         writeln!(
             f,
@@ -266,22 +267,32 @@ impl Panel<'_> {
         )
     }
 
+    /// The left, top, width and height of an entry. Even the smallest can be seen and pointed at.
+    fn rectangle(&self, entry: &Entry) -> [f64; 4] {
+        let offset = entry.offset.unwrap_or(0);
+        let (x, bottom) = (self.x(entry.lifetime.start), self.y(offset));
+        let width = (self.x(entry.lifetime.end) - x).max(0.5);
+        let height = (bottom - self.y(offset + entry.size)).max(1.0);
+        [x, bottom - height, width, height]
+    }
+
     fn draw_entry(&self, f: &mut Formatter<'_>, index: usize, entry: &Entry) -> fmt::Result {
         let (offset, size, steps) = (entry.offset.unwrap_or(0), entry.size, &entry.lifetime);
-        let (x, bottom) = (self.x(steps.start), self.y(offset));
-        // Even the smallest buffer can be seen and pointed at.
-        let (width, height) =
-            ((self.x(steps.end) - x).max(0.5), (bottom - self.y(offset + size)).max(1.0));
-        let (y, stroke) = (bottom - height, (width.min(height) / 12.0).min(0.7));
+        let [x, y, width, height] = self.rectangle(entry);
+        let stroke = (width.min(height) / 12.0).min(0.7);
         let is_live = self.planned.peak.live.binary_search(&index).is_ok();
         let colour = if is_live { "live" } else { ["c0", "c1", "c2", "c3"][index % 4] };
         write!(
             f,
             r#"<rect class="b {colour}" x="{x:.2}" y="{y:.2}" width="{width:.2}" height="{height:.2}" stroke-width="{stroke:.2}">"#
         )?;
-        let id = if entry.name.is_empty() { String::new() } else { format!("#{} ", entry.id) };
+        let id = index_prefix(entry);
         write!(f, "<title>{}{}&#10;{size} bytes at {offset}", Text(&id), Text(entry.label()))?;
-        writeln!(f, "&#10;steps {} to {}</title></rect>", steps.start, steps.end - 1)?;
+        writeln!(f, "&#10;steps {} to {}</title></rect>", steps.start, steps.end - 1)
+    }
+
+    fn draw_label(&self, f: &mut Formatter<'_>, entry: &Entry) -> fmt::Result {
+        let ([x, y, width, height], id) = (self.rectangle(entry), index_prefix(entry));
 
         // Write the label along the longer side, if it does not fit across.
         let room = |length: f64| ((length - 4.0) / CHARACTER) as usize;

@@ -39,7 +39,7 @@ pub(super) struct Deduction<'a> {
     /// The literals that hold, in the order in which they were made.
     pub trail: Vec<Literal>,
     holds: Vec<bool>,
-    /// For each variable that is made, the number of decisions in force then, and why.
+    /// For each variable that has a value, the number of decisions in force then, and why.
     origins: Vec<(u32, Reason)>,
     /// The lengths of the trail and the stacks before each decision.
     decisions: Vec<(usize, usize)>,
@@ -75,7 +75,7 @@ impl<'a> Deduction<'a> {
         !self.holds[2 * variable] && !self.holds[2 * variable + 1]
     }
 
-    /// The number of decisions that were in force when the literal's variable was made.
+    /// The number of decisions that were in force when the literal's variable got its value.
     pub fn depth_of(&self, literal: Literal) -> usize {
         self.origins[literal.variable()].0 as usize
     }

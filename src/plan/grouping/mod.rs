@@ -131,8 +131,8 @@ impl DecisionQueue {
         }
     }
 
-    /// Traces a conflict back until one literal of its deepest decision is left, and returns the clause
-    /// that forbids it, deepest literal first. There is none if no decision is to blame.
+    /// Traces a conflict back until only one literal from the latest decision is left. Returns a
+    /// clause that forbids the conflict, latest literal first, or `None` if no decision caused it.
     fn analyse(
         &mut self,
         mut causes: Vec<Literal>,
