@@ -114,6 +114,23 @@ fn a_cancelled_task_takes_neither_the_block_nor_the_next_ones_wake() {
     check::<1>();
 }
 
+/// The block has been handed to the cancelled task already.
+#[test]
+fn a_cancelled_task_passes_its_block_to_one_that_is_registering() {
+    fn check<const WAITERS: usize>() {
+        model(2, || {
+            let rig = Rig::<1, WAITERS>::default();
+            let held = rig.take();
+            let (cancelled, mut next) = (rig.waiting_task(0), rig.task(0));
+            rig.give(held);
+            let (block, ()) = race(|| next.poll(), || drop(cancelled));
+            assert!(block.is_some() || settle(&mut vec![next]).len() == 1);
+        });
+    }
+    check::<2>();
+    check::<1>();
+}
+
 /// The task that is cancelled holds the other's waker, or is about to have its own displaced.
 #[test]
 fn a_task_leaves_the_overflow_while_another_joins_it() {

@@ -1,6 +1,6 @@
 //! What a [`TensorMemoryPool`](super::TensorMemoryPool) knows about one slot.
 
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{PoolSlot, SizeClasses};
 use crate::pool::BlockStatus;
@@ -33,6 +33,12 @@ impl UseCell {
         for (part, word) in (0..).zip(&self.tick) {
             word.store((value.tick >> (part * usize::BITS)) as usize, Release);
         }
+    }
+
+    /// The request alone, for the slot's holder.
+    #[inline]
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
     }
 
     #[inline]

@@ -284,7 +284,7 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     /// The caller made the entry's state `Guarded`.
     #[inline]
     unsafe fn guard<'p>(&'p self, entry: &'p Entry) -> BlockGuard<'p> {
-        let (memory, len) = (entry.memory.load(Relaxed), entry.taken.load().bytes);
+        let (memory, len) = (entry.memory.load(Relaxed), entry.taken.bytes());
         // SAFETY: an allocated entry has memory of its request's class, which began as zeroes.
         // Only guards touch it, and it is freed only by a caller that took it from a free list.
         unsafe { BlockGuard::new(&entry.state, memory, len) }

@@ -58,8 +58,7 @@ const DEFAULT_CLASSES: usize = TensorPoolConfig::DEFAULT.classes();
 /// # As the global allocator
 /// Over a `GlobalAlloc`, the pool is one too. Small requests then have classes of their own (16,
 /// 32, 64 and 128 bytes, aligned to 16), and `realloc` within a class stays in place. A request
-/// that is larger or more aligned than the classes goes to the backing allocator as it is.
-/// The pool hands out the pointer that a free passed it, so run Miri with `-Zmiri-tree-borrows`.
+/// that is larger or more aligned than the classes is not rounded, and is never kept.
 ///
 /// ```
 /// use std::alloc::System;
