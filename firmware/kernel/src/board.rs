@@ -33,6 +33,11 @@ pub fn hart() -> usize {
     mhartid::read()
 }
 
+/// The kernel runs with interrupts on, and its traps with them off.
+pub fn is_in_trap() -> bool {
+    !mstatus::read().mie()
+}
+
 pub fn wake_other_harts() {
     riscv::asm::fence();
     for hart in 1..HARTS {

@@ -1,5 +1,5 @@
-//! A kernel on four harts, whose heap grows while it is in use and outlives a hart that stops in
-//! the middle of an allocation.
+//! A kernel on four harts, whose heap gets regions and grows from a frame allocator while it is in
+//! use, and outlives a hart that stops in the middle of an allocation.
 
 #![no_std]
 #![no_main]
@@ -7,6 +7,7 @@
 extern crate alloc;
 
 mod board;
+mod growth;
 mod memory;
 mod parking;
 mod traffic;
@@ -20,7 +21,7 @@ use semihosting::{println, process};
 use workload::Random;
 
 use crate::board::HARTS;
-use crate::memory::{FRAMES, FRAMES_BYTES, HEAP, REGION_BYTES, REGIONS};
+use crate::memory::{FRAMES, FRAMES_BYTES, GRANTED, HEAP, REGION_BYTES, REGIONS};
 
 const PARKED_HART: usize = HARTS - 1;
 
@@ -55,11 +56,8 @@ fn main(hart: usize) -> ! {
     assert!(Vec::<u8>::new().try_reserve(1).is_err(), "the heap starts empty");
     meet(&STARTED, HARTS);
 
-    // Each hart adds regions while the others allocate. The first is soon too small.
-    if hart == 0 {
-        // SAFETY: only this hart gets here.
-        unsafe { memory::add_frames() }.unwrap();
-    }
+    // Each hart adds regions while the others allocate. The first is soon too small, and the
+    // heap cannot grow until there are frames.
     for region in (hart..REGIONS).step_by(HARTS) {
         while GROWN.load(SeqCst) < region {
             traffic::trade(random);
@@ -69,7 +67,15 @@ fn main(hart: usize) -> ! {
         work(hart, ALLOCATIONS / 4, random);
         GROWN.fetch_add(1, SeqCst);
     }
+    if hart == 0 {
+        // SAFETY: only this hart gets here.
+        unsafe { memory::add_frames() }.unwrap();
+    }
     work(hart, ALLOCATIONS, random);
+
+    STATE[hart].busy.store(true, SeqCst);
+    growth::run(hart, random);
+    STATE[hart].busy.store(false, SeqCst);
     meet(&RESTING, HARTS);
 
     if hart == PARKED_HART {
@@ -93,6 +99,7 @@ fn main(hart: usize) -> ! {
 fn timer() {
     let hart = board::hart();
     let random = &mut Random::new(TRAPS.fetch_add(1, SeqCst));
+    growth::trap(hart);
     if STATE[hart].busy.load(SeqCst) {
         STATE[hart].trap_allocations.fetch_add(traffic::trade(random).into(), SeqCst);
     } else if hart == PARKED_HART {
@@ -118,12 +125,14 @@ fn meet(arrived: &AtomicUsize, harts: usize) {
     board::wait_until(|| arrived.load(SeqCst) == harts);
 }
 
-/// Empties the mailboxes, and checks that all frames and all but `held` bytes have come back.
+/// Empties the mailboxes, and checks that all but `held` bytes have come back, and all frames
+/// but the heap's.
 fn assert_all_free_but(held: usize) {
     traffic::drain();
     assert!(HEAP.stats().used <= held, "heap: {}", HEAP.stats());
-    FRAMES.trim();
-    assert_eq!(FRAMES.stats().largest_free, FRAMES_BYTES, "frames: {}", FRAMES.stats());
+    let frames = FRAMES.stats();
+    assert_eq!(frames.free, FRAMES_BYTES - GRANTED.load(SeqCst), "frames: {frames}");
+    assert_eq!(FRAMES.check(), Ok(()));
 }
 
 fn report() {

@@ -1,21 +1,27 @@
-//! The kernel's two heaps. Both start empty.
+//! The kernel's two heaps. Both start empty, and the one for blocks grows from the one for frames.
 
 use core::alloc::Layout;
 use core::ptr::NonNull;
 use core::slice;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
-use tensorheap::{AllocError, Heap, HeapOptions, RegionError};
+use tensorheap::{AllocError, Grant, Heap, HeapOptions, RegionError};
 
 use crate::board::{self, FREE_RAM, HARTS};
+use crate::{growth, parking};
 
 pub const REGIONS: usize = 2 * HARTS;
 pub const REGION_BYTES: usize = 32 * 1024;
 
 pub const PAGE: usize = 4096;
 const FRAMES_START: usize = FREE_RAM + (2 << 20);
-pub const FRAMES_BYTES: usize = 8 << 20;
+pub const FRAMES_BYTES: usize = 32 << 20;
 
-/// Gives each hart its own cache of small blocks.
+/// The bytes of the frames that the heap has been given.
+pub static GRANTED: AtomicUsize = AtomicUsize::new(0);
+
+/// Gives each hart its own cache of small blocks, and the heap frames when it is full.
 pub struct PerHart;
 
 impl HeapOptions for PerHart {
@@ -24,6 +30,23 @@ impl HeapOptions for PerHart {
     fn core_index() -> usize {
         board::hart()
     }
+
+    fn grow(len: usize) -> Option<Grant> {
+        growth::observe(|| grant_frames(len))
+    }
+
+    fn on_allocate(_: NonNull<u8>, _: usize) {
+        parking::note_block();
+    }
+}
+
+/// Takes whole frames for good. The frame allocator never waits either, so a trap can do this.
+fn grant_frames(len: usize) -> Option<Grant> {
+    let layout = Layout::from_size_align(len, PAGE).ok()?.pad_to_align();
+    let start = FRAMES.allocate(layout).ok()?;
+    GRANTED.fetch_add(layout.size(), Relaxed);
+    // SAFETY: the frames are this call's, and are never freed.
+    Some(Grant::new(unsafe { slice::from_raw_parts_mut(start.as_ptr().cast(), layout.size()) }))
 }
 
 pub struct Paged;

@@ -1,21 +1,21 @@
 //! Stops a hart for good, at a moment when it is certain to be inside an allocation.
 //!
 //! While the other harts rest, this one allocates and frees one block after another, and its timer
-//! trap reads the heap's statistics. Before a call nothing is in use, and after it exactly the
-//! block. If more than that is in use, the call has taken memory that it has yet to give back:
-//! the worst moment to stop.
+//! trap reads the heap's statistics. Before a call nothing is in use. If something is, and the
+//! heap's hook has yet to hear of a block, the call has taken memory and not finished with it: the
+//! worst moment to stop.
 
 use core::alloc::Layout;
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use workload::Random;
 
 use crate::board;
 use crate::memory::HEAP;
 
-/// The size of the block that is being allocated, or 0.
-static REQUEST: AtomicUsize = AtomicUsize::new(0);
+/// Whether a block has been asked for, and not yet handed out.
+static IS_WAITING: AtomicBool = AtomicBool::new(false);
 /// The bytes that the parked call held when it stopped, or 0 until then.
 static HELD: AtomicUsize = AtomicUsize::new(0);
 
@@ -27,20 +27,23 @@ pub fn allocate_until_parked(random: &mut Random) -> ! {
     loop {
         let size = 64 * (1 + random.below(LARGEST_BLOCK / 64));
         let layout = Layout::from_size_align(size, ALIGN).unwrap();
-        REQUEST.store(size, SeqCst);
+        IS_WAITING.store(true, SeqCst);
         let block = HEAP.allocate(layout).unwrap();
-        REQUEST.store(0, SeqCst);
         // SAFETY: the block is live, with this layout.
         unsafe { HEAP.deallocate(block, layout) };
     }
 }
 
+/// For the heap's hook. It is relaxed, so that it puts no fence into other allocations.
+pub fn note_block() {
+    IS_WAITING.store(false, Relaxed);
+}
+
 /// For the timer trap of the hart that is to be parked.
 pub fn trap() {
-    let request = REQUEST.load(SeqCst);
-    if request > 0
+    if IS_WAITING.load(SeqCst)
         && let used = HEAP.stats().used
-        && used > request
+        && used > 0
     {
         HELD.store(used, SeqCst);
         board::halt();
