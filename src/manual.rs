@@ -6,6 +6,10 @@ struct Readme;
 #[doc = include_str!("../docs/async.md")]
 struct Async;
 
+#[cfg(all(feature = "c", target_os = "linux"))]
+#[doc = include_str!("../docs/c.md")]
+struct C;
+
 // Its `link_section` is an ELF section's name.
 #[cfg(target_os = "linux")]
 #[doc = include_str!("../docs/firmware.md")]
