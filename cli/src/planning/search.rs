@@ -10,7 +10,7 @@ use std::ops::ControlFlow;
 use tensorheap::arena::Memory;
 use tensorheap::plan::{self, Budget, Buffer, Overlap, Planner};
 
-/// With more buffers than this, even setting up the replay would delay a stop too long.
+/// With more buffers than this, finishing a replay would delay a stop too long.
 const MAX_REPLAYED_AFTER_STOP: usize = 100_000;
 
 /// The best offsets so far.
@@ -111,8 +111,11 @@ impl Options {
             _ = watcher.report(progress);
         }
 
-        let mut greedy_size = None;
-        if !(watcher.is_stopped && buffers.len() > MAX_REPLAYED_AFTER_STOP)
+        let (mut greedy_size, is_large) = (None, buffers.len() > MAX_REPLAYED_AFTER_STOP);
+        if is_large {
+            watcher.spare_calls = 0;
+        }
+        if !(watcher.is_stopped && is_large)
             && let Some(offsets) = plan::tflite_micro_offsets(buffers, watcher.replay())?
         {
             let tops = buffers.iter().zip(&offsets).map(|(buffer, offset)| offset + buffer.size());

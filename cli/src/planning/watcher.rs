@@ -16,7 +16,7 @@ pub(super) struct Watcher<'c> {
     /// The best so far. The caller hears nothing until there is a greedy plan.
     best: Option<Progress>,
     pub(super) is_stopped: bool,
-    spare_calls: u32,
+    pub(super) spare_calls: u32,
 }
 
 impl<'c> Watcher<'c> {

@@ -214,6 +214,8 @@ impl fmt::Display for Planned<'_> {
             row(f, "fast memory", Bytes(self.fast_size))?;
         }
         row(f, "lower bound", Bytes(self.lower_bound))?;
+        let has_scratch = self.runtime.as_ref().is_some_and(|runtime| runtime.before.has_scratch);
+        let aside = if has_scratch { " with scratch" } else { "" };
         match self.greedy_size.zip(self.saving()) {
             Some((greedy, saving @ 1..)) => {
                 let greedy = Bytes(greedy);
@@ -222,14 +224,17 @@ impl fmt::Display for Planned<'_> {
                     f,
                     "saving",
                     format_args!(
-                        "{saving} bytes ({percent:.1}%) on TFLite Micro's greedy rule, which needs {greedy}"
+                        "{saving} bytes ({percent:.1}%) on TFLite Micro's greedy rule, which needs {greedy}{aside}"
                     ),
                 )?;
             }
             Some((greedy, _)) => row(
                 f,
                 "saving",
-                format_args!("none on TFLite Micro's greedy rule, which needs {}", Bytes(greedy)),
+                format_args!(
+                    "none on TFLite Micro's greedy rule, which needs {}{aside}",
+                    Bytes(greedy)
+                ),
             )?,
             None => row(
                 f,

@@ -115,7 +115,11 @@ fn plan(arguments: &Plan, json: bool) -> Result<u8> {
         warnings.push("the plan that was written is valid, but larger than the capacity".into());
     }
     print(&warnings, &if json { planned.report_json() } else { planned.to_string() })?;
-    Ok(match planned.verdict() {
+    let verdict = planned.verdict();
+    // Freeing millions of names one by one would only delay the exit.
+    std::mem::forget(planned);
+    std::mem::forget(input);
+    Ok(match verdict {
         Verdict::Fits => SUCCESS,
         Verdict::Impossible => REJECTED,
         Verdict::NotFound => UNDECIDED,
