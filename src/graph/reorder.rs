@@ -159,7 +159,7 @@ impl Run {
             let (during, after) = self.effect(operator);
             if during < bound {
                 // The first visit looks on for an operator that adds no bytes. Later visits know that
-// there is none, and take the next that fits.
+                // there is none, and take the next that fits.
                 if after <= self.live || tried.is_some() {
                     return Some(operator);
                 }
