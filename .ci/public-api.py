@@ -185,6 +185,8 @@ class Crate:
         children = []
         if kind == "module":
             yield f"{name}: mod"
+        elif kind == "macro":
+            yield f"{name}: macro"
         elif kind == "use":
             yield f"{name}: use {self.path({'id': inner['id'], 'path': inner['source'], 'args': None})}"
         elif kind == "function":
