@@ -139,9 +139,16 @@ impl StateWord {
     }
 
     #[inline]
-    pub(super) fn replace(&self, old: State, new: State) -> Result<(), State> {
+    fn replace(&self, old: State, new: State) -> Result<(), State> {
         // Acquire: pairs with `publish`. The caller has written nothing, so it need not release.
         self.0.compare_exchange(old.0, new.0, Acquire, Relaxed).map(drop).map_err(State)
+    }
+
+    /// Moves a reservation on to the state that `to` gives. Returns the state that it found.
+    pub(super) fn change_reserved(&self, to: impl Fn(State) -> State) -> Result<State, State> {
+        let change = |word| (State(word).phase() == Phase::Reserved).then(|| to(State(word)).0);
+        // Acquire: pairs with `publish`.
+        self.0.fetch_update(Acquire, Relaxed, change).map(State).map_err(State)
     }
 
     /// Moves the allocation `id` on to the state that `to` gives. Wait-free.

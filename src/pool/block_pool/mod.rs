@@ -363,18 +363,10 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
 
     /// Moves a reserved block on to the state that `to` gives, and returns the old one.
     fn end_reservation(&self, id: u64, to: impl Fn(State) -> State) -> Result<State, PoolError> {
-        let word = &self.table.entry(id)?.state;
-        let mut state = word.load();
-        while state.phase() == Phase::Reserved {
-            match word.replace(state, to(state)) {
-                Ok(()) => {
-                    self.reserved.fetch_sub(1, Relaxed);
-                    return Ok(state);
-                }
-                Err(now) => state = now,
-            }
-        }
-        Err(state.wrong_status(id))
+        let changed = self.table.entry(id)?.state.change_reserved(to);
+        let state = changed.map_err(|state| state.wrong_status(id))?;
+        self.reserved.fetch_sub(1, Relaxed);
+        Ok(state)
     }
 }
 

@@ -78,7 +78,8 @@ impl<const CLASSES: usize> Accounting<CLASSES> {
     /// Makes room under `cap` for `bytes` that are about to become idle. Lock-free.
     #[inline]
     pub(super) fn charge(&self, shard: usize, bytes: usize, cap: usize) -> bool {
-        update(&self.shard(shard).credit, |credit| credit.checked_sub(bytes))
+        let spend = |credit: usize| credit.checked_sub(bytes);
+        self.shard(shard).credit.fetch_update(Relaxed, Relaxed, spend).is_ok()
             || self.borrow(bytes, cap)
     }
 
@@ -92,13 +93,13 @@ impl<const CLASSES: usize> Accounting<CLASSES> {
     #[cold]
     fn borrow(&self, bytes: usize, cap: usize) -> bool {
         let add = |charged: usize| charged.checked_add(bytes).filter(|&sum| sum <= cap);
-        if update(&self.charged, add) {
+        if self.charged.fetch_update(Relaxed, Relaxed, add).is_ok() {
             return true;
         }
         for shard in self.shards.iter().filter(|shard| shard.credit.load(Relaxed) != 0) {
             self.charged.fetch_sub(shard.credit.swap(0, Relaxed), Relaxed);
         }
-        update(&self.charged, add)
+        self.charged.fetch_update(Relaxed, Relaxed, add).is_ok()
     }
 
     #[inline]
@@ -121,17 +122,4 @@ impl<const CLASSES: usize> Source for Accounting<CLASSES> {
             }
         }
     }
-}
-
-/// Applies `change` to `word` unless it refuses. It tries again only after another call's change.
-#[inline]
-fn update(word: &Word, change: impl Fn(usize) -> Option<usize>) -> bool {
-    let mut value = word.load(Relaxed);
-    while let Some(new) = change(value) {
-        match word.compare_exchange(value, new, Relaxed, Relaxed) {
-            Ok(_) => return true,
-            Err(now) => value = now,
-        }
-    }
-    false
 }
