@@ -74,6 +74,10 @@ pub(crate) mod heap {
     /// grades and setting a bit for each granule of a long block cost more and more.
     pub(crate) const SMALL_REGION: usize = by_profile(16 * 1024, 16 * 1024, 32);
 
+    /// Whether a small region first tries right behind its last block. That saves a tenth of a
+    /// Cortex-M3's instructions. On x86-64 its registers cost every cache hit a stack frame.
+    pub(crate) const GOES_ON: bool = by_profile(1, 0, 1) != 0;
+
     /// The fewest bits in the top tier of a large region. A stopped call can keep four of them from
     /// others, so this keeps what it holds to a 16th of the region.
     pub(crate) const TOP_TIER_BITS: usize = by_profile(64, 64, 2);
@@ -91,6 +95,44 @@ pub(crate) mod heap {
 
     /// The most caches of a large region whose options name only one core.
     pub(crate) const DEFAULT_CACHES: usize = by_profile(1, 8, 1);
+
+    /// A large region gets more caches only if each then has `LEAST_CACHE_WORDS`. Past
+    /// `MOST_CACHE_WORDS`, deeper stacks gain nothing and only make a drain longer.
+    pub(crate) const LEAST_CACHE_WORDS: usize = 8 * 1024;
+    pub(crate) const MOST_CACHE_WORDS: usize = 256 * 1024;
+
+    /// The stacks of a large region hold at most one part in so many of it.
+    pub(crate) const BUDGET_SHARE: usize = 8;
+
+    /// Before a request takes memory that was never used, the stacks' limits come down, if they
+    /// exceed one part in so many of the high-water mark. More room would raise the peak.
+    pub(crate) const GROWTH_SHARE: usize = 4;
+
+    /// Frees in a row empty the caches only if they come to one part in so many of the region. If
+    /// less was ever used, the rest of the region is whole anyway.
+    pub(crate) const EMPTYING_SHARE: usize = 32;
+
+    /// The most blocks by which a stack's limit rises at once. Below that it doubles.
+    pub(crate) const LIMIT_STEP: usize = 64;
+
+    /// When the budget has run out, one overflow in so many lowers some limits.
+    pub(crate) const OVERFLOWS_PER_TURN: usize = 256;
+
+    /// A miss takes up to `BATCH_GRANULES` for the cache, and at most one part in `BATCH_SHARE` of
+    /// the high-water mark, so that a small program's peak stays low.
+    pub(crate) const BATCH_GRANULES: usize = 512;
+    pub(crate) const BATCH_SHARE: usize = 64;
+
+    /// The sets of long blocks in a cache, and the blocks in each. A network has a few dozen tensor
+    /// sizes in use, and a few tensors of each. The small profile has no room in a word for a token.
+    pub(crate) const REPEAT_SETS: usize = by_profile(0, 32, super::MULTI_CORE as usize);
+    pub(crate) const REPEAT_TOKENS: usize = by_profile(1, 6, 1);
+
+    /// Long blocks are cached only until one part in `REPEAT_SHARE` of the region has been used, as
+    /// they would spoil a tight fit. One is at most a part in `REPEAT_BLOCK_SHARE`, which with
+    /// [`TOP_TIER_BITS`] keeps what a stopped call holds to an eighth.
+    pub(crate) const REPEAT_SHARE: usize = 4;
+    pub(crate) const REPEAT_BLOCK_SHARE: usize = 16;
 
     /// Whether every region has a cache that takes every block it has room for, as models need.
     pub(crate) const ALWAYS_CACHE: bool = cfg!(tensorheap_narrow);

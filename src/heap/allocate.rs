@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::options::without_unwinding;
 use super::region::{Effort, Home, News, Region, Request, Run, with_region};
 use super::{AllocError, Heap, HeapOptions};
-use crate::tuning::heap::DOUBTS;
+use crate::tuning::heap::{DOUBTS, GOES_ON};
 
 const CACHE_LINE: usize = 64;
 
@@ -31,7 +31,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     pub(super) fn take(&self, layout: Layout, effort: Effort) -> Option<NonNull<u8>> {
         if layout.align() <= O::GRANULE
             && let Some(block) =
-                self.take_quickly::<true>(layout.size().wrapping_sub(1) / O::GRANULE + 1)
+                self.take_quickly::<GOES_ON>(layout.size().wrapping_sub(1) / O::GRANULE + 1)
         {
             return Some(block);
         }

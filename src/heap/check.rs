@@ -81,22 +81,24 @@ fn check_cached<'a>(region: impl Region<'a>) -> Outcome {
     // There is no memory to sort all the entries in, so a few at a time meet all that follow them.
     let mut entries = region.cached();
     loop {
-        let mut few: heapless::Vec<Run, ENTRIES_AT_ONCE> =
-            entries.by_ref().take(ENTRIES_AT_ONCE).collect();
+        let mut few = heapless::Vec::<Run, ENTRIES_AT_ONCE>::new();
+        // Its place among the few, which are sorted and disjoint, unless it overlaps one.
+        let place = |few: &[Run], run: Run| {
+            let index = few.partition_point(|it| it.end <= run.start);
+            let overlaps = few.get(index).is_some_and(|it| it.start < run.end);
+            if overlaps { Err((Fault::FreeTwice, run.start)) } else { Ok(index) }
+        };
+        for run in entries.by_ref().take(ENTRIES_AT_ONCE) {
+            let (index, mut carried) = (place(&few, run)?, run);
+            for later in few.iter_mut().skip(index) {
+                core::mem::swap(later, &mut carried);
+            }
+            let _ = few.push(carried);
+        }
         if few.is_empty() {
             return Ok(());
         }
-        few.sort_unstable_by_key(|run| run.start);
-        let among_them =
-            few.iter().zip(few.iter().skip(1)).find(|(low, high)| low.end > high.start);
-        let overlaps = |run: &Run| {
-            few.get(few.partition_point(|it| it.end <= run.start))
-                .is_some_and(|it| it.start < run.end)
-        };
-        if let Some(run) = among_them.map(|pair| *pair.1).or_else(|| entries.clone().find(overlaps))
-        {
-            return Err((Fault::FreeTwice, run.start));
-        }
+        entries.clone().try_for_each(|run| place(&few, run).map(drop))?;
     }
 }
 

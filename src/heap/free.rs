@@ -1,7 +1,8 @@
 //! Freeing: from a pointer to its region, and into the cache or the bitmap.
 
+use super::added::{Added, Linked};
 use super::options::without_unwinding;
-use super::region::{Home, Region, Run, with_region};
+use super::region::{Home, Pushed, Region, Run, with_region};
 use super::{FreeError, Heap, HeapOptions};
 
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
@@ -47,11 +48,48 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         block: *mut u8,
         len: Option<usize>,
     ) -> Result<(), FreeError> {
+        let current = self.storage.root().added.current().map(|region| self.home(region));
+        // SAFETY: the caller gives the block up.
+        unsafe {
+            match current.and_then(|home| Some((home, home.position(block)?))) {
+                Some((home, position)) => self.free_in_added(home, block, position, len),
+                None => self.free_elsewhere(block, len),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::give_checked`].
+    #[inline(never)]
+    unsafe fn free_elsewhere(&self, block: *mut u8, len: Option<usize>) -> Result<(), FreeError> {
         let (home, position) = self.added_at(block).ok_or(FreeError::Foreign)?;
         // SAFETY: the caller gives the block up.
-        unsafe { self.free_in(home, block, position, len) }?;
-        self.storage.root().added.note_free(home.region);
+        unsafe { self.free_in_added(home, block, position, len) }
+    }
+
+    /// # Safety
+    /// As for [`Self::free_in`].
+    #[inline(always)] // With every call in its last place, a cache hit needs no stack frame.
+    unsafe fn free_in_added(
+        &self,
+        home: Added<'_, O>,
+        block: *mut u8,
+        position: usize,
+        len: Option<usize>,
+    ) -> Result<(), FreeError> {
+        let block = Self::take_title(home, block, position, len)?;
+        self.retire(home, block);
+        match with_region!(home, |region| region.push(block)) {
+            Pushed::Kept => self.storage.root().added.note_free(home.region),
+            pushed => self.finish_free(home.region, block, pushed),
+        }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn finish_free(&self, region: Linked<'_>, block: Run, pushed: Pushed) {
+        with_region!(self.home(region), |region| region.finish_free(block, pushed));
+        self.storage.root().added.note_free(region);
     }
 
     /// # Safety

@@ -1,6 +1,7 @@
 //! Fetching more memory when no region has room.
 
 use core::mem::{self, MaybeUninit};
+use core::num::NonZero;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -115,17 +116,16 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     #[inline]
     pub(super) fn grow(&self, request: Request) -> Option<NonNull<u8>> {
         let growth = || Some(&self.storage.root().added.first()?.header().growth);
-        if let Some(growth) = growth()
-            && let Some(further) = NonNull::new(growth.further.load(Relaxed))
-        {
-            // SAFETY: only the store below writes this pointer, in a heap of this type.
-            let further = unsafe { mem::transmute::<*mut (), GrowFurther<Self>>(further.as_ptr()) };
-            return further(self, growth, request);
+        let has_grown = || growth().is_some_and(|growth| !growth.further.load(Relaxed).is_null());
+        if !has_grown() && self.fetch(request, FIRST_GROWTH).is_some() {
+            let further: GrowFurther<Self> = Self::grow_further;
+            growth()?.further.store(further as *mut (), Relaxed);
         }
-        self.fetch(request, FIRST_GROWTH)?;
-        let (growth, further): (_, GrowFurther<Self>) = (growth()?, Self::grow_further);
-        growth.further.store(further as *mut (), Relaxed);
-        further(self, growth, request)
+        // Even if that failed, a rival may have got the last of the memory.
+        let further = NonNull::new(growth()?.further.load(Relaxed))?;
+        // SAFETY: only the store above writes this pointer, in a heap of this type.
+        let further = unsafe { mem::transmute::<*mut (), GrowFurther<Self>>(further.as_ptr()) };
+        further(self, growth()?, request)
     }
 
     /// Grows the heap in proportion to its size, until `request` is met or no more memory comes.
@@ -137,7 +137,8 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             // longer among the rivals, its decrement has made the region visible here.
             let found = self.search(request, Effort::Usual);
             // However many run out together, their shares add up to less than twice the first.
-            let share = (capacity / (rivals + 1).saturating_pow(2)).max(FIRST_GROWTH);
+            let turn = NonZero::<usize>::MIN.saturating_add(rivals);
+            let share = (capacity / turn / turn).max(FIRST_GROWTH);
             let has_grown = found.is_none() && self.fetch(request, share).is_some();
             growth.callers.fetch_sub(1, SeqCst);
             if !has_grown {

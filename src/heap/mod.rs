@@ -68,27 +68,26 @@ use storage::Storage;
 ///
 /// | Call | Progress | Usual cost | Worst cost |
 /// |---|---|---|---|
-/// | [`allocate`](Self::allocate), `alloc` | lock-free | one read-modify-write if small, else up to three | linear in the bookkeeping: before it fails, and once after a long series of small frees |
-/// | [`allocate_wait_free`](Self::allocate_wait_free) | wait-free | the same | [`WAIT_FREE_STEPS`](Self::WAIT_FREE_STEPS) per region |
-/// | [`deallocate`](Self::deallocate), `dealloc` | wait-free | one read-modify-write if small, else none to two | [`FREE_STEPS`](Self::FREE_STEPS), and a load per region |
+/// | [`allocate`](Self::allocate), `alloc` | lock-free | one read-modify-write from the cache, or else a search | a search after emptying the caches, when it would otherwise fail |
+/// | [`allocate_wait_free`](Self::allocate_wait_free) | wait-free | the same | [`WAIT_FREE_STEPS`](Self::WAIT_FREE_STEPS) for each region |
+/// | [`deallocate`](Self::deallocate), `dealloc` | wait-free | one read-modify-write into the cache, or else a few | [`FREE_STEPS`](Self::FREE_STEPS), once it has found the region |
 /// | [`reallocate`](Self::reallocate), `realloc` | lock-free | as one or both of them | as `allocate` |
 ///
-/// On 64-bit targets a lock-free request that loses a race pauses for a few microseconds, whatever
-/// the winner does: contending cores get more done by taking turns.
-///
-/// "Small" is up to 32 bytes in a 4 KiB region, 256 bytes from 16 KiB, 1 KiB from 4 MiB and 4 KiB
-/// from 256 MiB, when the cache has a block or room for one.
+/// A lock-free call tries again after every race that it loses. A search is linear in a region of
+/// up to 256 KiB, and logarithmic in a larger one. `docs/heap.md` has the formulas.
 ///
 /// # Failure with memory free
 ///
-/// While no other call is in progress, a request fails only if no region has an aligned free run
-/// of its rounded size. Otherwise it can also fail if every such run overlaps:
+/// A request fails only if, at some moment during it, no aligned run of its rounded size was free
+/// and out of other calls' hands. A call that is stopped halfway has these in its hands:
 ///
-/// - memory that another call holds. A stopped call holds its own block (two in a reallocation)
-///   and its alignment padding, and beyond them at most an eighth of one region, or 128 granules
-///   if that is more. Stopped calls add up.
-/// - a hole that other calls moved, or took from first, during each of 16 searches in a row. A move
-///   that the mover has yet to report counts as held.
+/// - its own block, or both blocks of a reallocation;
+/// - in a region of up to 256 KiB, at most one cached block besides;
+/// - in a larger region, at most an eighth of that region besides.
+///
+/// If a run that fits keeps closing in one place and opening in another, the request follows it.
+/// It stops after 16 such searches only if it is aligned beyond a granule, or if other requests are
+/// failing at the same time.
 pub struct Heap<const N: usize = 0, O: HeapOptions = DefaultHeapOptions> {
     storage: Storage<N, O>,
 }
@@ -97,10 +96,13 @@ pub struct Heap<const N: usize = 0, O: HeapOptions = DefaultHeapOptions> {
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// The most atomic steps (loads, stores and read-modify-writes) that
     /// [`allocate_wait_free`](Self::allocate_wait_free) takes in each region.
-    pub const WAIT_FREE_STEPS: usize = 6000;
+    ///
+    /// It holds for the largest region, in the worst layout, with another call interfering at every
+    /// step. A usual call takes 5 steps from the cache, and some dozens otherwise.
+    pub const WAIT_FREE_STEPS: usize = 20_000;
 
     /// The most atomic steps that freeing a block takes, once it has found the block's region.
-    pub const FREE_STEPS: usize = 2000;
+    pub const FREE_STEPS: usize = 3_500;
 
     const_unless_loom! {
         /// An empty heap.
@@ -145,10 +147,9 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// Like [`allocate`](Self::allocate), but gives up within
     /// [`WAIT_FREE_STEPS`](Self::WAIT_FREE_STEPS) atomic steps per region, whatever other calls do.
     ///
-    /// In each region it tries the cache, up to three listed holes, and the untouched end. So it
-    /// can fail with memory free: if only merging cached blocks would make room, if the holes that
-    /// fit are barely long enough or were freed in large parts, or if races have hidden or taken
-    /// them.
+    /// It neither empties the caches nor grows the heap. So it can fail with memory free: if only
+    /// merging cached blocks would make room, if it loses two races, or if in a large region the
+    /// first few holes that are long enough are misaligned.
     ///
     /// # Errors
     /// [`AllocError::TooLarge`] or [`AllocError::GaveUp`].
@@ -185,9 +186,10 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
 
     /// Gives a block a new layout, keeping as many of its bytes as both layouts have.
     ///
-    /// A block that is aligned for `new` shrinks in place, and grows in place if the memory behind
-    /// it is free. One that stays small, and within 64 granules, moves instead if there is room,
-    /// because that is quicker.
+    /// A block grows into the free memory above it, and then into that below it, before it moves
+    /// away. A small one moves at once if the cache has a block of the new size. A block shrinks in
+    /// place, unless it goes from 256 granules or more to a quarter or less and a lower place is
+    /// free. It then moves there, so that it does not split the hole that it leaves.
     ///
     /// # Errors
     /// As for [`allocate`](Self::allocate). The old block is then intact, and still live.

@@ -5,6 +5,7 @@ use core::ptr::NonNull;
 
 use super::region::{Effort, Home, Region, Request, Run, with_region};
 use super::{AllocError, FreeError, Heap, HeapOptions};
+use crate::tuning::MULTI_CORE;
 use crate::tuning::heap::{SHRINK_FACTOR, SHRINK_FROM};
 
 /// The layouts before and after. Neither is empty.
@@ -198,12 +199,16 @@ fn extend<'a>(region: impl Region<'a>, old: Run, request: Request) -> Option<Run
     }
 }
 
-/// Copies `len` bytes to a lower address, in pieces that do not overlap. `memmove` would add half as
-/// much again to the heap's code on a microcontroller.
+/// Copies `len` bytes to a lower address. On a microcontroller `memmove` would add half as much again
+/// to the heap's code, so there it copies pieces that do not overlap.
 ///
 /// # Safety
 /// The caller owns `len` bytes at each address.
 unsafe fn move_down(from: NonNull<u8>, to: NonNull<u8>, len: usize) {
+    if MULTI_CORE {
+        // SAFETY: the caller owns both ranges.
+        return unsafe { to.copy_from(from, len) };
+    }
     let (distance, mut done) = (from.addr().get() - to.addr().get(), 0);
     while done < len {
         let piece = distance.min(len - done);

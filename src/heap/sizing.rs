@@ -54,12 +54,10 @@ impl Sizing {
     /// The shape of a region of at most [`Self::most_granules`], and the rest of it if it is large.
     #[inline(always)] // As for `is_large`.
     pub const fn shapes(self, granules: usize) -> (Shape, Option<TierShape>) {
-        let tiers = if self.is_large(granules) {
-            Some(TierShape::new(granules, self.rules.cores))
-        } else {
-            None
-        };
-        (self.shape(granules), tiers)
+        if !self.is_large(granules) {
+            return (Shape::small(granules, self.rules), None);
+        }
+        (self.shape(granules), Some(TierShape::new(granules, self.rules.cores)))
     }
 
     /// The bytes of bookkeeping for `granules`, in as many regions as that takes. It saturates.

@@ -11,7 +11,6 @@ use super::{Heap, HeapOptions};
 /// They are as described while no other call is in progress, and estimates otherwise. `used` and
 /// `free` always add up to `capacity`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct HeapStats {
     /// In live blocks, each rounded up to a granule.
@@ -52,6 +51,25 @@ impl HeapStats {
         self.free += bytes(free);
         self.largest_free = self.largest_free.max(bytes(largest));
         self.peak += bytes(home.high_water());
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for HeapStats {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(
+            f,
+            "HeapStats {{ used: {}, free: {}, largest_free: {}, peak: {}, failures: {}, capacity: {}, \
+             largest_refused: {}, bad_frees: {} }}",
+            self.used,
+            self.free,
+            self.largest_free,
+            self.peak,
+            self.failures,
+            self.capacity,
+            self.largest_refused,
+            self.bad_frees,
+        );
     }
 }
 

@@ -85,7 +85,9 @@ impl<'a> Linked<'a> {
                     None => return Some((self, refused_from)),
                 },
             };
-            (self, refused_from) = (next.get()?, refused_from.max(refused));
+            // A region that is still being added may not be linked behind its group yet.
+            (self, refused_from) =
+                (next.get().or_else(|| links.next.get())?, refused_from.max(refused));
         }
     }
 

@@ -36,6 +36,14 @@ fn last_mark(block: Run) -> usize {
     first_mark(block.end - 1) << 1
 }
 
+/// Both marks of a block, if they lie in one word. Most do.
+#[inline]
+fn both_marks(block: Run) -> Option<usize> {
+    let first = first_mark(block.start);
+    (block.start % PER_WORD + block.len() <= PER_WORD)
+        .then(|| first | first << (2 * block.len() - 1))
+}
+
 #[derive(Clone, Copy)]
 pub struct Marks<'a> {
     marks: &'a [Word],
@@ -56,22 +64,23 @@ impl<'a> Marks<'a> {
     /// Records a block that the caller owns.
     #[inline]
     pub fn set(self, block: Run) {
-        let mut marks = first_mark(block.start);
-        if block.start % PER_WORD + block.len() <= PER_WORD {
-            marks |= last_mark(block);
-        } else {
-            self.set_end(block);
+        let Some(word) = self.word(block.start) else { return };
+        match both_marks(block) {
+            // Releases the block's end to `len_at`.
+            Some(marks) => _ = word.fetch_or(marks, Release),
+            None => self.set_in_steps(word, block),
         }
-        // Releases the block's end to `len_at`.
-        self.word(block.start).map(|word| word.fetch_or(marks, Release));
     }
 
-    fn set_end(self, block: Run) {
+    #[inline(never)]
+    fn set_in_steps(self, word: &Word, block: Run) {
         if block.len() <= LONG {
             self.word(block.end - 1).map(|word| word.fetch_or(last_mark(block), Relaxed));
         } else if let Some(length) = word_at(self.lengths, block.start / LONG) {
             length.store(block.len(), Relaxed);
         }
+        // Releases the block's end to `len_at`.
+        word.fetch_or(first_mark(block.start), Release);
     }
 
     /// The length of the live block that starts at `position`.
@@ -106,26 +115,28 @@ impl<'a> Marks<'a> {
     #[inline]
     pub fn take(self, position: usize, expected: Option<usize>) -> Result<Run, FreeError> {
         let word = self.word(position).ok_or(FreeError::Foreign)?;
-        let marks = word.load(Relaxed);
-        // Most blocks have both marks in one word, and one step clears them.
-        let (first, lasts_above) = (first_mark(position), LASTS << (position % PER_WORD * 2));
-        let last = marks & lasts_above & (marks & lasts_above).wrapping_neg();
-        let len = last.trailing_zeros() as usize / 2 + 1 - position % PER_WORD;
-        if marks & first != 0
-            && last != 0
-            && expected.is_none_or(|expected| expected == len)
-            && word.compare_exchange(marks, marks - first - last, Relaxed, Relaxed).is_ok()
+        let (marks, shift) = (word.load(Relaxed), position % PER_WORD * 2);
+        // If the block's last mark is in this word, it is the next one after its first.
+        let own = marks >> shift;
+        let last = (own & !1).trailing_zeros() as usize;
+        if own & last & 1 != 0
+            && expected.is_none_or(|expected| last / 2 + 1 == expected)
+            && word
+                .compare_exchange(marks, marks ^ (1 | 1 << last) << shift, Relaxed, Relaxed)
+                .is_ok()
         {
-            return Ok(Run::at(position, len));
+            return Ok(Run::at(position, expected.unwrap_or(last / 2 + 1)));
         }
-        self.take_in_steps(position, expected)
+        self.take_in_steps(position, expected).map(|len| Run::at(position, len))
     }
 
     #[inline(never)]
-    fn take_in_steps(self, position: usize, expected: Option<usize>) -> Result<Run, FreeError> {
+    fn take_in_steps(self, position: usize, expected: Option<usize>) -> Result<usize, FreeError> {
         let (word, first) = (self.word(position).ok_or(FreeError::Foreign)?, first_mark(position));
-        let len = self.len_at(position).ok_or_else(|| self.explain(position))?;
-        if expected.is_some_and(|expected| expected != len) {
+        if word.load(Relaxed) & first == 0 {
+            return Err(self.explain(position));
+        }
+        if expected.is_some() && self.len_at(position) != expected {
             // A racing free may have cleared the end while it was being measured.
             return Err(self.len_at(position).map_or(FreeError::NotLive, |_| FreeError::WrongSize));
         }
@@ -139,7 +150,7 @@ impl<'a> Marks<'a> {
         if block.len() <= LONG {
             self.word(block.end - 1).map(|word| word.fetch_and(!last_mark(block), Relaxed));
         }
-        Ok(block)
+        Ok(block.len())
     }
 
     /// Why no block starts at a pointer into granule `position`.

@@ -86,6 +86,20 @@ pub(super) enum Effort {
     Thorough,
 }
 
+/// What became of a block that was offered to a cache.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pushed {
+    Kept,
+    /// It is still the caller's.
+    Refused,
+    /// It is in this slot of this cache, but must come out again. A drain may have passed the slot,
+    /// and a failing request hears only of blocks that are released.
+    Unseen {
+        cache: u16,
+        slot: u32,
+    },
+}
+
 /// Another call changed a token first. Whatever had been taken is free again.
 pub(super) struct LostRace;
 
@@ -117,6 +131,25 @@ pub(super) unsafe trait Home<'a>: Copy {
         let (offset, len) = self.shape().place_of(table);
         // SAFETY: a shape places each table within its words, which the trait's contract lends.
         unsafe { sync::table(self.tables().as_ptr().add(offset), len) }
+    }
+
+    /// A stack's `HEAD` words at `offset` in the cache's table, and the `slots` behind them.
+    ///
+    /// # Safety
+    /// They lie within that table. Checking it here would add a fifth to every cache hit.
+    #[inline(always)] // It is most of a cache hit.
+    unsafe fn stack_words<const HEAD: usize>(
+        self,
+        offset: usize,
+        slots: usize,
+    ) -> (&'a [Word; HEAD], &'a [Word]) {
+        let (first, len) = self.shape().place_of(Table::Cache);
+        never(offset + HEAD + slots > len, "a stack is outside the cache's table");
+        // SAFETY: the caller keeps to the table, which the trait's contract lends.
+        unsafe {
+            let head = self.tables().add(first + offset);
+            (head.cast().as_ref(), NonNull::slice_from_raw_parts(head.add(HEAD), slots).as_ref())
+        }
     }
 
     #[inline]
@@ -189,11 +222,11 @@ pub(super) trait Region<'a>: Copy {
         None
     }
 
-    /// Puts a block in the caller's cache. If this returns false, it is still the caller's.
-    fn push(self, block: Run) -> bool;
+    /// Tries to put a block in the caller's cache, in one step. Unless that is all there is to do,
+    /// the caller must pass the result to [`Self::finish_free`].
+    fn push(self, block: Run) -> Pushed;
 
-    /// Frees a block that [`Self::push`] refused.
-    fn overflow(self, block: Run);
+    fn finish_free(self, block: Run, pushed: Pushed);
 
     /// Frees granules without the cache, so that they merge with their neighbours.
     fn release(self, run: Run);
@@ -201,7 +234,7 @@ pub(super) trait Region<'a>: Copy {
     /// Releases every cached block.
     fn drain(self);
 
-    /// Finds a run for `request` and takes it. It does not look in the cache.
+    /// Finds a run for `request` and takes it.
     fn search(self, request: Request, effort: Effort) -> Option<usize>;
 
     /// Takes granules that the caller has seen free.
@@ -232,8 +265,9 @@ pub(super) trait Region<'a>: Copy {
     /// Frees a block: into the cache, if that takes it.
     #[inline]
     fn free(self, block: Run) {
-        if !self.push(block) {
-            self.overflow(block);
+        match self.push(block) {
+            Pushed::Kept => {}
+            pushed => self.finish_free(block, pushed),
         }
     }
 

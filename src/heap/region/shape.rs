@@ -41,8 +41,8 @@ pub struct Rules {
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub granules: usize,
-    /// The stacks of a small region's cache.
-    pub stacks: Stacks,
+    /// The dimensions of a small region's caches.
+    stacks: Stacks,
     /// Where each table from the cache on ends.
     ends: [usize; TABLES - FIXED],
 }
@@ -56,11 +56,17 @@ pub struct Dimensions {
 
 impl Shape {
     pub const fn small(granules: usize, rules: Rules) -> Self {
-        Self::new(granules, rules, bitmap::dimensions(granules, rules.cores))
+        let shape = Self::new(granules, rules, bitmap::dimensions(granules, rules.cores));
+        Self { stacks: Stacks::of(granules), ..shape }
     }
 
     pub const fn large(granules: usize, rules: Rules) -> Self {
         Self::new(granules, rules, tiers::dimensions(granules, rules.cores))
+    }
+
+    #[inline]
+    pub fn stacks(&self) -> Stacks {
+        self.stacks
     }
 
     const fn new(granules: usize, rules: Rules, dimensions: Dimensions) -> Self {
@@ -72,7 +78,7 @@ impl Shape {
         let counters = grades + rules.counter_words;
         let marks = counters + mark_words;
         let ends = [cache, bits, grades, counters, marks, marks + length_words];
-        Self { granules, stacks: Stacks::of(granules), ends }
+        Self { granules, stacks: Stacks::NONE, ends }
     }
 
     /// The words in all the tables.

@@ -1,9 +1,12 @@
-//! A stack of cached blocks of one length. A cache has one for each small length.
+//! The cache: a stack of blocks for each small length, for each core.
 //!
-//! Each slot holds a token or 0. The height is only a hint, written with plain stores. A race can
-//! leave a vacant slot below it, which a pop skips, or a full one above it, which a push brings
-//! back in reach. A drain goes by the slots, so it finds every block.
+//! Each slot of a stack holds a token or 0. The height is only a hint, written with plain stores. A
+//! race can leave a vacant slot below it, which a pop skips, or a full one above it, which a push
+//! brings back in reach. A drain goes by the slots, so it finds every block.
+//!
+//! Each kind of region decides which blocks its cache takes, and when it gives them back.
 
+use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use super::{MAX_GRANULES, Run};
@@ -24,13 +27,6 @@ impl Entry {
     #[inline]
     pub fn new(position: usize, count: usize) -> Self {
         Self(position << COUNT_BITS | count)
-    }
-
-    /// Takes this entry out of `slot` again, unless another call has taken it.
-    #[inline]
-    pub fn take_back(self, slot: &Word) -> bool {
-        // The same block may have been taken and pushed again. Acquires from that push.
-        slot.compare_exchange(self.0, 0, Acquire, Relaxed).is_ok()
     }
 
     #[inline]
@@ -73,28 +69,31 @@ impl Stack<'_> {
         Entry::read(slot.swap(0, Acquire)).map(Entry::position)
     }
 
-    /// Takes the first block of the newest entry.
+    /// Takes the first block of the newest entry, if its position `suits`.
     #[inline]
-    pub fn pop(self) -> Option<usize> {
+    pub fn pop(self, suits: impl FnOnce(usize) -> bool) -> Option<usize> {
         let top = self.height.load(Relaxed).wrapping_sub(1);
         let slot = self.slots.get(top)?;
         let entry = Entry(slot.load(Relaxed));
+        if !suits(entry.position()) {
+            return None;
+        }
         let has_more = entry.count() > 1;
-        let rest = if has_more { entry.0 + (self.len << COUNT_BITS) - 1 } else { 0 };
+        let rest = select_unpredictable(has_more, entry.0 + (self.len << COUNT_BITS) - 1, 0);
         self.height.store(top + usize::from(has_more), Relaxed);
+        Entry::read(entry.0)?;
         // Acquires from the `push` that made the entry.
-        Entry::read(slot.compare_exchange(entry.0, rest, Acquire, Relaxed).ok()?)
-            .map(Entry::position)
+        slot.compare_exchange(entry.0, rest, Acquire, Relaxed).ok().map(|_| entry.position())
     }
 
-    /// Puts `entry` in a slot below `limit`, and returns the slot's index. If it returns `None`,
+    /// Puts `entry` in a slot whose index `is_allowed`, and returns the index. If it returns `None`,
     /// the blocks are still the caller's.
     #[inline]
-    pub fn push(self, entry: Entry, limit: usize) -> Option<usize> {
+    pub fn push(self, entry: Entry, is_allowed: impl FnOnce(usize) -> bool) -> Option<usize> {
         let height = self.height.load(Relaxed);
-        let slot = self.slots.get(height).filter(|_| height < limit)?;
+        let slot = self.slots.get(height).filter(|_| is_allowed(height))?;
         self.height.store(height + 1, Relaxed);
-        // Releases to `pop` and `evict`.
+        // Releases to the pops, and to `evict`.
         slot.compare_exchange(0, entry.0, SeqCst, Relaxed).ok()?;
         // Either a drain sees the entry, or the caller sees that one has begun.
         write_then_read();

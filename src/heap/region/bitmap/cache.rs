@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::super::core_index;
 use super::super::stack::{Entry, Stack};
-use super::{FULL, Home, Region, Run, Small, Table, WIDTH};
+use super::{FULL, Home, Pushed, Region, Run, Small, Table, WIDTH};
 use crate::heap::HeapOptions;
 use crate::tuning::heap::ALWAYS_CACHE;
 
@@ -25,6 +25,8 @@ pub struct Stacks {
 }
 
 impl Stacks {
+    pub const NONE: Self = Self { longest: 0, depth: 0 };
+
     pub const fn of(granules: usize) -> Self {
         let (longest, depth) = match granules {
             _ if ALWAYS_CACHE => (1, 2),
@@ -47,18 +49,25 @@ impl Stacks {
 impl<'a, H: Home<'a>> Small<H> {
     #[inline]
     fn stack(self, core: usize, len: usize) -> Option<Stack<'a>> {
-        let Stacks { longest, depth } = self.0.shape().stacks;
-        let index = Some(len.wrapping_sub(1)).filter(|&index| index < longest)?;
-        let first = (core * longest + index) * (1 + depth);
-        let (height, slots) =
-            self.0.table(Table::Cache).get(first..first + 1 + depth)?.split_first()?;
+        let (Stacks { longest, depth }, index) = (self.0.shape().stacks(), len.wrapping_sub(1));
+        if index >= longest || core >= H::Options::CORES {
+            return None;
+        }
+        // SAFETY: `dimensions` gives the table `longest` stacks of this size for each core.
+        let ([height], slots) =
+            unsafe { self.0.stack_words((core * longest + index) * (1 + depth), depth) };
         Some(Stack { len, height, slots })
     }
 
     #[inline]
-    pub(super) fn own_stack(self, len: usize) -> Option<Stack<'a>> {
+    fn own_core() -> usize {
         let cores = H::Options::CORES;
-        self.stack(if cores > 1 { core_index::<H::Options>() % cores } else { 0 }, len)
+        if cores > 1 { core_index::<H::Options>() % cores } else { 0 }
+    }
+
+    #[inline]
+    pub(super) fn own_stack(self, len: usize) -> Option<Stack<'a>> {
+        self.stack(Self::own_core(), len)
     }
 
     pub(super) fn stacks(self) -> impl Iterator<Item = Stack<'a>> + Clone {
@@ -67,16 +76,28 @@ impl<'a, H: Home<'a>> Small<H> {
     }
 
     #[inline]
-    pub(super) fn cache(self, block: Run) -> bool {
-        let Some(stack) = self.own_stack(block.len()) else { return false };
-        let half = self.0.granules() / 2;
-        if !ALWAYS_CACHE && (block.start > half || self.hint(Table::Released) > half) {
-            return false;
+    pub(super) fn cache(self, block: Run) -> Pushed {
+        let (core, half) = (Self::own_core(), self.0.granules() / 2);
+        let is_wanted =
+            |_| ALWAYS_CACHE || block.start <= half && self.hint(Table::Released) <= half;
+        match self
+            .stack(core, block.len())
+            .and_then(|it| it.push(Entry::new(block.start, 1), is_wanted))
+        {
+            None => Pushed::Refused,
+            Some(slot) if self.0.watch().is_posted() => {
+                Pushed::Unseen { cache: core as u16, slot: slot as u32 }
+            }
+            Some(_) => Pushed::Kept,
         }
-        let Some(slot) = stack.push(Entry::new(block.start, 1), usize::MAX) else { return false };
-        // A failing request may have drained the cache already, and hears only of released blocks.
-        !(self.0.watch().is_posted()
-            && stack.slots.get(slot).is_some_and(|slot| Entry::new(block.start, 1).take_back(slot)))
+    }
+
+    /// Releases what is in a slot of a core's stack for `len`.
+    #[inline(never)]
+    pub(super) fn evict(self, core: usize, len: usize, slot: usize) {
+        if let Some(block) = self.stack(core, len).and_then(|stack| stack.evict(slot)) {
+            self.release(block);
+        }
     }
 
     /// Opens the cache after a search, unless the region is three quarters full.
@@ -113,11 +134,7 @@ impl<'a, H: Home<'a>> Small<H> {
         for core in 0..H::Options::CORES {
             for stack in (1..).map_while(|len| self.stack(core, len)) {
                 stack.height.store(0, Relaxed);
-                for index in 0..stack.slots.len() {
-                    if let Some(block) = stack.evict(index) {
-                        self.release(block);
-                    }
-                }
+                (0..stack.slots.len()).for_each(|slot| self.evict(core, stack.len, slot));
             }
         }
     }

@@ -17,7 +17,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::bits::{FULL, WIDTH, mask, ones_below, ones_from};
 use super::shape::Dimensions;
-use super::{Effort, Fault, Home, LostRace, Region, Request, Run, Table, never, word_at};
+use super::{Effort, Fault, Home, LostRace, Pushed, Region, Request, Run, Table, never, word_at};
 use crate::sync::{Word, write_then_read};
 use grades::Grades;
 
@@ -70,11 +70,12 @@ impl<'a, H: Home<'a>> Small<H> {
         self.0.table(table).first().inspect(|hint| hint.store(value, Relaxed));
     }
 
-    /// Tells a failing request of the run that includes `position`.
+    /// Tells a failing request of the hole that `run` has become part of. Others may have taken some
+    /// of it already, so this measures only what lies around it.
     #[cold]
-    fn report(self, position: usize) {
-        let end = self.end_of_run(position, usize::MAX);
-        self.0.watch().report(end - self.start_of_run(position));
+    fn report(self, run: Run) {
+        let end = self.end_of_run(run.end, usize::MAX);
+        self.0.watch().report(end - self.start_of_run(run.start));
     }
 }
 
@@ -97,12 +98,15 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
     }
 
     #[inline]
-    fn push(self, block: Run) -> bool {
+    fn push(self, block: Run) -> Pushed {
         self.cache(block)
     }
 
     #[inline]
-    fn overflow(self, block: Run) {
+    fn finish_free(self, block: Run, pushed: Pushed) {
+        if let Pushed::Unseen { cache, slot } = pushed {
+            return self.evict(cache.into(), block.len(), slot as usize);
+        }
         self.note_release(block.len());
         self.release(block);
     }
@@ -116,7 +120,9 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
             ((run.end - 1) / WIDTH, FULL >> (run.end.wrapping_neg() % WIDTH));
         if last > first {
             self.clear(last, granules);
-            for word in self.0.table(Table::Bits).get(first + 1..last).unwrap_or_default() {
+            for word in
+                self.0.table(Table::Bits).get(first + 1..last).unwrap_or_default().iter().rev()
+            {
                 // The whole word is this call's. Releases to `claim` and `take_in_word`.
                 word.store(0, Release);
             }
@@ -139,7 +145,7 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
         self.grades().raise(home, len);
         self.set_hint(Table::Cursor, 0);
         if self.0.watch().is_posted() {
-            self.report(run.start);
+            self.report(run);
         }
     }
 

@@ -116,13 +116,17 @@ impl<'a> Grades<'a> {
         levels.filter_map(|level| Some(self.node(level, leaf)?.load(SeqCst))).min().unwrap_or(0)
     }
 
-    /// Looks for the first leaf from `from` up whose grade is at least `len`.
+    /// Looks for the first leaf from `from` up whose grade is at least `len`. No run is listed past
+    /// leaf `last`, so the descent begins at the lowest node that covers it all.
     #[inline]
-    pub fn descend(self, from: usize, len: usize) -> Descent {
+    pub fn descend(self, from: usize, last: usize, len: usize) -> Descent {
         let (mut level, mut leaf) = (self.tree.root, from);
         let is_high = |grade: &Word| grade.load(SeqCst) >= len;
-        if from > self.tree.last_leaf || !self.node(level, leaf).is_some_and(is_high) {
+        if from > last.min(self.tree.last_leaf) || !self.node(level, leaf).is_some_and(is_high) {
             return Descent::Nothing;
+        }
+        while level.shift > FAN_SHIFT && last >> (level.shift - FAN_SHIFT) == 0 {
+            level = self.tree.below(level);
         }
         while level.shift > 0 {
             let below = self.tree.below(level);
@@ -147,8 +151,8 @@ impl<'a> Grades<'a> {
     /// the call that raised that one may have stopped before the next.
     #[inline]
     pub fn raise(self, leaf: usize, len: usize) {
-        let mut level = LEAVES;
-        while let Some(grade) = self.node(level, leaf) {
+        let (mut first, mut index, mut last) = (0, leaf, self.tree.last_leaf);
+        while let Some(grade) = word_at(self.words, first + index) {
             let old = grade.load(SeqCst);
             if old & !BUSY < len {
                 if grade.compare_exchange(old, old & BUSY | len, SeqCst, SeqCst).is_err() {
@@ -157,10 +161,11 @@ impl<'a> Grades<'a> {
                 }
                 write_then_read();
             }
-            if level.shift == self.tree.root.shift {
+            if last == 0 {
                 return;
             }
-            level = self.tree.above(level);
+            (first, index, last) =
+                (first + (last | (FAN_OUT - 1)) + 1, index / FAN_OUT, last / FAN_OUT);
         }
     }
 

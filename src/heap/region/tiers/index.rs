@@ -8,6 +8,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::super::bits::rows;
+use super::cache::Own;
 use super::grades::Grades;
 use super::shape::MAX_TIERS;
 use super::{Home, Large, Run, SHIFT, Table, WIDTH};
@@ -21,32 +22,23 @@ pub struct Key {
 }
 
 impl Key {
-    const TIERS: usize = MAX_TIERS.next_power_of_two();
-
-    /// The granules that tokens `low..high` of this word name.
-    #[inline]
-    pub fn granules(self, (low, high): (usize, usize)) -> Run {
-        let shift = SHIFT * self.tier;
-        Run::at((self.word * WIDTH + low) << shift, (high - low) << shift)
-    }
-
     /// The key as one word, which is never 0.
     #[inline]
     fn pack(self) -> usize {
-        self.word * Self::TIERS + self.tier + 1
+        self.word * MAX_TIERS + self.tier + 1
     }
 
     #[inline]
     fn unpack(packed: usize) -> Option<Self> {
         let packed = packed.checked_sub(1)?;
-        Some(Self { tier: packed % Self::TIERS, word: packed / Self::TIERS })
+        Some(Self { tier: packed % MAX_TIERS, word: packed / MAX_TIERS })
     }
 }
 
-impl<'a, H: Home<'a>> Large<'a, H> {
+impl<'a, H: Home<'a>> Large<H> {
     #[inline]
     pub(super) fn grades(self, tier: usize) -> Option<Grades<'a>> {
-        let tier = self.shape.tiers.get(tier)?;
+        let tier = self.shape().tier(tier);
         Some(Grades::new(self.home.table(Table::Grades).get(tier.first_grade..)?, tier.tree))
     }
 
@@ -58,15 +50,22 @@ impl<'a, H: Home<'a>> Large<'a, H> {
         }
         let first_token = |tier: usize| (run.start + (1 << (SHIFT * tier)) - 1) >> (SHIFT * tier);
         // A run that is as long as a token of some tier may still lie across two of them.
-        let mut tier = (run.len().ilog2() as usize / SHIFT).min(self.shape.top);
+        let mut tier = (run.len().ilog2() as usize / SHIFT).min(self.top());
         tier -= usize::from((first_token(tier) + 1) << (SHIFT * tier) > run.end);
         Some(Key { tier, word: first_token(tier) / WIDTH })
     }
 
+    /// The same, for a `run` that was measured from a `row` of the word at `key`.
+    #[inline]
+    pub(super) fn key_of_row(self, key: Key, (low, high): (usize, usize), run: Run) -> Option<Key> {
+        let is_inside = low > 0 && high < WIDTH && run.end < self.home.granules();
+        if is_inside { Some(key) } else { self.key(run) }
+    }
+
     /// Lists a run that the caller has just measured, and tells a failing request of it.
     #[inline]
-    pub(super) fn list(self, run: Run) {
-        if let Some(key) = self.key(run)
+    pub(super) fn list(self, run: Run, key: Option<Key>) {
+        if let Some(key) = key
             && let Some(grades) = self.grades(key.tier)
         {
             grades.raise(key.word, run.len());
@@ -76,28 +75,29 @@ impl<'a, H: Home<'a>> Large<'a, H> {
         }
     }
 
-    /// The run that includes tokens `low..high` of the word at `key`, if it is listed there and
-    /// has at least `len` granules.
+    /// The same for what lies beside a claim, which may be nothing.
+    #[inline]
+    pub(super) fn list_beside(self, run: Run) {
+        if !run.is_empty() {
+            self.list(run, self.key(run));
+        }
+    }
+
+    /// The run that includes a `row` of the word at `key`, if it is listed there and has at least
+    /// `len` granules.
     #[inline]
     pub(super) fn listed_run(
         self,
         key: Key,
-        (low, high): (usize, usize),
+        row @ (low, high): (usize, usize),
         len: usize,
     ) -> Option<Run> {
-        let shift = SHIFT * key.tier;
-        let run = key.granules((low, high));
-        if low > 0 && high < WIDTH {
-            // It ends within the next token on either side.
-            if run.len() + 2 * ((1 << shift) - 1) < len {
-                return None;
-            }
-            if key.tier == 0 {
-                return (run.end < self.home.granules()).then_some(run);
-            }
+        // A row inside the word ends within the next token on either side.
+        if low > 0 && high < WIDTH && ((high - low + 2) << (SHIFT * key.tier)) - 2 < len {
+            return None;
         }
-        let run = self.run_around(run);
-        (run.start + len <= run.end && self.key(run) == Some(key)).then_some(run)
+        let run = self.run_of(key, row);
+        (run.start + len <= run.end && self.key_of_row(key, row, run) == Some(key)).then_some(run)
     }
 
     /// Lowers the grade at `key` to its longest run.
@@ -106,21 +106,21 @@ impl<'a, H: Home<'a>> Large<'a, H> {
         let longer =
             |longest: usize, row| self.listed_run(key, row, longest + 1).map_or(longest, Run::len);
         if let Some(grades) = self.grades(key.tier) {
-            grades.lower(key.word, || rows(self.tokens(key.tier, key.word)).fold(0, longer));
+            grades.lower(key.word, || rows(self.tokens(key)).fold(0, longer));
         }
     }
 
-    /// Notes that `run` has been cut, or merged into another, so that its grade may be too high.
+    /// Notes that `run` has been cut, or merged into one with the key `successor`, so that its grade may be too high.
     ///
     /// If such grades were left for searches to lower, one search might meet them all. So each
     /// cache remembers one, and lowers it when the next comes. A series of calls in one place then
     /// lowers its grade once.
     #[inline]
-    pub(super) fn unlist(self, run: Run) {
-        if let Some(key) = self.key(run)
-            && self.shape.tiers.get(key.tier).is_some_and(|tier| tier.words > LAZY_WORDS)
+    pub(super) fn unlist(self, run: Run, successor: Option<Key>) {
+        if let Some(key) = self.key(run).filter(|&key| Some(key) != successor)
+            && self.shape().tier(key.tier).words > LAZY_WORDS
             && self.grades(key.tier).is_some_and(|grades| grades.of_leaf(key.word) <= run.len())
-            && let Some(noted) = self.noted_key()
+            && let Some(noted) = self.own(self.own_cache(), Own::NotedKey)
         {
             let earlier = noted.load(Relaxed);
             if earlier != key.pack() {

@@ -14,49 +14,68 @@
 //! claim takes whole tokens, and frees what it does not need. So neighbours merge with no links
 //! between them, and what a call has in its hands, beyond its block, is one token at each end.
 
-mod bits;
+mod budget;
 mod cache;
 mod grades;
 mod index;
+mod measure;
+mod repeats;
 mod search;
 mod shape;
+mod tokens;
 
 pub use shape::{TierShape, dimensions};
 
 use super::bits::{FULL, WIDTH};
-use super::{Effort, Fault, Home, LostRace, Region, Request, Run, Table};
+use super::stack::Entry;
+use super::{Effort, Fault, Home, LostRace, Pushed, Region, Request, Run, Table};
+use index::Key;
 
 /// A token of tier `n` names `1 << SHIFT * n` granules.
 const SHIFT: usize = WIDTH.ilog2() as usize;
 
+/// A large region. Its home always has a [`TierShape`].
 #[derive(Clone, Copy)]
-pub struct Large<'a, H> {
+pub struct Large<H> {
     home: H,
-    shape: &'a TierShape,
 }
 
-impl<'a, H: Home<'a>> Large<'a, H> {
+impl<'a, H: Home<'a>> Large<H> {
     /// The region at `home`, if it is a large one.
     #[inline]
     pub fn at(home: H) -> Option<Self> {
-        Some(Self { home, shape: home.tier_shape()? })
+        home.tier_shape().map(|_| Self { home })
     }
 
-    /// Frees `run`, and lists and returns the hole that it is now part of.
+    #[inline]
+    fn shape(self) -> &'a TierShape {
+        // SAFETY: `at` found the shape, and a home's shape never changes.
+        unsafe { self.home.tier_shape().unwrap_unchecked() }
+    }
+
+    /// The index of the highest tier.
+    #[inline]
+    fn top(self) -> usize {
+        self.shape().top
+    }
+
+    /// Frees `run`, and lists the hole that it is now part of. Returns the hole and its key.
     #[inline(never)]
-    fn merge(self, run: Run) -> Run {
-        let hole = self.run_around(self.put_tokens(run));
-        self.list(hole);
-        hole
+    fn merge(self, run: Run) -> (Run, Option<Key>) {
+        let (key, row) = self.put_tokens(run);
+        let hole = self.run_of(key, row);
+        let key = self.key_of_row(key, row, hole);
+        self.list(hole, key);
+        (hole, key)
     }
 
     /// The token that covers `position`, or else the granules from there that have none in any
     /// word that covers `position`.
     fn token_at(self, position: usize) -> Result<Run, usize> {
         let mut next = usize::MAX;
-        for tier in 0..self.shape.top + 1 {
+        for tier in 0..self.top() + 1 {
             let (shift, bit) = (SHIFT * tier, position >> (SHIFT * tier));
-            let above = self.tokens(tier, bit / WIDTH) >> (bit % WIDTH);
+            let above = self.tokens(Key { tier, word: bit / WIDTH }) >> (bit % WIDTH);
             if above & 1 != 0 {
                 return Ok(Run::at(bit << shift, 1 << shift));
             }
@@ -68,17 +87,17 @@ impl<'a, H: Home<'a>> Large<'a, H> {
 
     /// Checks that no granule has two tokens, and that full words have moved up.
     fn check_tokens(self) -> Result<(), (Fault, usize)> {
-        for (tier, shape) in self.shape.tiers.iter().enumerate().take(self.shape.top) {
+        for (tier, shape) in self.shape().tiers.iter().enumerate().take(self.top()) {
             let position_of = |word: usize| word << (SHIFT * (tier + 1));
             // Words that no block has reached are left unread, so that their pages stay untouched.
             let touched =
                 (0..shape.words).take_while(|&it| position_of(it) < self.home.high_water());
-            for word in touched.filter(|&word| self.tokens(tier, word) != 0) {
+            for word in touched.filter(|&word| self.lower_tokens(tier, word) != 0) {
                 let position = position_of(word);
-                if (tier + 1..self.shape.top + 1).any(|above| self.covers(above, position)) {
+                if (tier + 1..self.top() + 1).any(|above| self.covers(above, position)) {
                     return Err((Fault::FreeTwice, position));
                 }
-                if self.tokens(tier, word) == FULL {
+                if self.lower_tokens(tier, word) == FULL {
                     return Err((Fault::HiddenRun, position));
                 }
             }
@@ -87,7 +106,7 @@ impl<'a, H: Home<'a>> Large<'a, H> {
     }
 }
 
-impl<'a, H: Home<'a>> Region<'a> for Large<'a, H> {
+impl<'a, H: Home<'a>> Region<'a> for Large<H> {
     type Home = H;
 
     #[inline]
@@ -97,29 +116,28 @@ impl<'a, H: Home<'a>> Region<'a> for Large<'a, H> {
 
     #[inline]
     fn pop(self, len: usize) -> Option<usize> {
-        self.pop_cached(len)
+        self.stack(self.own_cache(), len)?.stack.pop(|_| true)
     }
 
     #[inline]
-    fn push(self, block: Run) -> bool {
-        self.push_cached(block)
+    fn push(self, block: Run) -> Pushed {
+        self.push_entry(self.own_cache(), block.len(), Entry::new(block.start, 1))
     }
 
-    #[inline]
-    fn overflow(self, block: Run) {
-        if !self.make_room_for(block) {
-            self.release(block);
-        }
+    #[inline(never)]
+    fn finish_free(self, block: Run, pushed: Pushed) {
+        let pushed = if pushed == Pushed::Refused { self.push_again(block) } else { pushed };
+        self.settle(block, block.len(), pushed);
     }
 
     #[inline(never)]
     fn release(self, run: Run) {
-        let hole = self.merge(run);
+        let (hole, key) = self.merge(run);
         for neighbour in
             [Run { start: hole.start, end: run.start }, Run { start: run.end, end: hole.end }]
         {
-            if !neighbour.is_empty() && self.key(neighbour) != self.key(hole) {
-                self.unlist(neighbour);
+            if !neighbour.is_empty() {
+                self.unlist(neighbour, key);
             }
         }
     }
@@ -130,8 +148,15 @@ impl<'a, H: Home<'a>> Region<'a> for Large<'a, H> {
 
     #[inline]
     fn search(self, request: Request, effort: Effort) -> Option<usize> {
-        self.note_request();
-        self.find_and_claim(request, effort)
+        let cache = self.own_cache();
+        self.note_request(cache);
+        let is_aligned = |position| self.home.align(position, request) == position;
+        let cached = match self.stack(cache, request.len) {
+            Some(limited) if request.align_mask != 0 => limited.stack.pop(is_aligned),
+            Some(_) => None,
+            None => self.pop_repeated(cache, request),
+        };
+        cached.or_else(|| self.find_and_claim(request, effort))
     }
 
     #[inline(never)]
@@ -148,19 +173,19 @@ impl<'a, H: Home<'a>> Region<'a> for Large<'a, H> {
         if taken.start < run.start {
             self.merge(Run { start: taken.start, end: run.start });
         } else {
-            self.list(Run { start: self.measure_down(run.start), end: run.start });
+            self.list_beside(Run { start: self.measure_down(run.start), end: run.start });
         }
         if run.end < taken.end {
             self.merge(Run { start: run.end, end: taken.end });
         } else {
-            self.list(Run { start: run.end, end: self.measure_up(run.end) });
+            self.list_beside(Run { start: run.end, end: self.measure_up(run.end) });
         }
         Ok(())
     }
 
     #[inline]
     fn claim_beside(self, run: Run, hole: Run) -> Result<(), LostRace> {
-        self.claim(run).inspect(|()| self.unlist(hole))
+        self.claim(run).inspect(|()| self.unlist(hole, None))
     }
 
     fn start_of_run(self, position: usize) -> usize {
@@ -192,8 +217,7 @@ impl<'a, H: Home<'a>> Region<'a> for Large<'a, H> {
     fn check(self) -> Result<(), (Fault, usize)> {
         self.check_tokens()?;
         let is_hidden = |run: &Run| {
-            let grade =
-                |key: index::Key| self.grades(key.tier).map_or(0, |it| it.lowest_over(key.word));
+            let grade = |key: Key| self.grades(key.tier).map_or(0, |it| it.lowest_over(key.word));
             self.key(*run).is_some_and(|key| grade(key) < run.len())
         };
         self.runs().find(is_hidden).map_or(Ok(()), |run| Err((Fault::HiddenRun, run.start)))?;

@@ -23,7 +23,7 @@ struct Fit {
     block: Run,
 }
 
-impl<'a, H: Home<'a>> Large<'a, H> {
+impl<'a, H: Home<'a>> Large<H> {
     #[inline(never)]
     pub(super) fn find_and_claim(self, request: Request, effort: Effort) -> Option<usize> {
         let (mut losses, mut may_let_go) = (0, effort == Effort::Usual);
@@ -37,8 +37,10 @@ impl<'a, H: Home<'a>> Large<'a, H> {
             let count = if effort == Effort::Usual { self.batch(request, hole) } else { 1 };
             let batch = Run::at(block.start, count * request.len);
             if self.claim(batch).is_ok() {
-                self.unlist(hole);
-                self.cache_batch(Run { start: block.end, end: batch.end }, count - 1);
+                self.unlist(hole, None);
+                if count > 1 {
+                    self.cache_batch(block.end, request.len, count - 1);
+                }
                 return Some(block.start);
             }
             losses += usize::from(effort == Effort::WaitFree);
@@ -69,13 +71,6 @@ impl<'a, H: Home<'a>> Large<'a, H> {
         Some(Fit { hole, block: self.home.fit(hole, request)? })
     }
 
-    /// The run that reaches the region's end. It may be empty.
-    #[inline]
-    fn tail(self) -> Run {
-        let untouched = self.home.high_water().next_multiple_of(1 << (SHIFT * self.shape.top));
-        Run { start: self.measure_down(untouched), end: self.home.granules() }
-    }
-
     /// The first listed hole of `len` granules or more, from about `position` up, in which
     /// `request` fits. It gives up after `patience` grades that led to none.
     #[inline]
@@ -86,10 +81,14 @@ impl<'a, H: Home<'a>> Large<'a, H> {
         position: usize,
         mut patience: usize,
     ) -> Option<Fit> {
-        for tier in 0..self.shape.top + 1 {
+        // A run that is listed in a tier is shorter than two tokens of the next.
+        let lowest = ((len / 2) | 1).ilog2() as usize / SHIFT;
+        let high_water = self.home.high_water();
+        for tier in lowest.min(self.top())..self.top() + 1 {
+            let last = high_water >> (SHIFT * tier) >> SHIFT;
             let (grades, mut from) = (self.grades(tier)?, position >> (SHIFT * tier) >> SHIFT);
             loop {
-                from = match grades.descend(from, len) {
+                from = match grades.descend(from, last, len) {
                     Descent::Nothing => break,
                     Descent::NothingBefore(word) => word,
                     Descent::Leaf(word) => match self.find_at(Key { tier, word }, request, len) {
@@ -107,7 +106,7 @@ impl<'a, H: Home<'a>> Large<'a, H> {
     #[inline]
     fn find_at(self, key: Key, request: Request, len: usize) -> Option<Fit> {
         let mut is_too_high = true;
-        for row in rows(self.tokens(key.tier, key.word)) {
+        for row in rows(self.tokens(key)) {
             if let Some(hole) = self.listed_run(key, row, len) {
                 if let Some(fit) = self.fit_in(hole, request) {
                     return Some(fit);
@@ -126,10 +125,10 @@ impl<'a, H: Home<'a>> Large<'a, H> {
     fn find_anywhere(self, request: Request) -> Option<Fit> {
         // A stopped call may not have listed its run yet. If that run is long, it has a token in
         // the top tier, which is small enough to search without its grades.
-        let top = self.shape.top;
-        let unlisted = (0..self.shape.tiers.get(top)?.words).find_map(|word| {
-            let hole = |row| self.run_around(Key { tier: top, word }.granules(row));
-            rows(self.tokens(top, word)).find_map(|row| self.fit_in(hole(row), request))
+        let top = self.top();
+        let unlisted = (0..self.shape().tier(top).words).find_map(|word| {
+            let hole = |row| self.run_of(Key { tier: top, word }, row);
+            rows(self.top_tokens(word)).find_map(|row| self.fit_in(hole(row), request))
         });
         if unlisted.is_some() || request.align_mask == 0 {
             return unlisted;

@@ -13,8 +13,8 @@ const fn top_tier(granules: usize) -> usize {
     ((granules / TOP_TIER_BITS) | WIDTH).ilog2() as usize / SHIFT
 }
 
-/// The most tiers in a region.
-pub const MAX_TIERS: usize = top_tier(MAX_GRANULES) + 1;
+/// At least the most tiers in a region. It is a power of two, so an index needs only a mask.
+pub const MAX_TIERS: usize = (top_tier(MAX_GRANULES) + 1).next_power_of_two();
 
 /// Where one tier lies in the tables of bits and of grades.
 #[derive(Clone, Copy)]
@@ -44,6 +44,11 @@ pub const fn dimensions(granules: usize, cores: usize) -> Dimensions {
 }
 
 impl TierShape {
+    #[inline]
+    pub(super) fn tier(&self, tier: usize) -> &Tier {
+        &self.tiers[tier % MAX_TIERS]
+    }
+
     pub const fn new(granules: usize, cores: usize) -> Self {
         let top = top_tier(granules);
         let none = Tier { first_word: 0, words: 0, first_grade: 0, tree: Tree::over(1) };

@@ -1,0 +1,236 @@
+//! The budget that a large region's caches share.
+//!
+//! A stack's limit starts at 0, and rises when the stack overflows, for as long as the budget
+//! lasts. The limits come down again, a little in each call:
+//!
+//! - before a request takes memory that was never used, so that the heap's peak stays near what
+//!   is live;
+//! - when the budget has run out, so that it goes to the lengths that are in use now;
+//! - while a program frees much and asks for nothing, so that an emptied heap is whole again.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::super::stack::{Entry, MAX_COUNT};
+use super::super::word_at;
+use super::cache::{CLOSED, Limited, Own, Shared};
+use super::{Fault, Home, Large, Pushed, Region, Request, Run};
+use crate::sync::{Word, write_then_read};
+use crate::tuning::heap::{
+    ALWAYS_CACHE, BATCH_GRANULES, BATCH_SHARE, BUDGET_SHARE, EMPTYING_SHARE, GROWTH_SHARE,
+    LIMIT_STEP, OVERFLOWS_PER_TURN,
+};
+
+/// Lowering limits is paid for in units of work: one for a vacant slot, and this many for a full
+/// one or for turning to a stack.
+const ENTRY_WORK: usize = 16;
+const WORK_IN_A_FREE: usize = 4 * ENTRY_WORK;
+const WORK_BEFORE_GROWING: usize = 64 * ENTRY_WORK;
+
+const BITS: usize = usize::BITS as usize;
+
+impl<'a, H: Home<'a>> Large<H> {
+    fn granted(self) -> usize {
+        self.shared(Shared::Granted).map_or(0, |granted| granted.load(SeqCst))
+    }
+
+    /// The word and the bit that say whether a stack has a limit.
+    fn open_bit(self, cache: usize, len: usize) -> Option<(&'a Word, usize)> {
+        let number = cache * (self.shape().cache.longest + 1) + len;
+        Some((word_at(self.open_bits(), number / BITS)?, 1 << (number % BITS)))
+    }
+
+    /// Raises the limit of a stack that has reached it, if the budget allows.
+    fn raise_limit(self, cache: usize, limited: Limited<'a>) -> bool {
+        let (old, len) = (limited.limit.load(Relaxed), limited.stack.len);
+        let step = old.clamp(1, LIMIT_STEP).min(limited.stack.slots.len().saturating_sub(old));
+        let Some(granted) = self.shared(Shared::Granted).filter(|_| step > 0) else { return false };
+        if granted.load(Relaxed) + step * len > self.home.granules() / BUDGET_SHARE {
+            self.note_spent_budget(cache);
+            return false;
+        }
+        // First, so that a drain that finds nothing granted can be sure that every stack is empty.
+        granted.fetch_add(step * len, SeqCst);
+        if limited.limit.compare_exchange(old, old + step, SeqCst, Relaxed).is_err() {
+            granted.fetch_sub(step * len, SeqCst);
+            return false;
+        }
+        if old == 0 {
+            self.open_bit(cache, len).map(|(word, bit)| word.fetch_or(bit, SeqCst));
+        }
+        true
+    }
+
+    fn note_spent_budget(self, cache: usize) {
+        let Some(overflows) = self.own(cache, Own::Overflows) else { return };
+        let count = (overflows.load(Relaxed) + 1) % OVERFLOWS_PER_TURN;
+        overflows.store(count, Relaxed);
+        if count == 0 {
+            self.let_go(WORK_IN_A_FREE);
+        }
+    }
+
+    /// Offers a block that the cache refused once more, after making room for it.
+    #[inline]
+    pub(super) fn push_again(self, block: Run) -> Pushed {
+        let cache = self.own_cache();
+        if self.is_emptying(cache, block.len()) {
+            self.let_go_while_emptying(cache);
+            return Pushed::Refused;
+        }
+        match self.stack(cache, block.len()) {
+            Some(limited) if self.raise_limit(cache, limited) => self.push(block),
+            None if self.push_repeated(cache, block) => Pushed::Kept,
+            _ => Pushed::Refused,
+        }
+    }
+
+    /// Counts `len` freed granules, and says whether so many were freed in a row that the program
+    /// seems to be emptying the heap.
+    #[inline]
+    fn is_emptying(self, cache: usize, len: usize) -> bool {
+        let Some(freed) = self.own(cache, Own::FreedInARow) else { return false };
+        let in_a_row = freed.load(Relaxed).saturating_add(len);
+        freed.store(in_a_row, Relaxed);
+        !ALWAYS_CACHE
+            && in_a_row > self.home.granules() / EMPTYING_SHARE
+            && in_a_row > self.home.high_water() / 3
+    }
+
+    #[cold]
+    fn let_go_while_emptying(self, cache: usize) {
+        if !self.let_go_of_repeated(cache, 1) && self.granted() > 0 {
+            self.let_go(WORK_IN_A_FREE);
+        }
+    }
+
+    /// Ends a row of frees.
+    #[inline]
+    pub(super) fn note_request(self, cache: usize) {
+        if let Some(freed) = self.own(cache, Own::FreedInARow) {
+            freed.store(0, Relaxed);
+        }
+    }
+
+    /// How many blocks a request should take from `hole`: its own, and some for the cache.
+    #[inline]
+    pub(super) fn batch(self, request: Request, hole: Run) -> usize {
+        let most =
+            if ALWAYS_CACHE { 3 } else { BATCH_GRANULES.min(self.home.high_water() / BATCH_SHARE) };
+        let (granules, cache) = (hole.len().min(most), self.own_cache());
+        if request.align_mask != 0 || granules < 2 * request.len {
+            return 1;
+        }
+        let Some(limited) = self.stack(cache, request.len) else { return 1 };
+        let wanted = granules.checked_div(request.len).map_or(0, |count| count - 1).min(MAX_COUNT);
+        if limited.reach() < wanted {
+            self.raise_limit(cache, limited);
+        }
+        1 + wanted.min(limited.reach())
+    }
+
+    /// Caches the `count` blocks of `len` granules at `position` as one entry.
+    #[inline]
+    pub(super) fn cache_batch(self, position: usize, len: usize, count: usize) {
+        let pushed = self.push_entry(self.own_cache(), len, Entry::new(position, count));
+        self.settle(Run::at(position, count * len), len, pushed);
+    }
+
+    /// Gives back cached blocks if they are out of proportion to the memory in use. Returns whether
+    /// that freed anything.
+    #[inline]
+    pub(super) fn let_go_before_growing(self) -> bool {
+        let is_too_much = self.granted() > self.home.high_water() / GROWTH_SHARE;
+        self.let_go_of_repeated(self.own_cache(), usize::MAX)
+            | (is_too_much && self.let_go(WORK_BEFORE_GROWING))
+    }
+
+    /// Lowers the limits of the stacks in turn, for `work` units. Returns whether it freed anything.
+    #[inline(never)]
+    fn let_go(self, mut work: usize) -> bool {
+        let (Some(hand), open) = (self.shared(Shared::Hand), self.open_bits()) else {
+            return false;
+        };
+        let (mut number, mut freed) = (hand.load(Relaxed), false);
+        let (mut unseen, per_cache) = (open.len() + 1, self.shape().cache.longest + 1);
+        while work > 2 * ENTRY_WORK && unseen > 0 {
+            let Some(word) = open.get(number / BITS) else {
+                (number, work) = (0, work - 1);
+                continue;
+            };
+            let ahead = word.load(Relaxed) >> (number % BITS);
+            if ahead == 0 {
+                (number, work, unseen) = (number + BITS - number % BITS, work - 1, unseen - 1);
+                continue;
+            }
+            number += ahead.trailing_zeros() as usize;
+            work -= ENTRY_WORK;
+            let (cache, len) = (number >> per_cache.trailing_zeros(), number & (per_cache - 1));
+            freed |= self.lower_limit(cache, len, &mut work, |run| _ = self.merge(run));
+            number += usize::from(work >= ENTRY_WORK);
+        }
+        hand.store(number, Relaxed);
+        freed
+    }
+
+    /// Lowers a limit for as long as `work` lasts, and gives what lay above it to `free`. Returns
+    /// whether anything did.
+    fn lower_limit(self, cache: usize, len: usize, work: &mut usize, free: impl Fn(Run)) -> bool {
+        let Some(limited @ Limited { stack, limit }) = self.stack(cache, len) else { return false };
+        let old = limited.reach();
+        // If another call has closed the stack, this one can still help to empty it.
+        let is_closer = limit.compare_exchange(old, old | CLOSED, SeqCst, SeqCst).is_ok();
+        // Either this sees an entry, or the call that pushed it sees the stack closed.
+        write_then_read();
+        let (mut new, mut freed) = (limited.reach(), false);
+        while new > 0 && *work >= ENTRY_WORK {
+            (new, *work) = (new - 1, *work - 1);
+            if let Some(run) = stack.evict(new) {
+                free(run);
+                (freed, *work) = (true, *work + 1 - ENTRY_WORK);
+            }
+        }
+        if stack.height.load(Relaxed) > new {
+            stack.height.store(new, Relaxed);
+        }
+        if is_closer {
+            if new == 0 {
+                self.open_bit(cache, len).map(|(word, bit)| word.fetch_and(!bit, SeqCst));
+            }
+            limit.store(new, SeqCst);
+            self.shared(Shared::Granted).map(|it| it.fetch_sub((old - new) * len, SeqCst));
+        }
+        freed
+    }
+
+    pub(super) fn drain_cache(self) {
+        for cache in 0..self.shape().cache.last + 1 {
+            self.evict_repeated(cache, usize::MAX);
+            let lengths = if self.granted() > 0 { self.shape().cache.longest } else { 0 };
+            for len in (1..lengths + 1)
+                .filter(|&len| self.stack(cache, len).is_some_and(|it| it.reach() > 0))
+            {
+                self.lower_limit(cache, len, &mut { usize::MAX }, |run| self.release(run));
+            }
+        }
+    }
+
+    pub(super) fn cached_blocks(self) -> impl Iterator<Item = Run> + Clone {
+        let stacks = (self.granted() > 0).then(|| self.stacks()).into_iter().flatten();
+        stacks
+            .flat_map(|limited| limited.stack.contents(limited.reach()))
+            .chain(self.repeated_blocks())
+    }
+
+    /// Checks that the limits add up, and that no entry lies above its limit.
+    pub(super) fn check_cache(self) -> Result<(), (Fault, usize)> {
+        let mut granted = 0_usize;
+        for limited in self.stacks() {
+            granted = granted.wrapping_add(limited.reach().wrapping_mul(limited.stack.len));
+            let in_reach = limited.stack.contents(limited.reach()).count();
+            if let Some(run) = limited.stack.contents(usize::MAX).nth(in_reach) {
+                return Err((Fault::HiddenRun, run.start));
+            }
+        }
+        if granted == self.granted() { Ok(()) } else { Err((Fault::Miscounted, 0)) }
+    }
+}
