@@ -48,6 +48,23 @@ fn a_planted_fallback_lock_is_found() {
     assert!(!fallbacks(&image).is_empty());
 }
 
+fn links(image: &Image, name: &str) -> bool {
+    image.symbols.iter().any(|symbol| symbol.name.contains(name))
+}
+
+#[test]
+fn a_heap_links_large_regions_and_growth_only_if_it_can_use_them() {
+    const LARGE_REGIONS: &str = "tiers";
+    const GROWTH: &str = "grow_further";
+
+    let images = Build::SIZE.images(["heap", "added_small", "added", "growing"]);
+    let [built_in, added_small, added, growing] = images.unwrap_or_else(|error| panic!("{error}"));
+    assert!(!links(&built_in, LARGE_REGIONS) && !links(&added_small, LARGE_REGIONS));
+    assert!(links(&added, LARGE_REGIONS), "the control has no code for large regions");
+    assert!(![built_in, added_small, added].iter().any(|image| links(image, GROWTH)));
+    assert!(links(&growing, GROWTH), "the control has no code for growth");
+}
+
 /// A static heap with one non-zero word is copied whole from flash.
 /// <https://github.com/jfrimmel/emballoc/issues/30>
 #[test]

@@ -8,7 +8,7 @@ use core::ptr::{self, NonNull};
 use embedded_alloc::{LlffHeap, TlsfHeap};
 use talc::TalcLock;
 use talc::source::Manual;
-use tensorheap::Heap;
+use tensorheap::{DefaultHeapOptions, Heap, HeapOptions};
 
 use crate::workload::{self, Subject};
 
@@ -33,7 +33,7 @@ pub trait Contestant: GlobalAlloc {
     fn capacity(&self) -> usize;
 }
 
-impl<const N: usize> Contestant for Heap<N> {
+impl<const N: usize, O: HeapOptions> Contestant for Heap<N, O> {
     const NEW: Self = Self::new();
 
     fn capacity(&self) -> usize {
@@ -66,6 +66,7 @@ impl Contestant for Null {
 /// A heap that is lent `N` bytes.
 pub struct Lent<H, const N: usize>(H);
 
+pub type Added<const N: usize, O = DefaultHeapOptions> = Lent<Heap<0, O>, N>;
 pub type Tlsf<const N: usize> = Lent<TlsfHeap, N>;
 pub type Llff<const N: usize> = Lent<LlffHeap, N>;
 pub type Talc<const N: usize> = Lent<TalcLock<Masking, Manual>, N>;
@@ -88,6 +89,26 @@ unsafe impl<H: GlobalAlloc, const N: usize> GlobalAlloc for Lent<H, N> {
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as above.
         unsafe { self.0.realloc(block, layout, size) }
+    }
+}
+
+/// The options of a heap whose added regions are all small.
+pub struct SmallRegions;
+
+impl HeapOptions for SmallRegions {
+    const SMALL_REGIONS_ONLY: bool = true;
+}
+
+impl<const N: usize, O: HeapOptions> Contestant for Added<N, O> {
+    const NEW: Self = Self(Heap::new());
+    const LENT: usize = N;
+
+    fn init(&self, memory: &'static mut [MaybeUninit<u8>]) {
+        assert!(self.0.add_region(memory).is_ok());
+    }
+
+    fn capacity(&self) -> usize {
+        self.0.stats().free
     }
 }
 

@@ -10,7 +10,7 @@ use core::pin::pin;
 
 use tensorheap::arena::{Arena, ArenaError, Storage};
 use tensorheap::{
-    AsyncBox, AsyncPool, External, Heap, HeapOptions, Pool, PoolBox, PoolStorage, TensorBlockPool,
+    AsyncBox, AsyncPool, External, Grant, Heap, HeapOptions, Pool, PoolBox, PoolStorage, TensorBlockPool,
     TensorMemoryPool, TensorPool,
 };
 
@@ -43,10 +43,23 @@ impl HeapOptions for EveryOption {
     const GRANULE: usize = 4096;
     const EXACT_PEAK: bool = true;
     const CORES: usize = 3;
+    const TRACK_BLOCKS: bool = true;
+    const COUNTERS: bool = true;
 
     fn core_index() -> usize {
         any()
     }
+
+    fn grow(_: usize) -> Option<Grant> {
+        any()
+    }
+}
+
+struct SmallRegions;
+
+impl HeapOptions for SmallRegions {
+    const SMALL_REGIONS_ONLY: bool = true;
+    const CORES: usize = 2;
 }
 
 type Backing = Heap<4096>;
@@ -63,10 +76,20 @@ fn heap<const N: usize, O: HeapOptions>(heap: &Heap<N, O>) {
     global_alloc(heap);
     keep!(heap.allocate(any()), heap.allocate_wait_free(any()), heap.stats(), heap.trim());
     keep!(heap.add_region(any()), heap.add_region_with_bookkeeping(any(), any()));
+    keep!(heap.add_grant(any()), heap.contains(any()), heap.check(), heap.regions().count());
+    keep!(heap.region_of(any()).map(|it| (it.allocate(any()), it.stats(), it.addresses())));
     // SAFETY: the image is never run.
     unsafe {
         keep!(heap.reallocate(any(), any(), any()), heap.deallocate(any(), any()));
     }
+}
+
+fn tracked_heap<const N: usize>(tracked: &Heap<N, EveryOption>) {
+    heap(tracked);
+    keep!(tracked.block_size(any()), tracked.walk().last());
+    keep!(tracked.counters(), tracked.reset_peak());
+    // SAFETY: the image is never run.
+    keep!(unsafe { tracked.free(any()) });
 }
 
 fn pool<T, const N: usize, S: PoolStorage>(pool: &Pool<T, N, S>) {
@@ -119,7 +142,7 @@ fn arena(arena: &mut Arena<'_>) {
 fn main() -> ! {
     loop {
         keep!(heap(any::<&Backing>()), heap(any::<&Heap>()));
-        keep!(heap(any::<&Heap<{ 1 << 20 }, EveryOption>>()));
+        keep!(heap(any::<&Heap<0, SmallRegions>>()), tracked_heap::<{ 1 << 27 }>(any()));
         keep!(pool(any::<&Pool<[u8; 24], 5>>()), pool(any::<&Pool<(), 40>>()));
         keep!(pool(any::<&Pool<Layout, 40_000, External<'_>>>()));
         keep!(pool(any::<&Pool<u32, 1000>>()), async_pool(any::<&AsyncPool<Layout, 100>>()));
