@@ -7,6 +7,7 @@ mod heap_model;
 mod model;
 mod regions;
 mod released;
+mod sizing;
 mod space;
 mod stats;
 mod stress;

@@ -6,6 +6,6 @@ mod trace;
 
 pub use build::Build;
 pub use image::{Image, Symbol};
-pub use trace::{Phase, Series, Trace, run};
+pub use trace::{longest_masked, run};
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;

@@ -1,4 +1,4 @@
-//! Counts instructions, from QEMU's log of every one that it runs.
+//! Runs an image in QEMU, and reads the log of every instruction that it runs.
 
 use std::collections::HashMap;
 use std::fs;
@@ -7,73 +7,23 @@ use std::process::Command;
 use crate::image::Masking;
 use crate::{Image, Result};
 
-/// The instructions in each call of one function, from its first to its return.
-#[derive(Default)]
-pub struct Series(Vec<u64>);
+/// The most instructions in a row that a call of the probes' workload runs with interrupts masked.
+pub fn longest_masked(image: &Image) -> Result<u64> {
+    // The option was renamed in QEMU 8.1.
+    let help = qemu().arg("-help").output().map_err(no_qemu)?.stdout;
+    let old = !String::from_utf8_lossy(&help).contains("one-insn-per-tb");
+    let stepping = if old { &["-singlestep"][..] } else { &["-accel", "tcg,one-insn-per-tb=on"] };
+    let path = image.path.with_extension("trace");
+    execute(image, qemu().args(stepping).args(["-d", "exec,nochain", "-D"]).arg(&path))?;
+    let log = fs::read_to_string(&path)?;
+    fs::remove_file(path)?;
 
-impl Series {
-    pub fn median(&self) -> u64 {
-        let mut sorted = self.0.clone();
-        sorted.sort_unstable();
-        sorted[sorted.len() / 2]
-    }
-
-    pub fn worst(&self) -> u64 {
-        *self.0.iter().max().expect("the workload makes every kind of call")
-    }
-}
-
-#[derive(Default)]
-pub struct Phase {
-    pub allocate: Series,
-    pub free: Series,
-    pub pair: Series,
-    /// The most instructions in a row that ran with interrupts masked.
-    masked: u64,
-    calibration: Series,
-}
-
-/// A run of the probes' workload.
-pub struct Trace {
-    pub fresh: Phase,
-    pub fragmented: Phase,
-    /// The most instructions in a row that a call ran with interrupts masked.
-    pub masked: u64,
-    /// The most bytes of stack that a call took.
-    pub stack: u64,
-}
-
-type Select = fn(&mut Phase) -> &mut Series;
-
-const COUNTED: [(&str, Select); 4] = [
-    ("counted_allocate", |phase| &mut phase.allocate),
-    ("counted_free", |phase| &mut phase.free),
-    ("counted_pair", |phase| &mut phase.pair),
-    ("counted_calibration", |phase| &mut phase.calibration),
-];
-
-impl Trace {
-    pub fn of(image: &Image) -> Result<Self> {
-        // The option was renamed in QEMU 8.1.
-        let help = qemu().arg("-help").output().map_err(no_qemu)?.stdout;
-        let old = !String::from_utf8_lossy(&help).contains("one-insn-per-tb");
-        let stepping =
-            if old { &["-singlestep"][..] } else { &["-accel", "tcg,one-insn-per-tb=on"] };
-        let path = image.path.with_extension("trace");
-        let printed =
-            execute(image, qemu().args(stepping).args(["-d", "exec,nochain", "-D"]).arg(&path))?;
-        let log = fs::read_to_string(&path)?;
-        fs::remove_file(path)?;
-
-        let phases = count(image, log.lines().filter_map(program_counter))?;
-        let Ok([start, fresh, between, fragmented]) = <[Phase; 4]>::try_from(phases) else {
-            return Err("the trace does not have the workload's phases".into());
-        };
-        if start.calibration.0 != [11] || start.masked != 3 {
-            return Err("a function of known length was miscounted".into());
-        }
-        let masked = fresh.masked.max(between.masked).max(fragmented.masked);
-        Ok(Self { fresh, fragmented, masked, stack: printed.trim().parse()? })
+    let longest = masked_by_function(image, log.lines().filter_map(program_counter))?;
+    match ["counted_calibration", "counted_allocate", "counted_free"].map(|name| {
+        longest.iter().find_map(|(function, &len)| function.contains(name).then_some(len))
+    }) {
+        [Some(3), Some(allocate), Some(free)] => Ok(allocate.max(free)),
+        _ => Err(format!("the trace was misread: {longest:?}").into()),
     }
 }
 
@@ -82,52 +32,42 @@ fn program_counter(line: &str) -> Option<u64> {
     u64::from_str_radix(line.strip_prefix("Trace ")?.split('/').nth(1)?, 16).ok()
 }
 
-fn count(image: &Image, addresses: impl Iterator<Item = u64>) -> Result<Vec<Phase>> {
-    let address_of = |name: &str| {
-        let symbol = image.symbols.iter().find(|symbol| symbol.name.contains(name));
-        symbol.map(|symbol| symbol.address).ok_or_else(|| format!("the image has no `{name}`"))
-    };
-    let next_phase = address_of("next_phase")?;
-    let mut entries = HashMap::new();
-    for (name, select) in COUNTED {
-        entries.insert(address_of(name)?, select);
-    }
+/// For each function named `counted_*` that ran, the longest that it or a callee masked interrupts.
+fn masked_by_function(
+    image: &Image,
+    addresses: impl Iterator<Item = u64>,
+) -> Result<HashMap<&str, u64>> {
+    let counted = image.symbols.iter().filter(|symbol| symbol.name.contains("counted_"));
+    let entries: HashMap<_, _> = counted.map(|it| (it.address, it.name.as_str())).collect();
 
-    let (mut phases, mut phase) = (Vec::new(), Phase::default());
-    // The call in progress: its series, when it began, and where it will return to.
-    let mut call: Option<(Select, u64, u64)> = None;
+    let mut longest = HashMap::new();
+    // The call in progress: its function, and where it will return to.
+    let mut call: Option<(&str, u64)> = None;
     let (mut link, mut depth, mut masked_at) = (0, 0, 0);
     for (now, address) in (0..).zip(addresses) {
-        match call {
-            Some((select, start, end)) if address == end => {
-                select(&mut phase).0.push(now - start);
-                call = None;
-            }
-            Some(_) => {}
-            None if address == next_phase => phases.push(std::mem::take(&mut phase)),
-            None => call = entries.get(&address).map(|&select| (select, now, link)),
-        }
+        call = match call {
+            Some((_, end)) => call.filter(|_| address != end),
+            None => entries.get(&address).map(|&name| (name, link)),
+        };
         let instruction = image.instructions.get(&address).ok_or("QEMU ran an unknown address")?;
         if instruction.is_call {
             link = address + instruction.len;
         }
-        match instruction.masking.filter(|_| call.is_some()) {
+        let Some((name, _)) = call else { continue };
+        let longest = longest.entry(name).or_insert(0);
+        match instruction.masking {
             Some(Masking::Disable) if depth == 0 => (depth, masked_at) = (1, now),
             Some(Masking::Disable) => depth += 1,
-            Some(Masking::Set) => {
-                depth -= 1;
-                phase.masked = phase.masked.max(now - masked_at);
-            }
+            Some(Masking::Set) => (depth, *longest) = (depth - 1, (now - masked_at).max(*longest)),
             None => {}
         }
     }
-    phases.push(phase);
-    Ok(phases)
+    Ok(longest)
 }
 
-/// Runs an image, and returns what it printed.
+/// Runs an image, and returns what it printed. Its clock advances by 128 ns for each instruction.
 pub fn run(image: &Image) -> Result<String> {
-    execute(image, &mut qemu())
+    execute(image, qemu().args(["-icount", "shift=7,sleep=off"]))
 }
 
 /// This board also runs Cortex-M0 code.

@@ -5,7 +5,7 @@ use core::hint::black_box;
 use core::mem::MaybeUninit;
 use core::ptr::{self, NonNull};
 
-use embedded_alloc::{LlffHeap, TlsfHeap};
+use embedded_alloc::TlsfHeap;
 use talc::TalcLock;
 use talc::source::Manual;
 use tensorheap::{DefaultHeapOptions, Heap, HeapOptions};
@@ -28,17 +28,10 @@ pub trait Contestant: GlobalAlloc {
     const LENT: usize = 0;
 
     fn init(&self, _memory: &'static mut [MaybeUninit<u8>]) {}
-
-    /// The bytes that it has for blocks and their headers, while it is empty.
-    fn capacity(&self) -> usize;
 }
 
 impl<const N: usize, O: HeapOptions> Contestant for Heap<N, O> {
     const NEW: Self = Self::new();
-
-    fn capacity(&self) -> usize {
-        self.stats().free
-    }
 }
 
 /// Refuses everything, in a way that the compiler cannot see through.
@@ -57,10 +50,6 @@ unsafe impl GlobalAlloc for Null {
 
 impl Contestant for Null {
     const NEW: Self = Self;
-
-    fn capacity(&self) -> usize {
-        0
-    }
 }
 
 /// A heap that is lent `N` bytes.
@@ -68,7 +57,6 @@ pub struct Lent<H, const N: usize>(H);
 
 pub type Added<const N: usize, O = DefaultHeapOptions> = Lent<Heap<0, O>, N>;
 pub type Tlsf<const N: usize> = Lent<TlsfHeap, N>;
-pub type Llff<const N: usize> = Lent<LlffHeap, N>;
 pub type Talc<const N: usize> = Lent<TalcLock<Masking, Manual>, N>;
 
 // SAFETY: each method calls the one with the same contract.
@@ -106,32 +94,17 @@ impl<const N: usize, O: HeapOptions> Contestant for Added<N, O> {
     fn init(&self, memory: &'static mut [MaybeUninit<u8>]) {
         assert!(self.0.add_region(memory).is_ok());
     }
+}
 
-    fn capacity(&self) -> usize {
-        self.0.stats().free
+impl<const N: usize> Contestant for Tlsf<N> {
+    const NEW: Self = Self(TlsfHeap::empty());
+    const LENT: usize = N;
+
+    fn init(&self, memory: &'static mut [MaybeUninit<u8>]) {
+        // SAFETY: the memory is the heap's for good.
+        unsafe { self.0.init(memory.as_mut_ptr() as usize, memory.len()) }
     }
 }
-
-macro_rules! embedded_alloc_contestant {
-    ($alias:ident, $heap:ident) => {
-        impl<const N: usize> Contestant for $alias<N> {
-            const NEW: Self = Self($heap::empty());
-            const LENT: usize = N;
-
-            fn init(&self, memory: &'static mut [MaybeUninit<u8>]) {
-                // SAFETY: the memory is the heap's for good.
-                unsafe { self.0.init(memory.as_mut_ptr() as usize, memory.len()) }
-            }
-
-            fn capacity(&self) -> usize {
-                self.0.free()
-            }
-        }
-    };
-}
-
-embedded_alloc_contestant!(Tlsf, TlsfHeap);
-embedded_alloc_contestant!(Llff, LlffHeap);
 
 impl<const N: usize> Contestant for Talc<N> {
     const NEW: Self = Self(TalcLock::new(Manual));
@@ -140,15 +113,6 @@ impl<const N: usize> Contestant for Talc<N> {
     fn init(&self, memory: &'static mut [MaybeUninit<u8>]) {
         // SAFETY: the memory is the heap's for good.
         unsafe { self.0.lock().claim(memory.as_mut_ptr().cast(), memory.len()) }.unwrap();
-    }
-
-    /// Its largest block. Its counters would slow down the other images.
-    fn capacity(&self) -> usize {
-        let fits = |&size: &usize| {
-            // SAFETY: the size is not 0. The one block that it gets is not freed.
-            !unsafe { self.alloc(Layout::from_size_align(size, 1).unwrap()) }.is_null()
-        };
-        (1..N).rev().find(fits).unwrap_or(0)
     }
 }
 
@@ -196,11 +160,6 @@ impl<S: Static> Subject for Blocks<S> {
     fn allocate(layout: Layout) -> Option<NonNull<u8>> {
         // SAFETY: the workload has no empty layouts.
         NonNull::new(unsafe { S::heap().alloc(layout) })
-    }
-
-    #[inline(always)]
-    fn address(block: &NonNull<u8>) -> *const u8 {
-        block.as_ptr()
     }
 
     #[inline(always)]

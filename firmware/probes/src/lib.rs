@@ -1,21 +1,21 @@
 //! What the probe images share.
 //!
-//! `measure` traces every instruction of an image. It counts each call of a function named
-//! `counted_*`, and starts a new series at each call of `next_phase`.
+//! `measure` reads an image's size, and traces it to see how long the calls of the functions named
+//! `counted_*` mask interrupts. Only `programs` counts its own instructions.
 
 #![no_std]
 
 pub mod heaps;
 pub mod workload;
 
-/// talc links `alloc`, which insists on this. Nothing calls it.
-#[global_allocator]
-static UNUSED: heaps::Null = heaps::Null;
-
-/// Defines a panic handler that links no formatting code.
+/// Defines what an image needs to link: a panic handler without formatting code, and an allocator.
 #[macro_export]
-macro_rules! exit_on_panic {
+macro_rules! runtime {
     () => {
+        /// talc links `alloc`, which insists on this. Nothing calls it.
+        #[global_allocator]
+        static UNUSED: $crate::heaps::Null = $crate::heaps::Null;
+
         #[panic_handler]
         fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
             semihosting::process::exit(101)
@@ -48,6 +48,6 @@ macro_rules! heap_image {
             $crate::heaps::run::<Subject>()
         }
 
-        $crate::exit_on_panic!();
+        $crate::runtime!();
     };
 }

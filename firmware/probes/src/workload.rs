@@ -1,7 +1,6 @@
-//! The calls that are counted, which are the same for every heap and pool.
+//! The calls that show flash, stack and masking. They are the same for every heap and pool.
 
 use core::alloc::Layout;
-use core::arch::asm;
 use core::hint::black_box;
 
 use workload::Random;
@@ -12,10 +11,6 @@ pub const BLOCKS: usize = 255;
 /// What the pools hold: one word, so that moving it in does not hide the pool's own cost.
 pub type Element = u32;
 
-/// What a pair allocates from a heap.
-type Small = [u32; 8];
-
-const PAIRS: usize = 15;
 const STEPS: usize = 1000;
 
 const PAINT: u32 = 0xcccc_cccc;
@@ -26,8 +21,6 @@ pub trait Subject {
     type Block;
 
     fn allocate(layout: Layout) -> Option<Self::Block>;
-
-    fn address(block: &Self::Block) -> *const u8;
 
     /// # Safety
     /// `block` was allocated with `layout`.
@@ -45,25 +38,10 @@ unsafe fn counted_free<S: Subject>(block: S::Block, layout: Layout) {
     unsafe { S::free(block, layout) }
 }
 
-#[inline(never)]
-fn counted_pair<S: Subject>(layout: Layout) {
-    let Some(block) = S::allocate(layout) else { refused() };
-    // SAFETY: it is empty. The compiler must assume that it uses the block.
-    unsafe { asm!("/* {} */", in(reg) S::address(&block), options(nostack, preserves_flags)) };
-    // SAFETY: the block has this layout.
-    unsafe { S::free(block, layout) }
-}
-
-/// Eleven instructions with the return, of which three run masked: a check on the counting.
+/// Masks interrupts for three instructions: a check on the counting.
 #[unsafe(naked)]
 extern "C" fn counted_calibration() {
-    core::arch::naked_asm!(".rept 6", "nop", ".endr", "cpsid i", "nop", "nop", "cpsie i", "bx lr")
-}
-
-#[inline(never)]
-fn next_phase() {
-    // SAFETY: it does nothing, but the call stays.
-    unsafe { asm!("nop") };
+    core::arch::naked_asm!("cpsid i", "nop", "nop", "cpsie i", "bx lr")
 }
 
 #[cold]
@@ -79,13 +57,12 @@ fn mixed(random: &mut Random) -> Layout {
     black_box(unsafe { Layout::from_size_align_unchecked(1 + random.below(most), 4) })
 }
 
-/// Runs the two phases, prints the bytes of stack that the counted calls took, and exits.
+/// Makes the calls, prints the bytes of stack that the counted calls took, and exits.
 ///
 /// Everything else that it calls is inlined or uses no stack.
 pub fn run<S: Subject>() -> ! {
     let mut live: [Option<(S::Block, Layout)>; BLOCKS] = [const { None }; BLOCKS];
     let mut random = Random::new(0);
-    let small = Layout::new::<Small>();
     macro_rules! fill {
         ($slot:expr) => {{
             let layout = mixed(&mut random);
@@ -110,20 +87,7 @@ pub fn run<S: Subject>() -> ! {
     }
     counted_calibration();
 
-    // Fresh: fill an unused heap, and empty it in the same order.
-    next_phase();
-    for _ in 0..PAIRS {
-        counted_pair::<S>(black_box(small));
-    }
-    for slot in &mut live {
-        fill!(slot);
-    }
-    for slot in &mut live {
-        empty!(slot);
-    }
-
-    // Not reported: fill it again, and leave a hole at every other block.
-    next_phase();
+    // Fill it, and leave a hole at every other block.
     for slot in &mut live {
         fill!(slot);
     }
@@ -131,17 +95,13 @@ pub fn run<S: Subject>() -> ! {
         empty!(live[2 * index]);
     }
 
-    // Fragmented: free a random block if it is live, and else allocate it.
-    next_phase();
-    for step in 0..STEPS {
+    // Free a random block if it is live, and else allocate it.
+    for _ in 0..STEPS {
         let slot = &mut live[random.below(BLOCKS)];
         if slot.is_some() {
             empty!(slot);
         } else {
             fill!(slot);
-        }
-        if step % 16 == 0 {
-            counted_pair::<S>(black_box(small));
         }
     }
 

@@ -21,11 +21,6 @@ impl Subject for Blocks {
     }
 
     #[inline(always)]
-    fn address(block: &Self::Block) -> *const u8 {
-        (&raw const **block).cast()
-    }
-
-    #[inline(always)]
     unsafe fn free(block: Self::Block, _: Layout) {
         drop(block);
     }
@@ -39,4 +34,4 @@ fn main() -> ! {
     workload::run::<Blocks>()
 }
 
-probes::exit_on_panic!();
+probes::runtime!();

@@ -10,8 +10,8 @@ use core::pin::pin;
 
 use tensorheap::arena::{Arena, ArenaError, Storage};
 use tensorheap::{
-    AsyncBox, AsyncPool, External, Grant, Heap, HeapOptions, Pool, PoolBox, PoolStorage, TensorBlockPool,
-    TensorMemoryPool, TensorPool,
+    AsyncBox, AsyncPool, External, Grant, Heap, HeapOptions, Pool, PoolBox, PoolStorage,
+    TensorBlockPool, TensorMemoryPool, TensorPool,
 };
 
 #[panic_handler]
@@ -141,13 +141,16 @@ fn arena(arena: &mut Arena<'_>) {
 #[cortex_m_rt::entry]
 fn main() -> ! {
     loop {
-        keep!(heap(any::<&Backing>()), heap(any::<&Heap>()));
-        keep!(heap(any::<&Heap<0, SmallRegions>>()), tracked_heap::<{ 1 << 27 }>(any()));
+        if cfg!(feature = "planted-panic") {
+            // The control leaves the other calls out, as they take long to compile.
+            keep!(any::<&[u8]>()[any::<usize>()]);
+            continue;
+        }
+        keep!(heap(any::<&Backing>()), heap(any::<&Heap<0, SmallRegions>>()));
+        keep!(tracked_heap::<{ 1 << 27 }>(any()));
         keep!(pool(any::<&Pool<[u8; 24], 5>>()), pool(any::<&Pool<(), 40>>()));
         keep!(pool(any::<&Pool<Layout, 40_000, External<'_>>>()));
         keep!(pool(any::<&Pool<u32, 1000>>()), async_pool(any::<&AsyncPool<Layout, 100>>()));
         keep!(block_pool(any()), slot_pool(any()), cache(any()), arena(any()));
-        #[cfg(feature = "planted-panic")]
-        keep!(any::<&[u8]>()[any::<usize>()]);
     }
 }

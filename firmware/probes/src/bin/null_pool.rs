@@ -19,11 +19,6 @@ impl Subject for Blocks {
     }
 
     #[inline(always)]
-    fn address(block: &Self::Block) -> *const u8 {
-        *block
-    }
-
-    #[inline(always)]
     unsafe fn free(block: Self::Block, _: Layout) {
         black_box(block);
     }
@@ -34,4 +29,4 @@ fn main() -> ! {
     workload::run::<Blocks>()
 }
 
-probes::exit_on_panic!();
+probes::runtime!();

@@ -33,4 +33,4 @@ fn main() -> ! {
     semihosting::process::exit(0)
 }
 
-probes::exit_on_panic!();
+probes::runtime!();
