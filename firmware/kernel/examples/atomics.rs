@@ -5,11 +5,14 @@
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::hint::black_box;
+use core::pin::pin;
 
 use tensorheap::arena::Storage;
 use tensorheap::graph::AdaptiveMemoryManager;
 use tensorheap::policy::SharedAccessTracker;
-use tensorheap::{Heap, Pool, PoolBox, TensorBlockPool, TensorMemoryPool, TensorPool};
+use tensorheap::{
+    AsyncBox, AsyncPool, Heap, Pool, PoolBox, TensorBlockPool, TensorMemoryPool, TensorPool,
+};
 
 #[global_allocator]
 static HEAP: Heap<{ 1 << 20 }> = Heap::new();
@@ -49,6 +52,12 @@ fn pool(pool: &Pool<Layout, 5000>) {
     keep!(pool.alloc(any()), pool.alloc_leaving(any(), any()), PoolBox::<Layout>::into_raw(any()));
     // SAFETY: this is never run.
     keep!(unsafe { pool.from_raw(any()) });
+}
+
+#[unsafe(no_mangle)]
+fn async_pool(pool: &AsyncPool<Layout, 100>) {
+    keep!(pin!(pool.alloc_leaving(any(), any())).poll(any()));
+    keep!(pool.try_alloc(any()).map(|boxed| AsyncBox::share(boxed).clone()));
 }
 
 #[unsafe(no_mangle)]

@@ -13,7 +13,7 @@ mod cache;
 mod grades;
 mod search;
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use super::bits::{FULL, WIDTH, mask, ones_below, ones_from};
 use super::shape::Dimensions;
@@ -169,20 +169,18 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
         let words = self.0.table(Table::Bits).get(first..last + 1).ok_or(LostRace)?;
         let (last_word, earlier) = words.split_last().ok_or(LostRace)?;
         let (mut granules, mut reached) = (mask(run.start % WIDTH, WIDTH), first);
-        // Both exchanges acquire from `release`.
-        let set = |word: &Word, granules: usize, order| {
+        // Acquires from `release`.
+        let set = |word: &Word, granules: usize| {
             let used = word.load(Relaxed) & !granules;
-            word.compare_exchange(used, used | granules, order, Relaxed).is_ok()
+            word.compare_exchange(used, used | granules, SeqCst, Relaxed).is_ok()
         };
         for word in earlier {
-            if !set(word, granules, Acquire) {
+            if !set(word, granules) {
                 break;
             }
             (granules, reached) = (FULL, reached + 1);
         }
-        if reached == last
-            && set(last_word, granules & FULL >> (run.end.wrapping_neg() % WIDTH), SeqCst)
-        {
+        if reached == last && set(last_word, granules & FULL >> (run.end.wrapping_neg() % WIDTH)) {
             write_then_read();
             // What is left of the run may now start in another word.
             self.grades().raise(run.end / WIDTH, WIDTH);
