@@ -1,4 +1,4 @@
-//! Notices a regression. Each limit is about a tenth above the figure that it guards.
+//! Notices a regression. Each limit is about a tenth above its figure, or a twentieth for RAM.
 
 use measure::Result;
 
@@ -6,28 +6,28 @@ use crate::figures::Figures;
 
 /// Limits on the geometric mean of the figures under a path.
 const TYPICAL: &[(&str, u64)] = &[
-    ("mean/heap", 0),
-    ("mean/added_small", 0),
-    ("mean/added", 0),
-    ("ram/added", 0),
-    ("mean/pool/32", 0),
-    ("mean/pool/1024", 0),
+    ("mean/heap", 150),
+    ("mean/added_small", 200),
+    ("mean/added", 205),
+    ("ram/added", 11_900),
+    ("mean/pool/32", 25),
+    ("mean/pool/1024", 37),
 ];
 
 /// Limits on the largest of them.
 const LARGEST: &[(&str, u64)] = &[
-    ("worst/heap/4", 0),
-    ("worst/heap/16", 0),
-    ("worst/heap/64", 0),
-    ("refusal/heap/64", 0),
-    ("flash/heap/z", 0),
-    ("flash/heap/3", 0),
-    ("flash/added_small/z", 0),
-    ("flash/added/z", 0),
-    ("flash/pool/z", 0),
-    ("stack/heap", 0),
-    ("masked/single-core", 0),
-    ("masked/critical-section", 0),
+    ("worst/heap/4", 910),
+    ("worst/heap/16", 1280),
+    ("worst/heap/64", 2200),
+    ("refusal/heap/64", 26_000),
+    ("flash/heap/z", 4300),
+    ("flash/heap/3", 7600),
+    ("flash/added_small/z", 7600),
+    ("flash/added/z", 19_100),
+    ("flash/pool/z", 785),
+    ("stack/heap", 215),
+    ("masked/single-core", 58),
+    ("masked/critical-section", 57),
 ];
 
 pub fn check(figures: &Figures) -> Result<()> {

@@ -75,10 +75,11 @@ fn bug_28_a_heap_and_a_pool_cost_no_flash_for_their_size() {
     assert!(large.flash <= small.flash, "{} B against {} B", large.flash, small.flash);
 
     // The calls are compiled for the size, and a larger constant can take a longer instruction.
-    let small = statics(&[("STATIC_KIB", "1"), ("STATIC_CALLS", "")]);
+    // A heap of 1 KiB would leave out the cache.
+    let small = statics(&[("STATIC_KIB", "16"), ("STATIC_CALLS", "")]);
     let large = statics(&[("STATIC_KIB", "64"), ("STATIC_CALLS", "")]);
     assert_in_bss(&large);
-    println!("with calls: {} B of flash at 1 KiB, {} B at 64 KiB", small.flash, large.flash);
+    println!("with calls: {} B of flash at 16 KiB, {} B at 64 KiB", small.flash, large.flash);
     assert_eq!(large.flash - large.code, small.flash - small.code);
     assert!(large.code <= small.code + 128);
 }
