@@ -15,8 +15,8 @@ use allocator_api2::{boxed::Box as BoxIn, vec::Vec as VecIn};
 use tensorheap::arena::{ArenaError, ElementType::I16};
 use tensorheap::graph::{AdaptiveMemoryManager, AllocationStrategy, Graph, Operator};
 use tensorheap::{
-    AsyncBox, AsyncPool, Heap, HeapOptions, Pool, PoolBox, PoolConfig, SizeClasses,
-    TensorBlockPool, TensorMemoryPool, TensorPool, TensorPoolConfig,
+    AsyncBox, AsyncPool, FreeError, Grant, Heap, HeapOptions, Pool, PoolBox, PoolConfig,
+    SizeClasses, TensorBlockPool, TensorMemoryPool, TensorPool, TensorPoolConfig,
 };
 
 /// The smallest `Pool` that is a tree and not a flat bitmap.
@@ -77,6 +77,101 @@ fn two_threads_add_regions_and_use_each_others() {
         churn(&HEAP, tag);
     });
     assert_eq!(HEAP.stats().used, 0);
+}
+
+/// With granules of one byte, a few pages make a large region.
+struct Bytes;
+
+impl HeapOptions for Bytes {
+    const GRANULE: usize = 1;
+}
+
+/// Each thread also takes a block that spans tiers, and so splits and merges long tokens.
+#[test]
+fn two_threads_share_a_large_region() {
+    static HEAP: Heap<0, Bytes> = Heap::new();
+    let len = Heap::<0, Bytes>::region_size(17_000);
+    HEAP.add_region(Box::leak(Box::new_uninit_slice(len))).unwrap();
+    on_two_threads(|tag| {
+        let mut long = VecIn::with_capacity_in(3000, &HEAP);
+        long.push(tag);
+        churn(&HEAP, tag);
+        long.shrink_to_fit();
+        assert_eq!(*long, [tag]);
+    });
+    assert_eq!(HEAP.stats().used, 0);
+    assert!(HEAP.allocate(Layout::array::<u8>(17_000).unwrap()).is_ok());
+}
+
+/// The block's new place overlaps its old one, which a box had narrowed its pointer to.
+#[test]
+fn a_block_grows_by_sliding_down() {
+    let heap = Heap::<512>::new();
+    let below = BoxIn::new_in([0_u8; 48], &heap);
+    let mut bytes = VecIn::with_capacity_in(heap.stats().largest_free, &heap);
+    bytes.extend((0..=u8::MAX).cycle().take(bytes.capacity()));
+    let (mut bytes, start) = (bytes.into_boxed_slice().into_vec(), below.as_ptr().addr());
+    drop(below);
+    bytes.reserve_exact(48);
+    bytes.push(bytes.len() as u8);
+    assert_eq!(bytes.as_ptr().addr(), start);
+    assert!(bytes.iter().enumerate().all(|(index, &byte)| byte == index as u8));
+}
+
+#[test]
+fn two_threads_free_tracked_blocks_without_their_sizes() {
+    struct Tracked;
+    impl HeapOptions for Tracked {
+        const GRANULE: usize = 4;
+        const TRACK_BLOCKS: bool = true;
+        const COUNTERS: bool = true;
+    }
+    let heap = Heap::<1536, Tracked>::new();
+    on_two_threads(|tag| {
+        churn(&heap, tag);
+        let block = heap.allocate(Layout::new::<[u8; 150]>()).unwrap();
+        // SAFETY: the block is live, its owner may use all of it, and the heap checks each free.
+        unsafe {
+            block.write_bytes(tag, heap.block_size(block).unwrap());
+            assert_eq!(heap.free(block.add(1)), Err(FreeError::Inner));
+            heap.free(block).unwrap();
+        }
+    });
+    assert!(heap.walk().all(|extent| !extent.is_live));
+    assert_eq!((heap.counters().used, heap.check()), (0, Ok(())));
+}
+
+#[test]
+fn two_threads_grow_a_heap() {
+    struct Growing;
+    impl HeapOptions for Growing {
+        fn grow(len: usize) -> Option<Grant> {
+            let layout = Layout::array::<u8>(len).ok().filter(|_| len <= 2048)?;
+            // SAFETY: the heap asks for at least a byte. The memory is new, and is never freed.
+            Some(unsafe { Grant::zeroed(System.alloc_zeroed(layout), len) })
+        }
+    }
+    static HEAP: Heap<0, Growing> = Heap::new();
+    on_two_threads(|tag| {
+        let blocks = [(); 2].map(|()| BoxIn::new_in([tag; 1000], &HEAP));
+        assert!(blocks.iter().all(|block| block[999] == tag));
+    });
+    assert!(HEAP.regions().count() >= 2);
+    assert_eq!((HEAP.stats().used, HEAP.check()), (0, Ok(())));
+}
+
+/// Such a heap reaches its added regions through a table of functions, which must survive a move.
+#[test]
+fn a_heap_that_holds_its_blocks_spills_into_an_added_region() {
+    let mut memory = [MaybeUninit::<u8>::uninit(); 1024];
+    let heap = Heap::<128>::new();
+    // SAFETY: the memory is not used again, and outlives the heap.
+    unsafe { heap.add_raw_region(memory.as_mut_ptr().cast(), memory.len()) }.unwrap();
+    let moved = Box::new(heap);
+    churn(&moved, 1);
+    moved.trim();
+    assert!(moved.regions().all(|region| region.stats().peak > 0));
+    assert_eq!((moved.stats().used, moved.check()), (0, Ok(())));
 }
 
 #[test]
