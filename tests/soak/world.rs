@@ -115,7 +115,8 @@ impl<'a> Table<'a> {
     /// Fills, resizes or frees one slot, or now and then tidies up.
     pub fn act(&self, rng: &mut Rng) {
         match rng.below(2000) {
-            0 => return self.heap.trim(),
+            // A heap with room must serve every request without help.
+            0 if self.load.budget.is_none() => return self.heap.trim(),
             1 => return self.pools.slots.evict_idle(0, 0),
             2 => return self.pools.cache.prune(1),
             3 => return assert!(self.pools.cache.stats().total_bytes_pooled <= IDLE_BYTES as u64),
@@ -160,11 +161,12 @@ impl<'a> Table<'a> {
                 Held::Slot(id, tag)
             }),
             4 | 5 => {
-                let capacity = layout.size().next_power_of_two().max(256);
-                self.spend(capacity).then_some(())?;
-                let buffer = cache.acquire(layout.size()).inspect_err(|_| self.refund(capacity));
+                let most = layout.size().next_power_of_two().max(256);
+                self.spend(most).then_some(())?;
+                let buffer = cache.acquire(layout.size()).inspect_err(|_| self.refund(most));
                 buffer.ok().map(|mut buffer| {
-                    buffer.resize(capacity, 0).unwrap();
+                    self.refund(most - buffer.capacity());
+                    buffer.resize(buffer.capacity(), 0).unwrap();
                     fill(&mut buffer);
                     Held::Buffer(buffer, tag)
                 })
