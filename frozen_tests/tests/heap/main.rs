@@ -8,6 +8,9 @@ mod costs;
 mod growth;
 mod interleavings;
 mod placement;
+mod races;
+#[cfg(target_pointer_width = "64")]
+mod repeats;
 mod scene;
 #[allow(dead_code)]
 #[path = "../../../tests/support/heap.rs"]

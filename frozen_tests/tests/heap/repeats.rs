@@ -1,0 +1,183 @@
+//! The cache of long blocks whose length repeats. Only 64-bit targets have it, from about 3 MiB up.
+
+use std::alloc::Layout;
+use std::cell::RefCell;
+
+use tensorheap::{DefaultHeapOptions, Heap, steps};
+
+use crate::races::{Anchor, interrupt_twice};
+use crate::scene::{Block, HUGE, PATIENCE};
+use crate::support::{KIB, Memory, layout, obtainable};
+
+/// Longer than any block that has a stack.
+const TENSOR: Layout = Layout::new::<[u8; 5 * KIB]>();
+
+/// The blocks of one length that the cache keeps.
+const KEPT: usize = 6;
+
+fn take(heap: &Heap, layout: Layout) -> Block<'_> {
+    Block::new(heap, layout).unwrap()
+}
+
+/// The bytes that are free, but not part of the longest run.
+fn apart(heap: &Heap) -> usize {
+    let stats = heap.stats();
+    stats.free - stats.largest_free
+}
+
+#[test]
+fn a_long_block_is_cached_once_its_length_repeats() {
+    let memory = Memory::new(HUGE);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    drop(take(&heap, TENSOR));
+    assert_eq!(apart(&heap), 0);
+    drop(take(&heap, TENSOR));
+    assert_eq!(apart(&heap), TENSOR.size());
+
+    let (block, allocate) = steps::count(10, || take(&heap, TENSOR));
+    let ((), free) = steps::count(16, || drop(block));
+    assert_eq!((allocate.updates, free.updates), (1, 1));
+    heap.trim();
+    assert_eq!(apart(&heap), 0);
+}
+
+#[test]
+fn no_long_block_is_cached_once_a_quarter_of_the_region_has_been_used() {
+    let memory = Memory::new(HUGE);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    drop(take(&heap, layout(HUGE / 3, 1)));
+    (0..3).for_each(|_| drop(take(&heap, TENSOR)));
+    assert_eq!(apart(&heap), 0);
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Call {
+    Take,
+    Free,
+    /// Takes the cached blocks' place by asking for memory that was never used.
+    Grow,
+    Trim,
+}
+
+/// Runs each call inside each, at every step. `cached` blocks of the same length are in the cache.
+fn race_each_pair(cached: usize) {
+    const CALLS: [Call; 4] = [Call::Take, Call::Free, Call::Grow, Call::Trim];
+    let memory = Memory::new(HUGE);
+    for (outer, inner) in CALLS.into_iter().flat_map(|outer| CALLS.map(|inner| (outer, inner))) {
+        steps::at_each_step(|at| {
+            let heap = memory.heap::<DefaultHeapOptions>();
+            let mut spare = Vec::from_iter((0..cached + 2).map(|_| take(&heap, TENSOR)));
+            spare.truncate(2);
+            let (spare, taken) = (RefCell::new(spare), RefCell::new(Vec::new()));
+            let run = |call| {
+                let block = match call {
+                    Call::Take => take(&heap, TENSOR),
+                    Call::Grow => take(&heap, layout((KEPT + 3) * TENSOR.size(), 1)),
+                    Call::Free => return drop(spare.replace_with(|it| it.split_off(1))),
+                    Call::Trim => return heap.trim(),
+                };
+                taken.borrow_mut().push(block);
+            };
+            let handler = || steps::count(PATIENCE, || run(inner));
+            let reached = steps::interrupt(at, || run(outer), handler).1.is_some();
+
+            let mut live = spare.take();
+            live.extend(taken.take());
+            live.sort_by_key(|block| block.start);
+            let place = format!("{inner:?} at step {at} of {outer:?}");
+            assert!(live.is_sorted_by(|a, b| a.addresses().end <= b.addresses().start), "{place}");
+            let used = live.iter().map(|block| block.layout.size()).sum();
+            assert_eq!((heap.stats().used, heap.check()), (used, Ok(())), "{place}");
+            drop(live);
+            assert!(heap.allocate(layout(heap.stats().capacity, 1)).is_ok(), "{place}");
+            reached
+        });
+    }
+}
+
+#[test]
+fn calls_on_long_blocks_interrupt_each_other_at_every_step() {
+    for cached in [0, 1, KEPT - 1, KEPT] {
+        race_each_pair(cached);
+    }
+}
+
+/// The longest blocks that are cached, in a free, a request and a drain that stop for good.
+#[test]
+fn others_get_all_but_an_eighth_while_a_call_moves_long_blocks() {
+    let memory = Memory::new(HUGE);
+    for call in [Call::Free, Call::Grow, Call::Trim] {
+        steps::at_each_step(|at| {
+            let heap = memory.heap::<DefaultHeapOptions>();
+            let capacity = heap.stats().capacity;
+            let (long, longer) = (layout(capacity / 256 * 16, 1), layout(capacity / 4, 1));
+            let [first, second, third] = [(); 3].map(|()| heap.allocate(long).unwrap());
+            // SAFETY: each block is live with this layout, and is freed once.
+            let free = |block| unsafe { heap.deallocate(block, long) };
+            free(first);
+            let own = long.size() + if let Call::Grow = call { longer.size() } else { 0 };
+            let run = || match call {
+                Call::Free => free(second),
+                Call::Take | Call::Grow => _ = heap.allocate(longer),
+                Call::Trim => heap.trim(),
+            };
+            let others = steps::interrupt(at, run, || obtainable(&heap)).1;
+            let held = others.map(|others| (capacity - own - long.size()).saturating_sub(others));
+            assert!(held.is_none_or(|held| held <= capacity / 8), "{call:?} held {held:?} B");
+            free(third);
+            held.is_some()
+        });
+    }
+}
+
+/// A request needs all of the first region, or the hole in the second. One of them is free at
+/// every moment, but the first only with a block that goes back into the cache behind the drain.
+#[test]
+fn a_long_block_does_not_stay_cached_behind_a_failing_request() {
+    /// The first hop may come anywhere in the first search, so a sample of its steps will do.
+    const STRIDE: usize = 32;
+    let (low, high) = (Memory::new(HUGE), Memory::new(HUGE + 64 * KIB));
+    let scenario = |stops| {
+        let heap = low.heap::<DefaultHeapOptions>();
+        let whole = heap.stats().capacity;
+        // SAFETY: the memory is this heap's alone, and outlives it.
+        unsafe { heap.add_raw_region(high.at(0), HUGE + 64 * KIB) }.unwrap();
+        let room = heap.stats().capacity - whole;
+        let anchor = RefCell::new(Anchor::new(&heap, room));
+        (0..2).for_each(|_| drop(take(&heap, TENSOR)));
+
+        let block = RefCell::new(None);
+        let open_the_second = || {
+            anchor.borrow_mut().resize(room - whole);
+            block.replace(Block::wait_free(&heap, TENSOR).ok());
+        };
+        let open_the_first = || {
+            drop(block.take());
+            anchor.borrow_mut().resize(room);
+        };
+        let request = || heap.allocate(layout(whole, 1));
+        let (served, reached) = interrupt_twice(stops, request, open_the_second, open_the_first);
+        assert!(served.is_ok(), "refused with hops at {stops:?}");
+        reached
+    };
+    steps::at_each_step(|at| (0..).take_while(|&gap| scenario((at * STRIDE, gap))).count() > 0);
+}
+
+/// Every set is full of cached blocks when the program begins to empty the heap.
+#[test]
+fn wait_free_calls_keep_their_bounds_with_the_cache_full_of_long_blocks() {
+    let memory = Memory::new(4 * HUGE);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let layouts = || (0..64).flat_map(|extra| [layout(TENSOR.size() + 16 * extra, 1); KEPT]);
+    for _ in 0..3 {
+        let request = |it| steps::count(<Heap>::WAIT_FREE_STEPS, || Block::wait_free(&heap, it)).0;
+        let blocks = Vec::from_iter(layouts().map(|it| request(it).unwrap()));
+        let mut most_cached = 0;
+        for block in blocks {
+            steps::count(<Heap>::FREE_STEPS, || drop(block));
+            most_cached = most_cached.max(heap.stats().free - heap.stats().largest_free);
+        }
+        assert!(most_cached > 0);
+        assert_eq!((heap.stats().used, heap.check()), (0, Ok(())));
+    }
+}
