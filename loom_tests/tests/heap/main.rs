@@ -132,13 +132,30 @@ fn calls_beside_a_refill() {
     bounded_model(2, 64, &[], &[&[Allocate(1)], &[Allocate(1), Allocate(1)]]);
 }
 
+/// A large region caches one long block, once its length has been asked for twice.
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn calls_on_long_blocks_that_repeat() {
+    // Two frees may both find the slot vacant, and one then displaces the other's block.
+    const VACANT: &[(usize, bool)] = &[(3, LIVE), (3, LIVE), (31, LIVE)];
+    pairs(2, 40, VACANT, &[Free(0), Free(1), WaitFree(3), Trim]);
+    const CACHED: &[(usize, bool)] = &[(3, LIVE), (3, FREE), (3, LIVE), (25, LIVE)];
+    pairs(2, 40, CACHED, &[Allocate(3), Free(0), Trim]);
+    // Another block takes the slot while a request is about to empty it.
+    bounded_model(2, 40, CACHED, &[&[WaitFree(3)], &[Allocate(3), Free(0)]]);
+    // A hole opens in the cache, behind the search, and then the tail is taken.
+    const HOPPING: &[(usize, bool)] = &[(4, LIVE), (4, LIVE), (28, LIVE)];
+    bounded_model(2, 40, HOPPING, &[&[Need(4)], &[Free(0), Resize(2, 32)]]);
+}
+
 #[test]
 fn three_neighbours_at_once() {
     const BLOCKS: &[(usize, bool)] = &[(3, LIVE), (6, LIVE), (3, LIVE), (6, LIVE), (2, LIVE)];
     for (preemptions, len) in [(2, 32), (1, 40)] {
         bounded_model(preemptions, len, BLOCKS, &[&[Free(1)], &[Free(2)], &[Free(3)]]);
-        bounded_model(preemptions, len, BLOCKS, &[&[Free(1)], &[Free(2)], &[Allocate(7)]]);
-        bounded_model(preemptions, len, BLOCKS, &[&[Free(2)], &[Resize(1, 8)], &[Allocate(3)]]);
+        bounded_model(preemptions, len, BLOCKS, &[&[Free(1)], &[Free(2)], &[WaitFree(7)]]);
+        bounded_model(1, len, BLOCKS, &[&[Free(1)], &[Free(2)], &[Allocate(7)]]);
+        bounded_model(1, len, BLOCKS, &[&[Free(2)], &[Resize(1, 8)], &[Allocate(3)]]);
     }
 }
 

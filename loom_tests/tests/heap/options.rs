@@ -23,14 +23,15 @@ impl HeapOptions for TwoCores {
     }
 }
 
-type Small = Heap<1280, TwoCores>;
+type Small = Heap<640, TwoCores>;
+type Large = Heap<3072, TwoCores>;
 
 const GRANULE: Layout = Layout::new::<[u8; 16]>();
 
-fn model(body: fn(Rc<Small>)) {
+fn model<const N: usize>(body: fn(Rc<Heap<N, TwoCores>>)) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(2);
-    builder.check(move || body(Rc::new(Small::new())));
+    (builder.preemption_bound, builder.max_branches) = (Some(2), 100_000);
+    builder.check(move || body(Rc::new(Heap::new())));
 }
 
 fn on_second_core<R: 'static>(work: impl FnOnce() -> R + 'static) -> loom::thread::JoinHandle<R> {
@@ -47,7 +48,7 @@ fn free(heap: &Small, block: NonNull<u8>) {
 
 #[test]
 fn the_peak_is_one_that_was_reached() {
-    model(|heap| {
+    model(|heap: Rc<Small>| {
         let shared = heap.clone();
         let other = on_second_core(move || shared.allocate(GRANULE).unwrap());
         free(&heap, heap.allocate(GRANULE).unwrap());
@@ -60,7 +61,7 @@ fn the_peak_is_one_that_was_reached() {
 
 #[test]
 fn the_last_block_comes_out_of_another_cores_cache_with_its_contents() {
-    model(|heap| {
+    model(|heap: Rc<Small>| {
         let last = from_fn(|| heap.allocate(GRANULE).ok()).last().unwrap();
         let contents = Rc::new(UnsafeCell::new(()));
         let shared = (heap.clone(), contents.clone());
@@ -78,10 +79,10 @@ fn the_last_block_comes_out_of_another_cores_cache_with_its_contents() {
 /// The longer block has its two marks in different words.
 #[test]
 fn of_two_racing_frees_exactly_one_wins() {
-    fn race<const SIZE: usize>(heap: Rc<Small>) {
+    fn race<const SIZE: usize>(heap: Rc<Large>) {
         let (block, shared) = (heap.allocate(Layout::new::<[u8; SIZE]>()).unwrap(), heap.clone());
         // SAFETY: the heap tracks its blocks, and nothing is allocated in between.
-        let free = move |heap: &Small| unsafe { heap.free(block) };
+        let free = move |heap: &Large| unsafe { heap.free(block) };
         let other = on_second_core(move || free(&shared));
         let mut outcomes = [free(&heap), other.join().unwrap()];
         outcomes.sort_by_key(Result::is_err);
