@@ -15,6 +15,9 @@ use support::{Block, KIB, Memory, layout};
 use tensorheap::{AllocError, DefaultHeapOptions, Heap, HeapOptions};
 use tensorheap_fuzz::Choices;
 
+/// A region of three tiers that caches long blocks too. It is slow to set up, so it comes seldom.
+const HUGE: usize = 4400 * KIB;
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let choices = &Choices::new(bytes);
     match choices.below(8) {
@@ -29,8 +32,15 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
 fn calls<O: Checked>(choices: &Choices) {
     let region = |_| (choices.below(64), choices.below(1024 * KIB) >> choices.below(12));
-    let regions: Vec<_> = (0..choices.pick(&[1, 1, 2, 3])).map(region).collect();
+    let mut regions: Vec<_> = (0..choices.pick(&[1, 1, 2, 3])).map(region).collect();
+    if choices.one_in(32) {
+        regions[0].1 += HUGE;
+    }
     let request = || {
+        if choices.one_in(4) {
+            // A long block is cached only if its length repeats.
+            return Request(4 + choices.below(3), 1, choices.pick(&[0, 0, 0, 8]));
+        }
         let share = if choices.one_in(2) { choices.scaled(5000) } else { 0 };
         Request(share, 1 + choices.below(256), choices.scaled(14) as u32)
     };
