@@ -4,6 +4,8 @@ use core::alloc::Layout;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::added::Linked;
+use super::counters::Totals;
 use super::options::without_unwinding;
 use super::region::{Effort, Home, News, Region, Request, Run, with_region};
 use super::{AllocError, Heap, HeapOptions};
@@ -40,7 +42,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
 
     /// Takes a block without a search, from the region that comes first: out of its cache, or if
     /// `OR_NEXT` then behind its last block.
-    #[inline]
+    #[inline(always)] // As a call it adds a dozen instructions to a cache hit on x86-64.
     pub(super) fn take_quickly<const OR_NEXT: bool>(&self, len: usize) -> Option<NonNull<u8>> {
         match self.storage.built_in() {
             Some(home) => self.take_quickly_in::<OR_NEXT>(home, len),
@@ -51,7 +53,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         }
     }
 
-    #[inline]
+    #[inline(always)] // Likewise.
     pub(super) fn take_quickly_in<'a, const OR_NEXT: bool>(
         &self,
         home: impl Home<'a>,
@@ -65,12 +67,18 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
 
     #[inline(never)]
     fn take_slowly(&self, layout: Layout, effort: Effort) -> Option<NonNull<u8>> {
-        let request = Self::request(layout);
-        let found = self.search(request, effort);
+        self.search_regions(Self::request(layout), effort)
+            .or_else(|| self.take_or_refuse(layout, effort))
+    }
+
+    /// What follows a search that found nothing.
+    #[cold]
+    #[inline(never)]
+    fn take_or_refuse(&self, layout: Layout, effort: Effort) -> Option<NonNull<u8>> {
         let found = if effort == Effort::WaitFree {
-            found
+            None
         } else {
-            found.or_else(|| self.take_at_last(request))
+            self.take_at_last(Self::request(layout))
         };
         found.or_else(|| self.refuse(layout))
     }
@@ -85,9 +93,15 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             .or_else(|| self.grow(request))
     }
 
-    /// Searches the regions, earliest first.
+    /// [`Self::search_regions`] as a call, for the rarer callers.
     #[inline(never)]
     pub(super) fn search(&self, request: Request, effort: Effort) -> Option<NonNull<u8>> {
+        self.search_regions(request, effort)
+    }
+
+    /// Searches the regions, earliest first.
+    #[inline]
+    fn search_regions(&self, request: Request, effort: Effort) -> Option<NonNull<u8>> {
         let built_in =
             self.storage.built_in().and_then(|home| self.search_in(home, request, effort));
         built_in.or_else(|| (self.calls()?.search)(self, request, effort))
@@ -95,8 +109,30 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
 
     #[inline]
     pub(super) fn search_added(&self, request: Request, effort: Effort) -> Option<NonNull<u8>> {
+        // Mostly the current region has room, and the fast path has tried its cache.
+        let current = if N == 0 && effort != Effort::Thorough {
+            self.storage.root().added.current_for(request.padded_len())
+        } else {
+            None
+        };
+        current
+            .and_then(|region| self.search_in(self.home(region), request, effort))
+            .or_else(|| self.search_all_added(request, effort, current))
+    }
+
+    /// Searches the added regions, of which the caller has just `tried` one in vain.
+    #[inline(never)]
+    fn search_all_added(
+        &self,
+        request: Request,
+        effort: Effort,
+        mut tried: Option<Linked<'_>>,
+    ) -> Option<NonNull<u8>> {
         let added = &self.storage.root().added;
-        let attempt = |region| {
+        let mut attempt = |region| {
+            if tried.take() == Some(region) {
+                return None;
+            }
             let home = self.home(region);
             // The fast path has tried only the current region's cache.
             let is_untried = request.align_mask == 0
@@ -155,15 +191,19 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// Makes a live block of granules that the caller has taken.
     #[inline]
     pub(super) fn hand_out<'a>(&self, home: impl Home<'a>, block: Run) -> NonNull<u8> {
-        if O::TRACK_BLOCKS {
-            home.marks().set(block);
-        }
-        if let Some(totals) = self.totals() {
+        let address =
+            if O::TRACK_BLOCKS { home.marks().set(block) } else { home.address(block.start) };
+        if let Some(totals) = self.totals_of_blocks() {
             totals.allocated(block.len());
         }
-        let address = home.address(block.start);
         without_unwinding(|| O::on_allocate(address, block.len() * O::GRANULE));
         address
+    }
+
+    /// The totals, if they count blocks. Finding them can take an atomic step, even if they do not.
+    #[inline]
+    pub(super) fn totals_of_blocks(&self) -> Option<Totals<'_, O>> {
+        if O::EXACT_PEAK || O::COUNTERS { self.totals() } else { None }
     }
 
     /// Counts a failure.

@@ -39,7 +39,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
                 }
                 None => match self.calls() {
                     Some(calls) => (calls.resize)(self, block, sizes),
-                    None => Err(self.bad_block(block, FreeError::Foreign)),
+                    None => Err(self.foreign_block(block)),
                 },
             }
         }
@@ -53,9 +53,8 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         block: NonNull<u8>,
         sizes: Resize,
     ) -> Result<NonNull<u8>, AllocError> {
-        let (home, position) = self
-            .added_at(block.as_ptr())
-            .ok_or_else(|| self.bad_block(block, FreeError::Foreign))?;
+        let (home, position) =
+            self.added_at(block.as_ptr()).ok_or_else(|| self.foreign_block(block))?;
         // SAFETY: the caller vouches for the block.
         let resized =
             unsafe { with_region!(home, |region| self.resize_in(region, block, position, sizes)) };
@@ -64,8 +63,8 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     }
 
     #[inline]
-    fn bad_block(&self, block: NonNull<u8>, error: FreeError) -> AllocError {
-        self.report_bad_free(block.as_ptr(), error);
+    fn foreign_block(&self, block: NonNull<u8>) -> AllocError {
+        self.report_bad_free(block.as_ptr(), FreeError::Foreign);
         AllocError::BadBlock
     }
 
@@ -80,8 +79,9 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         sizes: Resize,
     ) -> Result<NonNull<u8>, AllocError> {
         let (home, request) = (region.home(), Self::request(sizes.new));
-        let old = Self::take_title(home, block.as_ptr(), position, Some(Self::granules(sizes.old)))
-            .map_err(|error| self.bad_block(block, error))?;
+        let old = self
+            .take_title(home, block.as_ptr(), position, Some(Self::granules(sizes.old)))
+            .or(Err(AllocError::BadBlock))?;
         // The caller's pointer may reach only the old size, so all others come from the region's.
         let (source, kept) = (home.address(old.start), sizes.old.size().min(sizes.new.size()));
         match self.find_new_place(region, old, request) {
@@ -134,15 +134,18 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         {
             return Some(Place::Elsewhere(cached));
         }
-        let around = || extend(region, old, request).map(Place::Around);
-        around()
-            .or_else(|| self.search(request, Effort::Usual).map(Place::Elsewhere))
-            .or_else(|| {
-                // A cached block may be all that is in the way.
-                region.drain();
-                around()
-            })
-            .or_else(|| self.take_at_last(request).map(Place::Elsewhere))
+        if let Some(new) = extend(region, old, request) {
+            return Some(Place::Around(new));
+        }
+        if let Some(moved) = self.search(request, Effort::Usual) {
+            return Some(Place::Elsewhere(moved));
+        }
+        // A cached block may be all that is in the way.
+        region.drain();
+        match extend(region, old, request) {
+            Some(new) => Some(Place::Around(new)),
+            None => self.take_at_last(request).map(Place::Elsewhere),
+        }
     }
 
     /// A new block below `old`. What is left of a large block would otherwise stay in the middle of

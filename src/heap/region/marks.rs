@@ -7,9 +7,10 @@
 //! The first mark is the block's title. Whoever clears it may free the block, so of two racing
 //! frees exactly one wins. The marks order nothing: the tokens hand memory from owner to owner.
 
+use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Run, word_at};
+use super::{Home, Run, Table, word_at};
 use crate::heap::FreeError;
 use crate::sync::Word;
 
@@ -39,48 +40,48 @@ fn last_mark(block: Run) -> usize {
 /// Both marks of a block, if they lie in one word. Most do.
 #[inline]
 fn both_marks(block: Run) -> Option<usize> {
-    let first = first_mark(block.start);
-    (block.start % PER_WORD + block.len() <= PER_WORD)
-        .then(|| first | first << (2 * block.len() - 1))
+    let first = block.start % PER_WORD * 2;
+    let last = first + 2 * block.len() - 1;
+    (last < 2 * PER_WORD).then(|| 1 << first | 1 << last)
 }
 
+/// The marks of the region at a home.
 #[derive(Clone, Copy)]
-pub struct Marks<'a> {
-    marks: &'a [Word],
-    lengths: &'a [Word],
-}
+pub struct Marks<H>(pub(super) H);
 
-impl<'a> Marks<'a> {
+impl<'a, H: Home<'a>> Marks<H> {
     #[inline]
-    pub fn new(marks: &'a [Word], lengths: &'a [Word]) -> Self {
-        Self { marks, lengths }
+    fn words(self) -> &'a [Word] {
+        self.0.table(Table::Marks)
     }
 
     #[inline]
     fn word(self, position: usize) -> Option<&'a Word> {
-        word_at(self.marks, position / PER_WORD)
+        word_at(self.words(), position / PER_WORD)
     }
 
-    /// Records a block that the caller owns.
+    /// Records a block that the caller owns, and returns its address.
     #[inline]
-    pub fn set(self, block: Run) {
-        let Some(word) = self.word(block.start) else { return };
-        match both_marks(block) {
+    pub fn set(self, block: Run) -> NonNull<u8> {
+        match (both_marks(block), self.word(block.start)) {
             // Releases the block's end to `len_at`.
-            Some(marks) => _ = word.fetch_or(marks, Release),
-            None => self.set_in_steps(word, block),
-        }
+            (Some(marks), Some(word)) => word.fetch_or(marks, Release),
+            // As the last call, it costs the usual case no stack frame.
+            _ => return self.set_in_steps(block),
+        };
+        self.0.address(block.start)
     }
 
     #[inline(never)]
-    fn set_in_steps(self, word: &Word, block: Run) {
+    fn set_in_steps(self, block: Run) -> NonNull<u8> {
         if block.len() <= LONG {
             self.word(block.end - 1).map(|word| word.fetch_or(last_mark(block), Relaxed));
-        } else if let Some(length) = word_at(self.lengths, block.start / LONG) {
+        } else if let Some(length) = word_at(self.0.table(Table::Lengths), block.start / LONG) {
             length.store(block.len(), Relaxed);
         }
         // Releases the block's end to `len_at`.
-        word.fetch_or(first_mark(block.start), Release);
+        self.word(block.start).map(|word| word.fetch_or(first_mark(block.start), Release));
+        self.0.address(block.start)
     }
 
     /// The length of the live block that starts at `position`.
@@ -94,44 +95,40 @@ impl<'a> Marks<'a> {
     /// The length of the block at `position`, whose word holds `marks`.
     #[inline]
     fn measure(self, position: usize, marks: usize) -> usize {
-        let to_last = |marks: usize| (marks & LASTS).trailing_zeros() as usize / 2 + 1;
-        let mut len = to_last(marks >> (position % PER_WORD * 2));
-        if len <= PER_WORD {
+        let (words, mut index) = (self.words(), position / PER_WORD);
+        let mut lasts = marks & LASTS << (position % PER_WORD * 2);
+        while lasts == 0 && index < (position + LONG) / PER_WORD {
+            index += 1;
+            lasts = words.get(index).map_or(0, |word| word.load(Relaxed) & LASTS);
+        }
+        let len = index * PER_WORD + lasts.trailing_zeros() as usize / 2 + 1 - position;
+        if len <= LONG {
             return len;
         }
-        len = PER_WORD - position % PER_WORD;
-        for word in self.marks.iter().skip(position / PER_WORD + 1).take(LONG / PER_WORD) {
-            let more = to_last(word.load(Relaxed));
-            if more <= PER_WORD && len + more <= LONG {
-                return len + more;
-            }
-            len += PER_WORD;
+        self.0.table(Table::Lengths).get(position / LONG).map_or(0, |length| length.load(Relaxed))
+    }
+
+    /// Takes the title to the block at `position` in one step, if both its marks are in one word,
+    /// nothing is wrong, and no other call gets in the way. Otherwise [`Self::take`] decides.
+    #[inline]
+    pub fn take_quickly(self, position: usize, expected: Option<usize>) -> Option<Run> {
+        let (word, first) = (self.word(position)?, position % PER_WORD * 2);
+        let marks = word.load(Relaxed);
+        // From the first mark to the next one. If either is missing, this is even.
+        let distance = (marks >> first).wrapping_sub(1).trailing_zeros() as usize;
+        let len = expected.unwrap_or(distance / 2 + 1);
+        if distance + 1 != 2 * len {
+            return None;
         }
-        self.lengths.get(position / LONG).map_or(0, |length| length.load(Relaxed))
+        let cleared = marks ^ 1 << first ^ 1 << (first + distance);
+        word.compare_exchange(marks, cleared, Relaxed, Relaxed).ok()?;
+        Some(Run::at(position, len))
     }
 
     /// Takes the title to the block at `position`, which must be `expected` granules long if that
     /// is given. An error changes nothing.
     #[inline]
     pub fn take(self, position: usize, expected: Option<usize>) -> Result<Run, FreeError> {
-        let word = self.word(position).ok_or(FreeError::Foreign)?;
-        let (marks, shift) = (word.load(Relaxed), position % PER_WORD * 2);
-        // If the block's last mark is in this word, it is the next one after its first.
-        let own = marks >> shift;
-        let last = (own & !1).trailing_zeros() as usize;
-        if own & last & 1 != 0
-            && expected.is_none_or(|expected| last / 2 + 1 == expected)
-            && word
-                .compare_exchange(marks, marks ^ (1 | 1 << last) << shift, Relaxed, Relaxed)
-                .is_ok()
-        {
-            return Ok(Run::at(position, expected.unwrap_or(last / 2 + 1)));
-        }
-        self.take_in_steps(position, expected).map(|len| Run::at(position, len))
-    }
-
-    #[inline(never)]
-    fn take_in_steps(self, position: usize, expected: Option<usize>) -> Result<usize, FreeError> {
         let (word, first) = (self.word(position).ok_or(FreeError::Foreign)?, first_mark(position));
         if word.load(Relaxed) & first == 0 {
             return Err(self.explain(position));
@@ -150,14 +147,14 @@ impl<'a> Marks<'a> {
         if block.len() <= LONG {
             self.word(block.end - 1).map(|word| word.fetch_and(!last_mark(block), Relaxed));
         }
-        Ok(block.len())
+        Ok(block)
     }
 
     /// Why no block starts at a pointer into granule `position`.
     #[cold]
     pub fn explain(self, position: usize) -> FreeError {
         let mut wanted = FIRSTS >> (usize::BITS as usize - 2 - position % PER_WORD * 2);
-        for (index, word) in self.marks.iter().enumerate().take(position / PER_WORD + 1).rev() {
+        for (index, word) in self.words().iter().enumerate().take(position / PER_WORD + 1).rev() {
             if let Some(bit) = (word.load(Relaxed) & wanted).checked_ilog2() {
                 let start = index * PER_WORD + bit as usize / 2;
                 let inside = self.len_at(start).is_some_and(|len| position < start + len);

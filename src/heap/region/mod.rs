@@ -24,8 +24,9 @@ mod watch;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use marks::Marks;
+
 pub(super) use bitmap::Small;
-pub(super) use marks::Marks;
 pub(super) use shape::{MAX_GRANULES, Rules, Shape, Table};
 pub(super) use tiers::{Large, TierShape};
 pub(super) use watch::{News, Watch};
@@ -202,8 +203,8 @@ pub(super) unsafe trait Home<'a>: Copy {
 
     /// The table of where blocks begin and end. It is empty unless the options track blocks.
     #[inline]
-    fn marks(self) -> Marks<'a> {
-        Marks::new(self.table(Table::Marks), self.table(Table::Lengths))
+    fn marks(self) -> Marks<Self> {
+        Marks(self)
     }
 }
 

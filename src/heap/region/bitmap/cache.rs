@@ -7,9 +7,10 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::super::bits::FULL;
 use super::super::core_index;
 use super::super::stack::{Entry, Stack};
-use super::{FULL, Home, Pushed, Region, Run, Small, Table, WIDTH};
+use super::{Home, Pushed, Region, Run, Small, Table, WIDTH};
 use crate::heap::HeapOptions;
 use crate::tuning::heap::ALWAYS_CACHE;
 
@@ -103,7 +104,7 @@ impl<'a, H: Home<'a>> Small<H> {
     /// Opens the cache after a search, unless the region is three quarters full.
     #[inline]
     pub(super) fn note_search(self) {
-        let is_filling = self.free_in(self.0.granules() / WIDTH * 3 / 4) != FULL;
+        let is_filling = self.words().free_in(self.0.granules() / WIDTH * 3 / 4) != FULL;
         self.set_hint(Table::Released, if is_filling { self.0.granules() } else { 0 });
     }
 
@@ -130,12 +131,19 @@ impl<'a, H: Home<'a>> Small<H> {
         }
     }
 
+    #[inline]
     pub(super) fn drain_cache(self) {
         for core in 0..H::Options::CORES {
-            for stack in (1..).map_while(|len| self.stack(core, len)) {
-                stack.height.store(0, Relaxed);
-                (0..stack.slots.len()).for_each(|slot| self.evict(core, stack.len, slot));
-            }
+            (0..self.0.shape().stacks().longest)
+                .for_each(|index| self.drain_stack(core, index + 1));
+        }
+    }
+
+    #[inline(never)] // Otherwise both loops are unrolled, into a call for each slot.
+    fn drain_stack(self, core: usize, len: usize) {
+        if let Some(stack) = self.stack(core, len) {
+            stack.height.store(0, Relaxed);
+            (0..stack.slots.len()).for_each(|slot| self.evict(core, len, slot));
         }
     }
 }

@@ -43,15 +43,13 @@ impl<'a> Grades<'a> {
     pub fn find(self, from: usize, len: usize) -> Option<usize> {
         // Subtracting a byte from this leaves its eighth bit set if its grade is high enough.
         let limits = EACH_BYTE * (0x80 + GRADE - len);
-        let mut wanted = EACH_BYTE << 7 << shift(from);
-        for (at, word) in self.0.iter().enumerate().skip(from / PER_WORD) {
-            let found = (limits - word.load(Relaxed)) & wanted;
-            if found != 0 {
-                return Some(at * PER_WORD + found.trailing_zeros() as usize / 8);
-            }
-            wanted = EACH_BYTE << 7;
+        let mut at = from / PER_WORD;
+        let mut found = (limits - self.0.get(at)?.load(Relaxed)) & EACH_BYTE << 7 << shift(from);
+        while found == 0 {
+            at += 1;
+            found = (limits - self.0.get(at)?.load(Relaxed)) & EACH_BYTE << 7;
         }
-        None
+        Some(at * PER_WORD + found.trailing_zeros() as usize / 8)
     }
 
     /// Makes a grade at least `len`.
@@ -61,13 +59,20 @@ impl<'a> Grades<'a> {
         let (old, len) = (word.load(SeqCst), len.min(WIDTH));
         let grade = !old >> shift(index) & GRADE;
         if grade < len {
-            if word
-                .compare_exchange(old, old - ((len - grade) << shift(index)), SeqCst, Relaxed)
-                .is_err()
-            {
-                // This cannot fail, and makes the grade as high as it can be.
-                word.fetch_and(!(GRADE << shift(index)), SeqCst);
+            let new = old - ((len - grade) << shift(index));
+            match word.compare_exchange(old, new, SeqCst, Relaxed) {
+                Ok(_) => write_then_read(),
+                Err(_) => self.raise_fully(index),
             }
+        }
+    }
+
+    /// Makes a grade as high as it can be, in one step that cannot fail.
+    #[cold]
+    #[inline(never)]
+    pub fn raise_fully(self, index: usize) {
+        if let Some(word) = self.0.get(index / PER_WORD) {
+            word.fetch_and(!(GRADE << shift(index)), SeqCst);
             write_then_read();
         }
     }

@@ -12,14 +12,16 @@
 mod cache;
 mod grades;
 mod search;
+mod words;
 
-use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use core::sync::atomic::Ordering::Relaxed;
 
-use super::bits::{FULL, WIDTH, mask, ones_below, ones_from};
+use super::bits::{WIDTH, ones_below, ones_from};
 use super::shape::Dimensions;
-use super::{Effort, Fault, Home, LostRace, Pushed, Region, Request, Run, Table, never, word_at};
-use crate::sync::{Word, write_then_read};
+use super::{Effort, Fault, Home, LostRace, Pushed, Region, Request, Run, Table};
+use crate::sync::write_then_read;
 use grades::Grades;
+use words::{View, Words};
 
 pub use cache::Stacks;
 
@@ -42,22 +44,9 @@ impl<'a, H: Home<'a>> Small<H> {
         Grades::new(self.0.table(Table::Grades))
     }
 
-    /// The free granules of word `index`. The last word's bits past the region's end seem free, and
-    /// words past it seem used.
-    #[inline(always)] // One load.
-    fn free_in(self, index: usize) -> usize {
-        self.0.table(Table::Bits).get(index).map_or(0, |used| used.load(SeqCst) ^ FULL)
-    }
-
-    /// Clears `granules` of word `index`, which the caller owns. Returns the word's free granules.
-    #[inline(always)] // One update.
-    fn clear(self, index: usize, granules: usize) -> usize {
-        let Some(word) = word_at(self.0.table(Table::Bits), index) else { return 0 };
-        // Releases to `claim` and `search`. Subtracting is one instruction on more processors than
-        // an AND that returns the old value.
-        let used = word.fetch_sub(granules, SeqCst);
-        never(used & granules != granules, "a free granule was freed");
-        used.wrapping_sub(granules) ^ FULL
+    #[inline(always)] // Likewise.
+    fn words(self) -> Words<'a> {
+        Words::new(self.0.table(Table::Bits))
     }
 
     #[inline(always)] // One load.
@@ -73,6 +62,7 @@ impl<'a, H: Home<'a>> Small<H> {
     /// Tells a failing request of the hole that `run` has become part of. Others may have taken some
     /// of it already, so this measures only what lies around it.
     #[cold]
+    #[inline(never)]
     fn report(self, run: Run) {
         let end = self.end_of_run(run.end, usize::MAX);
         self.0.watch().report(end - self.start_of_run(run.start));
@@ -115,20 +105,8 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
     /// free, it grades what lies above them, and this call grades what lies below.
     #[inline(never)]
     fn release(self, run: Run) {
-        let (first, low) = (run.start / WIDTH, run.start % WIDTH);
-        let (last, mut granules) =
-            ((run.end - 1) / WIDTH, FULL >> (run.end.wrapping_neg() % WIDTH));
-        if last > first {
-            self.clear(last, granules);
-            for word in
-                self.0.table(Table::Bits).get(first + 1..last).unwrap_or_default().iter().rev()
-            {
-                // The whole word is this call's. Releases to `claim` and `take_in_word`.
-                word.store(0, Release);
-            }
-            granules = FULL;
-        }
-        let free = self.clear(first, granules & FULL << low);
+        let (words, first, low) = (self.words(), run.start / WIDTH, run.start % WIDTH);
+        let free = words.clear(run);
         // Either a search that lowers a grade sees these bits, or this sees the lowered grade.
         write_then_read();
 
@@ -136,10 +114,10 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
         let (above, below) = (ones_from(free, low), ones_below(free, low + 1) - 1);
         let (mut home, mut len) = (first, below + above);
         if low + above == WIDTH {
-            len += ones_from(self.free_in(first + 1), 0);
+            len += ones_from(words.free_in(first + 1), 0);
         }
         if below == low {
-            let before = ones_below(self.free_in(first.wrapping_sub(1)), WIDTH);
+            let before = ones_below(words.free_in(first.wrapping_sub(1)), WIDTH);
             (home, len) = (first - usize::from(before > 0), len + before);
         }
         self.grades().raise(home, len);
@@ -149,51 +127,33 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
         }
     }
 
+    #[inline(never)]
     fn drain(self) {
         self.drain_cache();
     }
 
     #[inline]
     fn search(self, request: Request, effort: Effort) -> Option<usize> {
-        let block = self.first_fit(request, effort)?;
-        self.set_hint(Table::Cursor, block.end);
-        self.note_search();
-        self.0.raise_high_water(block.end);
-        Some(block.start)
+        self.first_fit(request, effort)
     }
 
-    /// Sets the lowest word first, so of two claims that overlap, one gets through.
     #[inline(never)]
     fn claim(self, run: Run) -> Result<(), LostRace> {
-        let (first, last) = (run.start / WIDTH, (run.end - 1) / WIDTH);
-        let words = self.0.table(Table::Bits).get(first..last + 1).ok_or(LostRace)?;
-        let (last_word, earlier) = words.split_last().ok_or(LostRace)?;
-        let (mut granules, mut reached) = (mask(run.start % WIDTH, WIDTH), first);
-        // Acquires from `release`.
-        let set = |word: &Word, granules: usize| {
-            let used = word.load(Relaxed) & !granules;
-            word.compare_exchange(used, used | granules, SeqCst, Relaxed).is_ok()
-        };
-        for word in earlier {
-            if !set(word, granules) {
-                break;
+        let (words, first) = (self.words(), run.start / WIDTH);
+        let rest = words.take(run).map_err(|reached| {
+            if reached > run.start {
+                self.release(Run { start: run.start, end: reached });
             }
-            (granules, reached) = (FULL, reached + 1);
+            LostRace
+        })?;
+        write_then_read();
+        // What is left of the run may now start in another word.
+        self.grades().raise(run.end / WIDTH, rest);
+        // A series of blocks fills word after word. No search should have to visit them all.
+        if words.free_in(first) == 0 {
+            self.lower(first, 0, View::USED);
         }
-        if reached == last && set(last_word, granules & FULL >> (run.end.wrapping_neg() % WIDTH)) {
-            write_then_read();
-            // What is left of the run may now start in another word.
-            self.grades().raise(run.end / WIDTH, WIDTH);
-            // A series of blocks fills word after word. No search should have to visit them all.
-            if self.free_in(first) == 0 {
-                self.lower(first, 0, 0, 0);
-            }
-            return Ok(());
-        }
-        if reached > first {
-            self.release(Run { start: run.start, end: reached * WIDTH });
-        }
-        Err(LostRace)
+        Ok(())
     }
 
     #[inline]
@@ -201,10 +161,11 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
         self.claim(run).inspect(|()| self.0.raise_high_water(run.end))
     }
 
+    #[inline(never)]
     fn start_of_run(self, mut position: usize) -> usize {
         while let Some(below) = position.checked_sub(1) {
             let high = below % WIDTH + 1;
-            let free = ones_below(self.free_in(below / WIDTH), high);
+            let free = ones_below(self.words().free_in(below / WIDTH), high);
             position -= free;
             if free < high {
                 break;
@@ -213,25 +174,14 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
         position
     }
 
-    #[inline]
+    #[inline(never)]
     fn end_of_run(self, position: usize, enough: usize) -> usize {
-        let (mut index, mut wanted) = (position / WIDTH, mask(position % WIDTH, WIDTH));
-        let end = loop {
-            let used = !self.free_in(index) & wanted;
-            if used != 0 {
-                break index * WIDTH + used.trailing_zeros() as usize;
-            }
-            (index, wanted) = (index + 1, FULL);
-            if index * WIDTH >= enough {
-                break index * WIDTH;
-            }
-        };
-        end.min(self.0.granules())
+        self.words().end_of_run(position, enough).min(self.0.granules())
     }
 
     fn next_run(self, mut position: usize) -> Option<Run> {
         while position < self.0.granules() {
-            let free = self.free_in(position / WIDTH) >> (position % WIDTH);
+            let free = self.words().free_in(position / WIDTH) >> (position % WIDTH);
             if free == 0 {
                 position += WIDTH - position % WIDTH;
                 continue;
@@ -251,7 +201,7 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
     }
 
     fn is_free(self, position: usize) -> bool {
-        self.free_in(position / WIDTH) >> (position % WIDTH) & 1 != 0
+        self.words().free_in(position / WIDTH) >> (position % WIDTH) & 1 != 0
     }
 
     fn check(self) -> Result<(), (Fault, usize)> {

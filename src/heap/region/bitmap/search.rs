@@ -1,19 +1,25 @@
 //! Finding a run in a small region: the first that fits, by address.
 
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-
 use super::super::bits::rows;
+use super::words::View;
 use super::{Effort, Home, Region, Request, Run, Small, Table, WIDTH};
 
 /// The races that a wait-free search may lose.
 const WAIT_FREE_LOSSES: usize = 2;
+
+/// Why an attempt took nothing.
+#[repr(usize)] // So that a `Result` of it is returned in two registers.
+enum Miss {
+    NoRun,
+    LostRace,
+}
 
 impl<'a, H: Home<'a>> Small<H> {
     /// Takes the granules right behind the last block, if that needs only one step.
     #[inline]
     pub(super) fn go_on(self, len: usize) -> Option<usize> {
         let block = Run::at(self.hint(Table::Cursor), len);
-        if block.end > self.0.granules() || !self.take_in_word(block) {
+        if block.end > self.0.granules() || !self.words().take_front(block) {
             return None;
         }
         self.set_hint(Table::Cursor, block.end);
@@ -21,74 +27,86 @@ impl<'a, H: Home<'a>> Small<H> {
         Some(block.start)
     }
 
-    /// Takes `block` if it is the front of a run, and both lie inside one word. What is left of the
-    /// run then starts in the same word, so no grade changes.
-    #[inline(always)] // It is most of `go_on`.
-    fn take_in_word(self, block: Run) -> bool {
-        let low = block.start % WIDTH;
-        if low == 0 || low + block.len() >= WIDTH {
-            return false;
-        }
-        let Some(word) = self.0.table(Table::Bits).get(block.start / WIDTH) else { return false };
-        let (used, below) = (word.load(Relaxed), 1 << (low - 1));
-        let granules = (below << 1 << block.len()) - (below << 1);
-        // Acquires from `clear`.
-        used & (granules | below) == below
-            && word.compare_exchange(used, used | granules, SeqCst, Relaxed).is_ok()
-    }
-
     /// Takes the first granules that fit.
     #[inline]
-    pub(super) fn first_fit(self, request: Request, effort: Effort) -> Option<Run> {
-        let least_grade = if effort == Effort::Thorough { 0 } else { request.len.min(WIDTH) };
+    pub(super) fn first_fit(self, request: Request, effort: Effort) -> Option<usize> {
         let mut losses = 0;
-        while losses < WAIT_FREE_LOSSES {
-            let block = Run::at(self.find(request, least_grade)?, request.len);
-            if self.take_in_word(block) || self.claim(block).is_ok() {
-                return Some(block);
-            }
-            losses += usize::from(effort == Effort::WaitFree);
-        }
-        None
-    }
-
-    /// The first place for `request` among the runs that start in words of at least this grade.
-    #[inline(never)]
-    fn find(self, request: Request, least_grade: usize) -> Option<usize> {
-        let mut index = 0;
         loop {
-            index = self.grades().find(index, least_grade)?;
-            let (free, base) = (self.free_in(index), index * WIDTH);
-            let (mut longest, mut end) = (0, base);
-            for (low, high) in rows(free) {
-                let start = self.0.align(base + low, request);
-                let wanted_end = start.saturating_add(request.len);
-                end = base + high;
-                if high == WIDTH && end < wanted_end {
-                    end = self.end_of_run(end, wanted_end);
-                }
-                if end >= wanted_end {
-                    return (wanted_end <= self.0.granules()).then_some(start);
-                }
-                longest = longest.max(end.saturating_sub(base + low));
+            match self.attempt(request, effort != Effort::Thorough) {
+                Ok(position) => return Some(position),
+                Err(Miss::NoRun) => return None,
+                Err(Miss::LostRace) => losses += usize::from(effort == Effort::WaitFree),
             }
-            if longest < least_grade {
-                self.lower(index, longest, free, end);
+            if losses == WAIT_FREE_LOSSES {
+                return None;
             }
-            index = (index + 1).max(end / WIDTH);
         }
     }
 
-    /// Lowers the grade of word `index` to `len`. That follows from its `free` granules, and from
-    /// the `end` of its last run. A call that stops in here can leave the grade too low, which is
-    /// why the last search does without grades.
+    /// Finds the first granules that fit, and tries once to take them.
+    #[inline(never)]
+    fn attempt(self, request: Request, believes_grades: bool) -> Result<usize, Miss> {
+        let start = self.find(request, believes_grades).ok_or(Miss::NoRun)?;
+        let block = Run::at(start, request.len);
+        if block.end > self.0.granules() {
+            return Err(Miss::NoRun);
+        }
+        if !self.words().take_front(block) {
+            self.claim(block).or(Err(Miss::LostRace))?;
+        }
+        self.set_hint(Table::Cursor, block.end);
+        self.note_search();
+        self.0.raise_high_water(block.end);
+        Ok(block.start)
+    }
+
+    /// The first place for `request`. It may reach past the region's end.
     #[inline]
-    pub(super) fn lower(self, index: usize, len: usize, free: usize, end: usize) {
+    fn find(self, request: Request, believes_grades: bool) -> Option<usize> {
+        let (words, grades, grade) = (self.words(), self.grades(), request.len.min(WIDTH));
+        let mut index = 0;
+        'words: loop {
+            index = grades.find(index, if believes_grades { grade } else { 0 })?;
+            let (view, mut longest) = (words.view(index), 0);
+            for (low, high) in rows(view.free) {
+                let len = high - low + if high == WIDTH { view.beyond } else { 0 };
+                if len >= grade {
+                    let start = index * WIDTH + low;
+                    if request.align_mask == 0 && len >= request.len {
+                        return Some(start);
+                    }
+                    let block = Run::at(self.0.align(start, request), request.len);
+                    // Only what lies past the view is read afresh. If another call has taken the
+                    // run's front since, the claim fails, and the next attempt finds the rest.
+                    let mut end = index * WIDTH + high;
+                    if high == WIDTH && end < block.end {
+                        end = self.end_of_run(end, block.end);
+                    }
+                    if end >= block.end {
+                        return Some(block.start);
+                    }
+                    if high == WIDTH {
+                        // No run starts in the words that this one covers.
+                        index = (index + 1).max(end / WIDTH);
+                        continue 'words;
+                    }
+                }
+                longest = longest.max(len);
+            }
+            if longest < grade && believes_grades {
+                self.lower(index, longest, view);
+            }
+            index += 1;
+        }
+    }
+
+    /// Lowers the grade of word `index` to `len`, which follows from `view`. A call that stops in
+    /// here can leave the grade too low, which is why the last search does without grades.
+    #[inline]
+    pub(super) fn lower(self, index: usize, len: usize, view: View) {
         self.grades().lower(index, len);
-        let goes_on =
-            end >= (index + 1) * WIDTH && self.free_in(index + 1) & 1 << (end % WIDTH) != 0;
-        if self.free_in(index) != free || goes_on && end < self.0.granules() {
-            self.grades().raise(index, WIDTH);
+        if self.words().view(index) != view {
+            self.grades().raise_fully(index);
         }
     }
 }
