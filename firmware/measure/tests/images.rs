@@ -65,6 +65,12 @@ fn a_heap_links_large_regions_and_growth_only_if_it_can_use_them() {
     assert!(links(&growing, GROWTH), "the control has no code for growth");
 }
 
+#[test]
+fn two_cores_get_a_cache_each_without_an_index_function() {
+    let caches = measure::run(&built(Build::SPEED, "two_cores")).unwrap();
+    assert_eq!(caches.trim(), "2");
+}
+
 /// A static heap with one non-zero word is copied whole from flash.
 /// <https://github.com/jfrimmel/emballoc/issues/30>
 #[test]
