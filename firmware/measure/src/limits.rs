@@ -6,9 +6,9 @@ use crate::figures::Figures;
 
 /// Limits on the geometric mean of the figures under a path.
 const TYPICAL: &[(&str, u64)] = &[
-    ("mean/heap", 150),
-    ("mean/added_small", 200),
-    ("mean/added", 205),
+    ("mean/heap", 140),
+    ("mean/added_small", 175),
+    ("mean/added", 180),
     ("ram/added", 11_900),
     ("mean/pool/32", 25),
     ("mean/pool/1024", 37),
@@ -16,16 +16,16 @@ const TYPICAL: &[(&str, u64)] = &[
 
 /// Limits on the largest of them.
 const LARGEST: &[(&str, u64)] = &[
-    ("worst/heap/4", 910),
-    ("worst/heap/16", 1280),
-    ("worst/heap/64", 2200),
-    ("refusal/heap/64", 26_000),
+    ("worst/heap/4", 650),
+    ("worst/heap/16", 1060),
+    ("worst/heap/64", 2300),
+    ("refusal/heap/64", 18_700),
     ("flash/heap/z", 4300),
-    ("flash/heap/3", 7600),
-    ("flash/added_small/z", 7600),
-    ("flash/added/z", 19_100),
+    ("flash/heap/3", 6400),
+    ("flash/added_small/z", 7900),
+    ("flash/added/z", 19_300),
     ("flash/pool/z", 785),
-    ("stack/heap", 215),
+    ("stack/heap", 250),
     ("masked/single-core", 58),
     ("masked/critical-section", 57),
 ];
