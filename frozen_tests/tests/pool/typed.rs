@@ -267,7 +267,8 @@ fn the_last_blocks_freed_and_the_next_fresh_one_are_a_few_steps_away() {
             walks += usize::from(count.steps > 5);
             held.push(block);
         }
-        assert!(walks <= 1 + N / 2 / usize::BITS as usize, "{walks} of {N} walked the tree");
+        // One walk for each word. The shard may start inside a word, and wrap at the short last one.
+        assert!(walks <= 3 + N / 2 / usize::BITS as usize, "{walks} of {N} walked the tree");
 
         let mut freed = Vec::new();
         for number in 0..CACHE {
