@@ -18,6 +18,9 @@ const SMALLEST: usize = 16;
 /// The largest block changes from one moment to the next, so it is measured this many times.
 const ROUNDS: u32 = 8;
 
+/// The time that is left for talc's turns, as a multiple of ours. It has one thread, and we have many.
+const TALC_TIMES: u32 = 2;
+
 /// A block's first byte.
 struct Start(*mut u8);
 
@@ -79,8 +82,8 @@ fn largest_served(heap: &impl GlobalAlloc, mut limit: usize) -> usize {
     served
 }
 
-/// Keeps two heaps of `len` bytes two thirds full for `duration`. Our largest block must average at
-/// least half of talc's.
+/// Keeps two heaps of `len` bytes two thirds full for about `duration`. Our largest block must
+/// average at least half of talc's.
 pub fn compare(len: usize, largest_request: usize, duration: Duration) {
     let (our_memory, their_memory) = (Memory::new(len), Memory::new(len));
     let (heap, talc) =
@@ -90,10 +93,9 @@ pub fn compare(len: usize, largest_request: usize, duration: Duration) {
     let ours = Population::new(&heap, len * 2 / 3, largest_request);
     let theirs = Population::new(&talc, len * 2 / 3, largest_request);
 
-    let (start, mut rng) = (Instant::now(), Rng(1));
-    let (mut our_sum, mut their_sum) = (0, 0);
+    let (mut our_sum, mut their_sum, mut rng) = (0, 0, Rng(1));
     for round in 1..=ROUNDS {
-        let end = start + duration * round / ROUNDS;
+        let end = Instant::now() + duration / ROUNDS / (1 + TALC_TIMES);
         let turns = crowd::run(round.into(), end, &|rng| ours.turn(rng)).turns;
         (0..turns).for_each(|_| theirs.turn(&mut rng));
         assert_eq!(heap.check(), Ok(()));
