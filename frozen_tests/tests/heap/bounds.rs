@@ -110,7 +110,7 @@ fn every_call_on_a_small_region_at_rest_keeps_to_its_formula() {
 /// Others take from the very place that the request is heading for, before each of its updates.
 #[test]
 fn a_lost_race_is_always_tried_again() {
-    for len in [256 * KIB, MIB] {
+    for (len, align) in [(256 * KIB, 16), (256 * KIB, 32), (MIB, 16), (MIB, 32)] {
         let memory = Memory::new(len);
         let (heap, mut won) = (memory.heap::<DefaultHeapOptions>(), 0);
         let win = |step| {
@@ -119,7 +119,7 @@ fn a_lost_race_is_always_tried_again() {
                 heap.allocate(layout(1100, 16)).unwrap();
             }
         };
-        assert!(steps::with_hook(win, || heap.allocate(layout(1200, 16))).is_ok());
+        assert!(steps::with_hook(win, || heap.allocate(layout(1200, align))).is_ok());
         assert_eq!(won, 200);
 
         let always =
@@ -128,6 +128,7 @@ fn a_lost_race_is_always_tried_again() {
             steps::with_hook(always, || heap.allocate_wait_free(layout(1200, 16))),
             Err(AllocError::GaveUp)
         );
+        assert!(heap.allocate(layout(1200, 16)).is_ok(), "it went on until the heap was full");
     }
 }
 

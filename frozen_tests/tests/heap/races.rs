@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 use tensorheap::{DefaultHeapOptions, Grant, Heap, HeapOptions, steps};
 
 use crate::scene::{Block, LARGE};
-use crate::support::{KIB, Memory, fill, layout};
+use crate::support::{KIB, Memory, fill, layout, obtainable};
 
 /// The bytes that one word of a bitmap covers.
 const WORD: usize = 16 * usize::BITS as usize;
@@ -100,20 +100,53 @@ fn a_grade_is_not_lowered_past_a_run_that_has_just_grown() {
     }
 }
 
+#[test]
+fn a_long_run_is_found_before_its_free_has_listed_it() {
+    let memory = Memory::new(LARGE);
+    steps::at_each_step(|at| {
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let block = take(&heap, LARGE / 4);
+        heap.allocate(layout(heap.stats().largest_free, 1)).unwrap();
+        let handler = || {
+            let in_sight = heap.stats().largest_free;
+            assert!(in_sight < LARGE / 32 || heap.allocate(layout(in_sight, 1)).is_ok());
+        };
+        steps::interrupt(at, || drop(block), handler).1.is_some()
+    });
+}
+
+#[test]
+fn a_drain_that_stops_keeps_only_one_block_of_the_stack_that_it_has_closed() {
+    const SIZE: usize = 48;
+    const CACHED: usize = 8;
+    let memory = Memory::new(LARGE);
+    steps::at_each_step(|at| {
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let (cached, _fences): (Vec<_>, Vec<_>) =
+            (0..CACHED).map(|_| (take(&heap, SIZE), take(&heap, KIB))).unzip();
+        heap.trim();
+        heap.allocate(layout(heap.stats().largest_free, 1)).unwrap();
+        let _rest = fill(&heap, 16);
+        drop(cached);
+        let others = steps::interrupt(at, || heap.trim(), || obtainable(&heap)).1;
+        others.inspect(|&bytes| assert!(bytes >= (CACHED - 1) * SIZE, "step {at}")).is_some()
+    });
+}
+
 /// A block that grows over the hole behind it, or shrinks off it. Its bytes are never touched.
-pub struct Anchor<'a> {
+struct Anchor<'a> {
     heap: &'a Heap,
     start: NonNull<u8>,
     size: usize,
 }
 
 impl<'a> Anchor<'a> {
-    pub fn new(heap: &'a Heap, size: usize) -> Self {
+    fn new(heap: &'a Heap, size: usize) -> Self {
         Self { heap, start: heap.allocate(layout(size, 1)).unwrap(), size }
     }
 
     /// It stays as it is if another call has the granules.
-    pub fn resize(&mut self, size: usize) {
+    fn resize(&mut self, size: usize) {
         // SAFETY: the block is live with this layout.
         let outcome =
             unsafe { self.heap.reallocate(self.start, layout(self.size, 1), layout(size, 1)) };

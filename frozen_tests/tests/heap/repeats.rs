@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use tensorheap::{DefaultHeapOptions, Heap, steps};
 
-use crate::races::{Anchor, interrupt_twice};
+use crate::races::interrupt_twice;
 use crate::scene::{Block, HUGE, PATIENCE};
 use crate::support::{KIB, Memory, layout, obtainable};
 
@@ -134,33 +134,35 @@ fn others_get_all_but_an_eighth_while_a_call_moves_long_blocks() {
 /// every moment, but the first only with a block that goes back into the cache behind the drain.
 #[test]
 fn a_long_block_does_not_stay_cached_behind_a_failing_request() {
-    /// The first hop may come anywhere in the first search, so a sample of its steps will do.
-    const STRIDE: usize = 32;
+    /// The second hop may come anywhere in the second region's drain, so a sample of steps will do.
+    const STRIDE: usize = 64;
     let (low, high) = (Memory::new(HUGE), Memory::new(HUGE + 64 * KIB));
     let scenario = |stops| {
         let heap = low.heap::<DefaultHeapOptions>();
         let whole = heap.stats().capacity;
         // SAFETY: the memory is this heap's alone, and outlives it.
         unsafe { heap.add_raw_region(high.at(0), HUGE + 64 * KIB) }.unwrap();
-        let room = heap.stats().capacity - whole;
-        let anchor = RefCell::new(Anchor::new(&heap, room));
+        let second = layout(heap.stats().capacity - whole, 1);
+        let plug = heap.allocate(second).unwrap();
         (0..2).for_each(|_| drop(take(&heap, TENSOR)));
 
         let block = RefCell::new(None);
         let open_the_second = || {
-            anchor.borrow_mut().resize(room - whole);
+            // SAFETY: the block is live with this layout.
+            unsafe { heap.deallocate(plug, second) };
             block.replace(Block::wait_free(&heap, TENSOR).ok());
         };
         let open_the_first = || {
             drop(block.take());
-            anchor.borrow_mut().resize(room);
+            // It fails if the request has that region already.
+            let _ = heap.allocate_wait_free(second);
         };
         let request = || heap.allocate(layout(whole, 1));
         let (served, reached) = interrupt_twice(stops, request, open_the_second, open_the_first);
         assert!(served.is_ok(), "refused with hops at {stops:?}");
         reached
     };
-    steps::at_each_step(|at| (0..).take_while(|&gap| scenario((at * STRIDE, gap))).count() > 0);
+    steps::at_each_step(|at| (0..).take_while(|&gap| scenario((at, gap * STRIDE))).count() > 0);
 }
 
 /// Every set is full of cached blocks when the program begins to empty the heap.
