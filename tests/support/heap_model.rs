@@ -79,8 +79,9 @@ impl<O: Checked> Model<'_, O> {
     }
 
     fn apply(&mut self, call: &Call) {
-        let unit = self.regions[0].len();
-        let layout_of = |Request(share, odd, align)| layout(unit * share / 4096 + odd, 1 << align);
+        let unit = self.regions[0].len() as u64;
+        let bytes = |share: usize| (unit * share as u64 / 4096) as usize;
+        let layout_of = |Request(share, odd, align)| layout(bytes(share) + odd, 1 << align);
         match *call {
             Call::Allocate(request) => match Block::new(self.heap, layout_of(request)) {
                 Ok(block) => self.live.push(block),

@@ -2,7 +2,7 @@
 
 use tensorheap::{AllocError, DefaultHeapOptions, Heap, steps};
 
-use crate::scene::{Call, HUGE, LARGE, Scene};
+use crate::scene::{Call, HUGE, LARGE, SMALL, Scene};
 use crate::support::{Block, KIB, MIB, Memory, Rng, fill, layout};
 
 #[test]
@@ -122,8 +122,9 @@ fn a_lost_race_is_always_tried_again() {
         assert!(steps::with_hook(win, || heap.allocate(layout(1200, align))).is_ok());
         assert_eq!(won, 200);
 
-        let always =
-            |step| _ = (step == steps::Step::Update).then(|| heap.allocate(layout(1100, 16)));
+        // In a small region, longer rivals would fill word after word ahead of one search.
+        let rival = layout(if len > SMALL { 1100 } else { 112 }, 16);
+        let always = |step| _ = (step == steps::Step::Update).then(|| heap.allocate(rival));
         assert_eq!(
             steps::with_hook(always, || heap.allocate_wait_free(layout(1200, 16))),
             Err(AllocError::GaveUp)
