@@ -3,6 +3,7 @@
 use crate::sync::{Word, const_unless_loom};
 use core::cell::UnsafeCell;
 use core::fmt;
+use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// `N` zeroed bytes, aligned to 16, that safe code can borrow mutably from a `static`, once.
@@ -19,7 +20,7 @@ use core::sync::atomic::Ordering::Relaxed;
 /// ```
 #[repr(C, align(16))]
 pub struct Storage<const N: usize> {
-    bytes: UnsafeCell<[u8; N]>,
+    bytes: UnsafeCell<MaybeUninit<[u8; N]>>,
     /// 1 once the bytes have been lent. It never goes back.
     taken: Word,
 }
@@ -31,7 +32,12 @@ impl<const N: usize> Storage<N> {
     const_unless_loom! {
         /// Storage that has not been taken.
         pub const fn new() -> Self {
-            Self { bytes: UnsafeCell::new([0; N]), taken: Word::new(0) }
+            // The zeroes are written last, so that the compiler does not copy them from call to call.
+            let mut storage =
+                Self { bytes: const { UnsafeCell::new(MaybeUninit::uninit()) }, taken: Word::new(0) };
+            // SAFETY: the bytes are borrowed exclusively.
+            unsafe { storage.bytes.get_mut().as_mut_ptr().write_bytes(0, 1) };
+            storage
         }
     }
 
@@ -40,8 +46,9 @@ impl<const N: usize> Storage<N> {
     pub fn take(&self) -> Option<&mut [u8]> {
         // Relaxed: nobody has used the bytes before, so there is nothing to acquire.
         let first = self.taken.swap(1, Relaxed) == 0;
-        // SAFETY: only one call ever sees 0, so this is the only reference to the bytes.
-        first.then(|| unsafe { &mut *self.bytes.get() }.as_mut_slice())
+        // SAFETY: only one call ever sees 0, so this is the only reference to the bytes, which
+        // `new` has initialised.
+        first.then(|| unsafe { (*self.bytes.get()).assume_init_mut() }.as_mut_slice())
     }
 }
 

@@ -114,7 +114,12 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         /// ```
         #[inline(always)]
         pub const fn new() -> Self {
-            Self { storage: Storage::new() }
+            // The bytes are written last, because the compiler copies them once more for each call
+            // that they pass through. That would triple its work for a large static heap.
+            // SAFETY: the storage is cleared at once.
+            let mut heap = Self { storage: const { unsafe { Storage::uninit() } } };
+            heap.storage.clear();
+            heap
         }
     }
 

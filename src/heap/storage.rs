@@ -76,15 +76,22 @@ impl<const N: usize, O: HeapOptions> Storage<N, O> {
         sizing.shapes(granules)
     };
 
+    /// # Safety
+    /// Nothing but [`Self::clear`] may be called first.
+    pub const unsafe fn uninit() -> Self {
+        // Reports bad options where the heap is made.
+        let _ = Self::SHAPES;
+        Self(UnsafeCell::new(MaybeUninit::uninit()), PhantomData)
+    }
+
     const_unless_loom! {
-        #[inline(always)] // Otherwise an unoptimised build copies the heap through one more frame.
-        pub const fn new() -> Self {
-            // Reports bad options where the heap is made.
-            let _ = Self::SHAPES;
-            let storage = Self(UnsafeCell::new(MaybeUninit::zeroed()), PhantomData);
+        /// Makes this an empty heap.
+        #[inline]
+        pub const fn clear(&mut self) {
+            // SAFETY: the bytes are borrowed exclusively, and may hold any value.
+            unsafe { self.0.get().write_bytes(0, 1) };
             #[cfg(tensorheap_loom)]
-            storage.prepare();
-            storage
+            self.prepare();
         }
     }
 
@@ -112,7 +119,7 @@ impl<const N: usize, O: HeapOptions> Storage<N, O> {
 
     #[inline]
     pub fn root(&self) -> &Root {
-        // SAFETY: the bytes are aligned and begin with a root, which `new` made valid.
+        // SAFETY: the bytes are aligned and begin with a root, which `clear` made valid.
         unsafe { self.base().cast().as_ref() }
     }
 
@@ -134,7 +141,7 @@ impl<const N: usize, O> Clone for BuiltIn<'_, N, O> {
 
 impl<const N: usize, O> Copy for BuiltIn<'_, N, O> {}
 
-// SAFETY: `SHAPES` leaves room in the `N` bytes for the tables behind the root, which `new` made
+// SAFETY: `SHAPES` leaves room in the `N` bytes for the tables behind the root, which `clear` made
 // valid, and behind them for aligned blocks at any address of the heap.
 unsafe impl<'a, const N: usize, O: HeapOptions> Home<'a> for BuiltIn<'a, N, O> {
     type Options = O;

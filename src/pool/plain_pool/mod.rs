@@ -81,7 +81,13 @@ impl<T, const N: usize> Pool<T, N> {
     const_unless_loom! {
         /// A pool that holds its own blocks, all free.
         pub const fn new() -> Self {
-            constant!(Self::with_blocks(storage::InlineBlocks::new()))
+            let () = Self::VALID;
+            // The compiler copies a constant value once more for each call that it passes through.
+            Self {
+                list: constant!(FreeList::new()),
+                blocks: constant!(storage::InlineBlocks::new()),
+                values: PhantomData,
+            }
         }
     }
 }
@@ -129,8 +135,10 @@ impl<'s, T, const N: usize> Pool<T, N, External<'s>> {
         /// `storage` is aligned and not null. For `'s` it is valid for reads and writes, and is
         /// used only through this pool.
         pub const unsafe fn with_raw_storage(storage: *mut [MaybeUninit<T>; N]) -> Self {
+            let () = Self::VALID;
             // SAFETY: the caller says that it is not null.
-            Self::with_blocks(unsafe { NonNull::new_unchecked(storage) })
+            let blocks = unsafe { NonNull::new_unchecked(storage) };
+            Self { list: FreeList::new(), blocks, values: PhantomData }
         }
     }
 }
@@ -142,13 +150,6 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     const VALID: () = {
         assert!(N < usize::MAX / Self::STRIDE, "a pool's N blocks must fit the address space");
     };
-
-    const_unless_loom! {
-        const fn with_blocks(blocks: S::Blocks<T, N>) -> Self {
-            let () = Self::VALID;
-            Self { list: FreeList::new(), blocks, values: PhantomData }
-        }
-    }
 
     /// Moves `value` into a free block.
     ///
