@@ -93,20 +93,23 @@ pub(crate) mod heap {
     /// request. Without a limit, requests that fail together could keep each other going.
     pub(crate) const DOUBTS: usize = by_profile(16, 16, 2);
 
-    /// The most caches of a large region whose options name only one core.
-    pub(crate) const DEFAULT_CACHES: usize = by_profile(1, 8, 1);
+    /// The most shards of a large region whose options name only one core. It has them if they take
+    /// at most one part in `SHARDS_SHARE` of the cache's table. The stacks are still shared: picking
+    /// them too by the stack's address made every hit a third slower, and each stack less deep.
+    pub(crate) const DEFAULT_SHARDS: usize = by_profile(1, 8, 1);
+    pub(crate) const SHARDS_SHARE: usize = 8;
 
-    /// A large region gets more caches only if each then has `LEAST_CACHE_WORDS`. Past
-    /// `MOST_CACHE_WORDS`, deeper stacks gain nothing and only make a drain longer.
-    pub(crate) const LEAST_CACHE_WORDS: usize = 8 * 1024;
+    /// Past this many words for each core, deeper stacks gain nothing and only make a drain longer.
     pub(crate) const MOST_CACHE_WORDS: usize = 256 * 1024;
 
     /// The stacks of a large region hold at most one part in so many of it.
     pub(crate) const BUDGET_SHARE: usize = 8;
 
     /// Before a request takes memory that was never used, the stacks' limits come down, if they
-    /// exceed one part in so many of the high-water mark. More room would raise the peak.
+    /// exceed `GROWTH_FLOOR` granules and one part in `GROWTH_SHARE` of the high-water mark. More
+    /// room would raise the peak. Without the floor, a program with few blocks would cache none.
     pub(crate) const GROWTH_SHARE: usize = 4;
+    pub(crate) const GROWTH_FLOOR: usize = by_profile(128, 128, 0);
 
     /// Frees in a row empty the caches only if they come to one part in so many of the region. If
     /// less was ever used, the rest of the region is whole anyway.
@@ -123,16 +126,18 @@ pub(crate) mod heap {
     pub(crate) const BATCH_GRANULES: usize = 512;
     pub(crate) const BATCH_SHARE: usize = 64;
 
-    /// The sets of long blocks in a cache, and the blocks in each. A network has a few dozen tensor
-    /// sizes in use, and a few tensors of each. The small profile has no room in a word for a token.
-    pub(crate) const REPEAT_SETS: usize = by_profile(0, 32, super::MULTI_CORE as usize);
-    pub(crate) const REPEAT_TOKENS: usize = by_profile(1, 6, 1);
+    /// The spare runs of a shard: those of long blocks, which a call looks through, and those that
+    /// gather short ones, which it picks by length. The small profile has no room in a word for one.
+    pub(crate) const LONG_RUNS: usize = by_profile(0, 8, 2 * super::MULTI_CORE as usize);
+    pub(crate) const GATHERING_RUNS: usize = by_profile(0, 16, super::MULTI_CORE as usize);
 
-    /// Long blocks are cached only until one part in `REPEAT_SHARE` of the region has been used, as
-    /// they would spoil a tight fit. One is at most a part in `REPEAT_BLOCK_SHARE`, which with
-    /// [`TOP_TIER_BITS`] keeps what a stopped call holds to an eighth.
-    pub(crate) const REPEAT_SHARE: usize = 4;
-    pub(crate) const REPEAT_BLOCK_SHARE: usize = 16;
+    /// A spare run is at most one part in so many of its region, which with [`TOP_TIER_BITS`] keeps
+    /// what a stopped call holds to an eighth.
+    pub(crate) const SPARE_SHARE: usize = 16;
+
+    /// Long blocks become spare runs only until so many eighths of the region have been used. They
+    /// are not placed by address, which would spoil a tight fit.
+    pub(crate) const ROOMY_EIGHTHS: usize = 5;
 
     /// Whether every region has a cache that takes every block it has room for, as models need.
     pub(crate) const ALWAYS_CACHE: bool = cfg!(tensorheap_narrow);

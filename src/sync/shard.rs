@@ -82,6 +82,14 @@ pub(crate) fn core_index() -> usize {
     given_index().unwrap_or_else(|| scatter(stack_number()))
 }
 
+/// As [`core_index`], but the guess seldom changes within one thread, even if its stack is deep.
+/// In return it tells apart only stacks that lie eight times as far apart.
+#[inline(always)]
+pub(crate) fn thread_guess() -> usize {
+    const DEPTH_BITS: u32 = if cfg!(tensorheap_loom) { 0 } else { 0b111 };
+    given_index().unwrap_or_else(|| scatter(stack_number() & !DEPTH_BITS))
+}
+
 /// The caller's shard, below [`SHARDS`]. Callers may share a shard and may change shards.
 #[inline(always)]
 pub(crate) fn shard() -> usize {

@@ -69,19 +69,18 @@ impl Stack<'_> {
         Entry::read(slot.swap(0, Acquire)).map(Entry::position)
     }
 
-    /// Takes the first block of the newest entry, if its position `suits`.
+    /// Takes the first block of the newest entry, if its position `suits`. It stops at a vacant slot.
     #[inline]
     pub fn pop(self, suits: impl FnOnce(usize) -> bool) -> Option<usize> {
         let top = self.height.load(Relaxed).wrapping_sub(1);
         let slot = self.slots.get(top)?;
         let entry = Entry(slot.load(Relaxed));
-        if !suits(entry.position()) {
+        if entry.0 == 0 || !suits(entry.position()) {
             return None;
         }
         let has_more = entry.count() > 1;
         let rest = select_unpredictable(has_more, entry.0 + (self.len << COUNT_BITS) - 1, 0);
         self.height.store(top + usize::from(has_more), Relaxed);
-        Entry::read(entry.0)?;
         // Acquires from the `push` that made the entry.
         slot.compare_exchange(entry.0, rest, Acquire, Relaxed).ok().map(|_| entry.position())
     }

@@ -12,12 +12,13 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::super::stack::{Entry, MAX_COUNT};
 use super::super::word_at;
-use super::cache::{CLOSED, Limited, Own, Shared};
+use super::cache::{Limited, Shared};
+use super::shard::Own;
 use super::{Fault, Home, Large, Pushed, Region, Request, Run};
 use crate::sync::{Word, write_then_read};
 use crate::tuning::heap::{
-    ALWAYS_CACHE, BATCH_GRANULES, BATCH_SHARE, BUDGET_SHARE, EMPTYING_SHARE, GROWTH_SHARE,
-    LIMIT_STEP, OVERFLOWS_PER_TURN,
+    ALWAYS_CACHE, BATCH_GRANULES, BATCH_SHARE, BUDGET_SHARE, EMPTYING_SHARE, GROWTH_FLOOR,
+    GROWTH_SHARE, LIMIT_STEP, OVERFLOWS_PER_TURN,
 };
 
 /// Lowering limits is paid for in units of work: one for a vacant slot, and this many for a full
@@ -41,16 +42,16 @@ impl<'a, H: Home<'a>> Large<H> {
 
     /// Raises the limit of a stack that has reached it, if the budget allows.
     fn raise_limit(self, cache: usize, limited: Limited<'a>) -> bool {
-        let (old, len) = (limited.limit.load(Relaxed), limited.stack.len);
-        let step = old.clamp(1, LIMIT_STEP).min(limited.stack.slots.len().saturating_sub(old));
+        let (old, len) = (limited.reach(), limited.stack.len);
+        let step = old.clamp(1, LIMIT_STEP).min(limited.depth.saturating_sub(old));
         let Some(granted) = self.shared(Shared::Granted).filter(|_| step > 0) else { return false };
         if granted.load(Relaxed) + step * len > self.home.granules() / BUDGET_SHARE {
-            self.note_spent_budget(cache);
+            self.note_spent_budget();
             return false;
         }
         // First, so that a drain that finds nothing granted can be sure that every stack is empty.
         granted.fetch_add(step * len, SeqCst);
-        if limited.limit.compare_exchange(old, old + step, SeqCst, Relaxed).is_err() {
+        if !limited.open(old, old + step) {
             granted.fetch_sub(step * len, SeqCst);
             return false;
         }
@@ -60,8 +61,8 @@ impl<'a, H: Home<'a>> Large<H> {
         true
     }
 
-    fn note_spent_budget(self, cache: usize) {
-        let Some(overflows) = self.own(cache, Own::Overflows) else { return };
+    fn note_spent_budget(self) {
+        let Some(overflows) = self.own(self.own_shard(), Own::Overflows) else { return };
         let count = (overflows.load(Relaxed) + 1) % OVERFLOWS_PER_TURN;
         overflows.store(count, Relaxed);
         if count == 0 {
@@ -69,26 +70,29 @@ impl<'a, H: Home<'a>> Large<H> {
         }
     }
 
-    /// Offers a block that the cache refused once more, after making room for it.
+    /// Finds another place for a block that the stacks refused, or makes room for it there.
     #[inline]
     pub(super) fn push_again(self, block: Run) -> Pushed {
-        let cache = self.own_cache();
-        if self.is_emptying(cache, block.len()) {
-            self.let_go_while_emptying(cache);
-            return Pushed::Refused;
+        let (cache, shard) = (self.own_cache(), self.own_shard());
+        let is_emptying = self.is_emptying(shard, block.len());
+        if is_emptying && self.granted() > 0 {
+            self.let_go(WORK_IN_A_FREE);
         }
-        match self.stack(cache, block.len()) {
-            Some(limited) if self.raise_limit(cache, limited) => self.push(block),
-            None if self.push_repeated(cache, block) => Pushed::Kept,
-            _ => Pushed::Refused,
-        }
+        let is_kept = match self.stack(cache, block.len()) {
+            Some(limited) if !is_emptying && self.raise_limit(cache, limited) => {
+                return self.push(block);
+            }
+            Some(_) => self.gather(shard, block),
+            None => self.keep_long(shard, block),
+        };
+        if is_kept { Pushed::Kept } else { Pushed::Refused }
     }
 
     /// Counts `len` freed granules, and says whether so many were freed in a row that the program
     /// seems to be emptying the heap.
     #[inline]
-    fn is_emptying(self, cache: usize, len: usize) -> bool {
-        let Some(freed) = self.own(cache, Own::FreedInARow) else { return false };
+    fn is_emptying(self, shard: usize, len: usize) -> bool {
+        let Some(freed) = self.own(shard, Own::FreedInARow) else { return false };
         let in_a_row = freed.load(Relaxed).saturating_add(len);
         freed.store(in_a_row, Relaxed);
         !ALWAYS_CACHE
@@ -96,19 +100,11 @@ impl<'a, H: Home<'a>> Large<H> {
             && in_a_row > self.home.high_water() / 3
     }
 
-    #[cold]
-    fn let_go_while_emptying(self, cache: usize) {
-        if !self.let_go_of_repeated(cache, 1) && self.granted() > 0 {
-            self.let_go(WORK_IN_A_FREE);
-        }
-    }
-
     /// Ends a row of frees.
     #[inline]
-    pub(super) fn note_request(self, cache: usize) {
-        if let Some(freed) = self.own(cache, Own::FreedInARow) {
-            freed.store(0, Relaxed);
-        }
+    pub(super) fn note_request(self, shard: usize) {
+        let Some(freed) = self.own(shard, Own::FreedInARow) else { return };
+        freed.store(0, Relaxed);
     }
 
     /// How many blocks a request should take from `hole`: its own, and some for the cache.
@@ -139,8 +135,8 @@ impl<'a, H: Home<'a>> Large<H> {
     /// that freed anything.
     #[inline]
     pub(super) fn let_go_before_growing(self) -> bool {
-        let is_too_much = self.granted() > self.home.high_water() / GROWTH_SHARE;
-        self.let_go_of_repeated(self.own_cache(), usize::MAX)
+        let is_too_much = self.granted() > GROWTH_FLOOR + self.home.high_water() / GROWTH_SHARE;
+        self.let_go_of_spares(|run| self.release(run))
             | (is_too_much && self.let_go(WORK_BEFORE_GROWING))
     }
 
@@ -165,60 +161,58 @@ impl<'a, H: Home<'a>> Large<H> {
             number += ahead.trailing_zeros() as usize;
             work -= ENTRY_WORK;
             let (cache, len) = (number >> per_cache.trailing_zeros(), number & (per_cache - 1));
-            freed |= self.lower_limit(cache, len, &mut work, |run| _ = self.merge(run));
+            freed |= self.lower_limit(cache, len, &mut work);
             number += usize::from(work >= ENTRY_WORK);
         }
         hand.store(number, Relaxed);
         freed
     }
 
-    /// Lowers a limit for as long as `work` lasts, and gives what lay above it to `free`. Returns
+    /// Lowers a limit for as long as `work` lasts, and frees what lay above it. Returns
     /// whether anything did.
-    fn lower_limit(self, cache: usize, len: usize, work: &mut usize, free: impl Fn(Run)) -> bool {
-        let Some(limited @ Limited { stack, limit }) = self.stack(cache, len) else { return false };
+    fn lower_limit(self, cache: usize, len: usize, work: &mut usize) -> bool {
+        let Some(limited) = self.stack(cache, len) else { return false };
         let old = limited.reach();
         // If another call has closed the stack, this one can still help to empty it.
-        let is_closer = limit.compare_exchange(old, old | CLOSED, SeqCst, SeqCst).is_ok();
+        let is_closer = limited.close(old);
         // Either this sees an entry, or the call that pushed it sees the stack closed.
         write_then_read();
         let (mut new, mut freed) = (limited.reach(), false);
         while new > 0 && *work >= ENTRY_WORK {
             (new, *work) = (new - 1, *work - 1);
-            if let Some(run) = stack.evict(new) {
-                free(run);
+            if let Some(run) = limited.stack.evict(limited.first + new) {
+                self.release(run);
                 (freed, *work) = (true, *work + 1 - ENTRY_WORK);
             }
         }
-        if stack.height.load(Relaxed) > new {
-            stack.height.store(new, Relaxed);
-        }
+        limited.cut(new);
         if is_closer {
             if new == 0 {
                 self.open_bit(cache, len).map(|(word, bit)| word.fetch_and(!bit, SeqCst));
             }
-            limit.store(new, SeqCst);
+            limited.reopen(new);
             self.shared(Shared::Granted).map(|it| it.fetch_sub((old - new) * len, SeqCst));
         }
         freed
     }
 
     pub(super) fn drain_cache(self) {
+        for shard in self.shards() {
+            self.evict_spares(shard, &|run| self.release(run));
+        }
         for cache in 0..self.shape().cache.last + 1 {
-            self.evict_repeated(cache, usize::MAX);
             let lengths = if self.granted() > 0 { self.shape().cache.longest } else { 0 };
             for len in (1..lengths + 1)
                 .filter(|&len| self.stack(cache, len).is_some_and(|it| it.reach() > 0))
             {
-                self.lower_limit(cache, len, &mut { usize::MAX }, |run| self.release(run));
+                self.lower_limit(cache, len, &mut { usize::MAX });
             }
         }
     }
 
     pub(super) fn cached_blocks(self) -> impl Iterator<Item = Run> + Clone {
         let stacks = (self.granted() > 0).then(|| self.stacks()).into_iter().flatten();
-        stacks
-            .flat_map(|limited| limited.stack.contents(limited.reach()))
-            .chain(self.repeated_blocks())
+        stacks.flat_map(|limited| limited.contents(limited.reach())).chain(self.spare_runs())
     }
 
     /// Checks that the limits add up, and that no entry lies above its limit.
@@ -226,8 +220,8 @@ impl<'a, H: Home<'a>> Large<H> {
         let mut granted = 0_usize;
         for limited in self.stacks() {
             granted = granted.wrapping_add(limited.reach().wrapping_mul(limited.stack.len));
-            let in_reach = limited.stack.contents(limited.reach()).count();
-            if let Some(run) = limited.stack.contents(usize::MAX).nth(in_reach) {
+            let in_reach = limited.contents(limited.reach()).count();
+            if let Some(run) = limited.contents(usize::MAX).nth(in_reach) {
                 return Err((Fault::HiddenRun, run.start));
             }
         }

@@ -1,19 +1,23 @@
 //! The caches of a large region: their layout, and the calls that hit them.
 //!
 //! Each stack may fill as many slots as its *limit* says. [`super::budget`] moves the limits.
+//!
+//! A cache begins with the height and the limit of each stack, in order of length. Both count from
+//! the start of the whole table, so a hit need not work out where its stack lies. Each is either 0
+//! or within its stack, and a stack gets its height before its first limit.
 
-use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::super::stack::{Entry, Stack};
 use super::super::{core_index, word_at};
-use super::{Home, Large, Pushed, Region, Run, Table, repeats};
+use super::{Home, Large, Pushed, Region, Run, Table, shard};
 use crate::heap::HeapOptions;
 use crate::sync::Word;
-use crate::tuning::heap::{ALWAYS_CACHE, DEFAULT_CACHES, LEAST_CACHE_WORDS, MOST_CACHE_WORDS};
+use crate::tuning::heap::{ALWAYS_CACHE, DEFAULT_SHARDS, MOST_CACHE_WORDS, SHARDS_SHARE};
 use crate::util::min;
 
 /// Set in a limit while one call lowers it. Nobody pushes then, and nobody else changes the limit.
-pub const CLOSED: usize = 1 << (usize::BITS - 1);
+const CLOSED: usize = 1 << (usize::BITS - 1);
 
 /// The words that all caches share. They lie behind the stacks.
 #[derive(Clone, Copy)]
@@ -26,23 +30,11 @@ pub enum Shared {
     Open,
 }
 
-/// The words that each cache has besides its stacks. They lie behind the shared ones.
-#[derive(Clone, Copy)]
-pub enum Own {
-    /// See [`Large::unlist`].
-    NotedKey,
-    /// The granules that were freed since the last search, apart from those that were cached.
-    FreedInARow,
-    /// The overflows that found the budget spent.
-    Overflows,
-    /// Whether a long block was cached since they were last all freed.
-    HasRepeats,
-    /// The first word of the table for [`repeats`], if there is room for one.
-    Repeats,
-}
-
-/// A stack's height and limit, which lie in front of its slots.
+/// A stack's height and limit.
 const HEAD: usize = 2;
+
+/// The slot in front of each stack. It stays vacant, so a pop needs no other test for the bottom.
+const GUARD: usize = 1;
 
 /// The most doublings of the length that have stacks.
 const DOUBLINGS: usize = 8;
@@ -65,16 +57,16 @@ pub struct CacheShape {
     doublings: [Doubling; DOUBLINGS],
     /// The words of each cache's stacks, which lie at the front of the table.
     stack_words: usize,
-    /// Where the first cache's own words lie, and how many each has.
-    own: usize,
-    own_words: usize,
+    /// The number of shards, and where the first lies. They end the table.
+    pub shards: usize,
+    pub first_shard: usize,
 }
 
 impl CacheShape {
     /// The words of the whole table. One part grows with the cores, and one does not.
     pub const fn words(granules: usize, cores: usize) -> usize {
         if ALWAYS_CACHE {
-            return (20 + repeats::WORDS) * cores;
+            return (20 + shard::WORDS) * cores;
         }
         let for_each_core = 72 + granules / 256 + granules.saturating_sub(128 * 1024) / 256;
         cores * min(for_each_core, MOST_CACHE_WORDS) + min(granules / 144, MOST_CACHE_WORDS)
@@ -82,10 +74,10 @@ impl CacheShape {
 
     /// Divides the table into equal shares, one for each cache, and lays out each within its share.
     pub const fn new(granules: usize, cores: usize) -> Self {
-        let mut caches = if cores == 0 { 1 } else { cores };
-        let mut share = Self::words(granules, caches) / caches;
-        while cores == 1 && caches < DEFAULT_CACHES && share >= 2 * LEAST_CACHE_WORDS {
-            (caches, share) = (caches * 2, share / 2);
+        let share = Self::words(granules, cores) / cores;
+        let mut shards_each = if cores == 1 { DEFAULT_SHARDS } else { 1 };
+        while shards_each > 1 && shards_each * shard::WORDS > share / SHARDS_SHARE {
+            shards_each /= 2;
         }
         let count = match share {
             _ if ALWAYS_CACHE => 1,
@@ -95,24 +87,25 @@ impl CacheShape {
             _ => DOUBLINGS,
         };
         let longest = (1 << count) - 1;
-        let has_repeats = ALWAYS_CACHE || share >= 8 * repeats::WORDS;
-        let own_words = Own::Repeats as usize + if has_repeats { repeats::WORDS } else { 0 };
         // At least one cache's part of the shared words.
         let shared_words = Shared::Open as usize + 1 + longest / usize::BITS as usize;
-        let deepest = share.saturating_sub(own_words + shared_words + longest * HEAD) / count;
+        let deepest = share
+            .saturating_sub(shards_each * shard::WORDS + shared_words + longest * (HEAD + GUARD))
+            / count;
 
         let (mut doublings, mut index) = ([Doubling { origin: 0, slots: 0 }; DOUBLINGS], 0);
-        let mut stack_words: usize = 0;
+        let mut stack_words = longest * HEAD;
         while index < count {
             let slots = deepest >> index;
-            let words = (HEAD + slots) << index;
+            let words = (GUARD + slots) << index;
             doublings[index] = Doubling { origin: stack_words.wrapping_sub(words), slots };
             (index, stack_words) = (index + 1, stack_words + words);
         }
-        let own = caches * (stack_words + shared_words);
-        // Safety rests on this: no stack may lie outside the table.
+        let first_shard = cores * (stack_words + shared_words);
+        // Safety rests on this: no head may lie outside the table.
         let longest = if stack_words <= share { longest } else { 0 };
-        Self { last: caches - 1, longest, doublings, stack_words, own, own_words }
+        let shards = cores * shards_each;
+        Self { last: cores - 1, longest, doublings, stack_words, shards, first_shard }
     }
 
     fn shared(&self) -> usize {
@@ -123,32 +116,79 @@ impl CacheShape {
 /// A stack with its limit.
 #[derive(Clone, Copy)]
 pub struct Limited<'a> {
+    /// Its slots are the whole table.
     pub stack: Stack<'a>,
-    pub limit: &'a Word,
+    limit: &'a Word,
+    /// Its own slots are `first..first + depth`.
+    pub first: usize,
+    pub depth: usize,
 }
 
 impl Limited<'_> {
-    /// Whether `slot` may be filled now. A closed limit is negative.
+    /// The first slot that may not be filled now. A closed limit is negative.
     #[inline]
-    pub fn allows(self, slot: usize) -> bool {
-        slot.cast_signed() < self.limit.load(SeqCst).cast_signed()
+    fn end(self) -> isize {
+        // Acquires the height from `open`.
+        self.limit.load(SeqCst).cast_signed()
     }
 
-    /// The slots that may be full.
+    /// How many slots may be full.
     pub fn reach(self) -> usize {
-        self.limit.load(SeqCst) & !CLOSED
+        (self.limit.load(SeqCst) & !CLOSED).saturating_sub(self.first)
+    }
+
+    fn limit_for(self, reach: usize) -> usize {
+        if reach == 0 { 0 } else { self.first + reach }
+    }
+
+    /// Raises the limit from `old` slots to `new`, unless another call has changed it.
+    pub fn open(self, old: usize, new: usize) -> bool {
+        if self.stack.height.load(SeqCst) == 0 {
+            _ = self.stack.height.compare_exchange(0, self.first, SeqCst, SeqCst);
+        }
+        // Releases the height to `end`.
+        self.limit.compare_exchange(self.limit_for(old), self.first + new, SeqCst, Relaxed).is_ok()
+    }
+
+    /// Stops all pushes, unless another call has changed the limit from `old` slots.
+    pub fn close(self, old: usize) -> bool {
+        let old = self.limit_for(old);
+        self.limit.compare_exchange(old, old | CLOSED, SeqCst, SeqCst).is_ok()
+    }
+
+    /// Gives a stack that the caller has closed a limit of `reach` slots.
+    pub fn reopen(self, reach: usize) {
+        self.limit.store(self.limit_for(reach), SeqCst);
+    }
+
+    /// Brings the height down to `reach` slots, if it is above.
+    pub fn cut(self, reach: usize) {
+        if self.stack.height.load(Relaxed) > self.first + reach {
+            self.stack.height.store(self.first + reach, Relaxed);
+        }
+    }
+
+    /// The pop of a call that has missed. It steps over a slot that a race has left vacant.
+    #[inline]
+    pub fn pop_again(self, suits: impl FnOnce(usize) -> bool) -> Option<usize> {
+        let top = self.stack.height.load(Relaxed).checked_sub(self.first + 1)?;
+        if self.stack.slots.get(self.first + top)?.load(Relaxed) == 0 {
+            self.cut(top);
+        }
+        self.stack.pop(suits)
+    }
+
+    /// The granules that its first `count` slots name.
+    pub fn contents(self, count: usize) -> impl Iterator<Item = Run> + Clone {
+        let slots = self.stack.slots.get(self.first..).unwrap_or_default();
+        Stack { slots, ..self.stack }.contents(count.min(self.depth))
     }
 }
 
 impl<'a, H: Home<'a>> Large<H> {
     #[inline]
     pub(super) fn own_cache(self) -> usize {
-        match H::Options::CORES {
-            1 if DEFAULT_CACHES == 1 => 0,
-            // The number of caches is then a power of two.
-            1 => crate::sync::core_index() & self.shape().cache.last,
-            cores => core_index::<H::Options>() % cores,
-        }
+        if H::Options::CORES == 1 { 0 } else { core_index::<H::Options>() % H::Options::CORES }
     }
 
     #[inline]
@@ -158,39 +198,25 @@ impl<'a, H: Home<'a>> Large<H> {
 
     /// The bits that say which stacks have a limit.
     pub(super) fn open_bits(self) -> &'a [Word] {
-        let (shared, own) = (self.shape().cache.shared(), self.shape().cache.own);
-        self.home.table(Table::Cache).get(shared + Shared::Open as usize..own).unwrap_or_default()
+        let (shared, end) = (self.shape().cache.shared(), self.shape().cache.first_shard);
+        self.home.table(Table::Cache).get(shared + Shared::Open as usize..end).unwrap_or_default()
     }
 
-    /// The words of `cache` from `which` on.
-    #[inline]
-    pub(super) fn words_of(self, cache: usize, which: Own) -> &'a [Word] {
-        let CacheShape { own, own_words, .. } = self.shape().cache;
-        let first = own + cache * own_words;
-        self.home
-            .table(Table::Cache)
-            .get(first + which as usize..first + own_words)
-            .unwrap_or_default()
-    }
-
-    #[inline]
-    pub(super) fn own(self, cache: usize, which: Own) -> Option<&'a Word> {
-        let CacheShape { own, own_words, .. } = self.shape().cache;
-        word_at(self.home.table(Table::Cache), own + cache * own_words + which as usize)
-    }
-
-    #[inline(always)] // As a call, it returns five words through memory.
+    #[inline(always)] // A hit then skips working out where the slots lie.
     pub(super) fn stack(self, cache: usize, len: usize) -> Option<Limited<'a>> {
         let shape = &self.shape().cache;
         if len.wrapping_sub(1) >= shape.longest || cache > shape.last {
             return None;
         }
         let Doubling { origin, slots } = shape.doublings[len.checked_ilog2()? as usize % DOUBLINGS];
-        let offset = origin.wrapping_add(cache * shape.stack_words + len * (HEAD + slots));
-        // SAFETY: `CacheShape::new` laid out a stack for each length up to `longest` in each cache,
+        let front = cache * shape.stack_words;
+        let first = origin.wrapping_add(front + len * (GUARD + slots) + GUARD);
+        // SAFETY: `CacheShape::new` laid out a head for each length up to `longest` in each cache,
         // within that cache's share of the table.
-        let ([height, limit], slots) = unsafe { self.home.stack_words::<HEAD>(offset, slots) };
-        Some(Limited { stack: Stack { len, height, slots }, limit })
+        let ([height, limit], _) =
+            unsafe { self.home.stack_words::<HEAD>(front + (len - 1) * HEAD, 0) };
+        let stack = Stack { len, height, slots: self.home.table(Table::Cache) };
+        Some(Limited { stack, limit, first, depth: slots })
     }
 
     pub(super) fn stacks(self) -> impl Iterator<Item = Limited<'a>> + Clone {
@@ -202,9 +228,13 @@ impl<'a, H: Home<'a>> Large<H> {
     #[inline(always)] // It is most of a free.
     pub(super) fn push_entry(self, cache: usize, len: usize, entry: Entry) -> Pushed {
         let Some(limited) = self.stack(cache, len) else { return Pushed::Refused };
-        match limited.stack.push(entry, |slot| limited.allows(slot)) {
+        // The limit comes first: once there is one, the height lies in the stack.
+        let end = limited.end();
+        let is_seen =
+            |slot: usize| slot.cast_signed() < limited.end() && !self.home.watch().is_posted();
+        match limited.stack.push(entry, |slot| slot.cast_signed() < end) {
             None => Pushed::Refused,
-            Some(slot) if limited.allows(slot) && !self.home.watch().is_posted() => Pushed::Kept,
+            Some(slot) if is_seen(slot) => Pushed::Kept,
             Some(slot) => Pushed::Unseen { cache: cache as u16, slot: slot as u32 },
         }
     }

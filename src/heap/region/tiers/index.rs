@@ -8,9 +8,9 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::super::bits::rows;
-use super::cache::Own;
 use super::grades::Grades;
 use super::shape::MAX_TIERS;
+use super::shard::Own;
 use super::{Home, Large, Run, SHIFT, Table, WIDTH};
 use crate::tuning::heap::LAZY_WORDS;
 
@@ -113,14 +113,14 @@ impl<'a, H: Home<'a>> Large<H> {
     /// Notes that `run` has been cut, or merged into one with the key `successor`, so that its grade may be too high.
     ///
     /// If such grades were left for searches to lower, one search might meet them all. So each
-    /// cache remembers one, and lowers it when the next comes. A series of calls in one place then
+    /// shard remembers one, and lowers it when the next comes. A series of calls in one place then
     /// lowers its grade once.
     #[inline]
     pub(super) fn unlist(self, run: Run, successor: Option<Key>) {
         if let Some(key) = self.key(run).filter(|&key| Some(key) != successor)
             && self.shape().tier(key.tier).words > LAZY_WORDS
             && self.grades(key.tier).is_some_and(|grades| grades.of_leaf(key.word) <= run.len())
-            && let Some(noted) = self.own(self.own_cache(), Own::NotedKey)
+            && let Some(noted) = self.own(self.own_shard(), Own::NotedKey)
         {
             let earlier = noted.load(Relaxed);
             if earlier != key.pack() {

@@ -19,9 +19,10 @@ mod cache;
 mod grades;
 mod index;
 mod measure;
-mod repeats;
 mod search;
 mod shape;
+mod shard;
+mod spares;
 mod tokens;
 
 pub use shape::{TierShape, dimensions};
@@ -148,13 +149,12 @@ impl<'a, H: Home<'a>> Region<'a> for Large<H> {
 
     #[inline]
     fn search(self, request: Request, effort: Effort) -> Option<usize> {
-        let cache = self.own_cache();
-        self.note_request(cache);
+        let shard = self.own_shard();
+        self.note_request(shard);
         let is_aligned = |position| self.home.align(position, request) == position;
-        let cached = match self.stack(cache, request.len) {
-            Some(limited) if request.align_mask != 0 => limited.stack.pop(is_aligned),
-            Some(_) => None,
-            None => self.pop_repeated(cache, request),
+        let cached = match self.stack(self.own_cache(), request.len) {
+            Some(limited) => limited.pop_again(is_aligned),
+            None => self.take_spare(shard, request),
         };
         cached.or_else(|| self.find_and_claim(request, effort))
     }

@@ -28,7 +28,17 @@ impl<'a, H: Home<'a>> Large<H> {
     pub(super) fn find_and_claim(self, request: Request, effort: Effort) -> Option<usize> {
         let (mut losses, mut may_let_go) = (0, effort == Effort::Usual);
         while losses < WAIT_FREE_LOSSES {
-            let Fit { hole, block } = self.find(request, effort)?;
+            let Some(Fit { hole, block }) = self.find(request, effort) else {
+                // A request that may wait goes on to empty all the caches.
+                if effort == Effort::WaitFree
+                    && losses == 0
+                    && self.let_go_of_spares(|run| _ = self.merge(run))
+                {
+                    losses += 1;
+                    continue;
+                }
+                return None;
+            };
             // Memory that was never used is the last resort: the cache may hold what is needed.
             if may_let_go && block.end > self.home.high_water() && self.let_go_before_growing() {
                 may_let_go = false;

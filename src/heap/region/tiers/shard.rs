@@ -1,0 +1,60 @@
+//! The words that callers keep apart from each other when they miss the stacks.
+//!
+//! Each core that the options name has a *shard* of such words. If they name only one, a roomy
+//! region on a 64-bit target still has a few shards, and threads pick one by their stack's address.
+
+use core::ops::Range;
+
+use super::super::word_at;
+use super::{Home, Large, Table, spares};
+use crate::heap::HeapOptions;
+use crate::sync::{self, Word};
+use crate::tuning::heap::DEFAULT_SHARDS;
+
+/// Where each of a shard's words lies.
+#[derive(Clone, Copy)]
+pub enum Own {
+    /// See [`Large::unlist`].
+    NotedKey,
+    /// The granules that were freed since the last search, apart from those that the stacks took.
+    FreedInARow,
+    /// The overflows that found the budget spent.
+    Overflows,
+    /// A hint: whether the shard may have spare runs.
+    HasSpares,
+    /// The first word of the [`spares`].
+    Spares,
+}
+
+/// The words of one shard.
+pub const WORDS: usize = Own::Spares as usize + spares::WORDS;
+
+impl<'a, H: Home<'a>> Large<H> {
+    #[inline]
+    pub(super) fn own_shard(self) -> usize {
+        match H::Options::CORES {
+            // The number of shards is then a power of two.
+            1 if DEFAULT_SHARDS > 1 => sync::thread_guess() & (self.shape().cache.shards - 1),
+            _ => self.own_cache(),
+        }
+    }
+
+    pub(super) fn shards(self) -> Range<usize> {
+        0..self.shape().cache.shards
+    }
+
+    #[inline]
+    fn index_of(self, shard: usize, which: Own) -> usize {
+        self.shape().cache.first_shard + shard * WORDS + which as usize
+    }
+
+    #[inline]
+    pub(super) fn own(self, shard: usize, which: Own) -> Option<&'a Word> {
+        word_at(self.home.table(Table::Cache), self.index_of(shard, which))
+    }
+
+    #[inline]
+    pub(super) fn spares(self, shard: usize) -> Option<&'a [Word; spares::WORDS]> {
+        self.home.table(Table::Cache).get(self.index_of(shard, Own::Spares)..)?.first_chunk()
+    }
+}
