@@ -99,10 +99,10 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     ///
     /// It holds for the largest region, in the worst layout, with another call interfering at every
     /// step. A usual call takes 5 steps from the cache, and some dozens otherwise.
-    pub const WAIT_FREE_STEPS: usize = 20_000;
+    pub const WAIT_FREE_STEPS: usize = 60_000;
 
     /// The most atomic steps that freeing a block takes, once it has found the block's region.
-    pub const FREE_STEPS: usize = 3_500;
+    pub const FREE_STEPS: usize = 5_000;
 
     const_unless_loom! {
         /// An empty heap.

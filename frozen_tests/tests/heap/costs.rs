@@ -137,3 +137,20 @@ fn regions_that_are_full_cost_little() {
         assert!(among_many <= 2 * alone, "{size} B: {among_many} steps against {alone}");
     }
 }
+
+/// Holes merge when the cache lets go of the blocks between them, while the heap is being emptied.
+#[test]
+fn blocks_that_the_cache_lets_go_leave_no_trail_of_stale_grades() {
+    let memory = Memory::new(LEN);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    // A wait-free request takes no batch, so the blocks alternate.
+    let take = |size| Block::wait_free(&heap, layout(size, 1)).unwrap();
+    let (holes, dividers): (Vec<_>, Vec<_>) = (0..900).map(|_| (take(1008), take(16))).unzip();
+    let bulk = Vec::from_iter((0..2000).map(|_| take(8 * KIB)));
+    drop(holes);
+    heap.trim();
+    drop(take(KIB));
+    drop((dividers, bulk));
+    let (block, count) = steps::count(usize::MAX, || heap.allocate(layout(1008, 1)));
+    assert!(block.is_ok() && count.steps <= FEW, "{count:?}");
+}
