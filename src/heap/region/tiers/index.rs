@@ -50,7 +50,7 @@ impl<'a, H: Home<'a>> Large<H> {
         }
         let first_token = |tier: usize| (run.start + (1 << (SHIFT * tier)) - 1) >> (SHIFT * tier);
         // A run that is as long as a token of some tier may still lie across two of them.
-        let mut tier = (run.len().ilog2() as usize / SHIFT).min(self.top());
+        let mut tier = ((run.len() | 1).ilog2() as usize / SHIFT).min(self.top());
         tier -= usize::from((first_token(tier) + 1) << (SHIFT * tier) > run.end);
         Some(Key { tier, word: first_token(tier) / WIDTH })
     }
