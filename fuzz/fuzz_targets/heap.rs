@@ -38,7 +38,7 @@ fn calls<O: Checked>(choices: &Choices) {
     }
     let request = || {
         if choices.one_in(4) {
-            // A long block is cached only if its length repeats.
+            // Long blocks, which split and join the spare runs.
             return Request(4 + choices.below(3), 1, choices.pick(&[0, 0, 0, 8]));
         }
         let share = if choices.one_in(2) { choices.scaled(5000) } else { 0 };

@@ -9,9 +9,9 @@ mod growth;
 mod interleavings;
 mod placement;
 mod races;
-#[cfg(target_pointer_width = "64")]
-mod repeats;
 mod scene;
+#[cfg(target_pointer_width = "64")]
+mod spares;
 #[allow(dead_code)]
 #[path = "../../../tests/support/heap.rs"]
 mod support;

@@ -132,10 +132,10 @@ fn calls_beside_a_refill() {
     bounded_model(2, 64, &[], &[&[Allocate(1)], &[Allocate(1), Allocate(1)]]);
 }
 
-/// A large region caches one long block, once its length has been asked for twice.
+/// A large region has two spare runs of long blocks.
 #[test]
 #[cfg(target_pointer_width = "64")]
-fn calls_on_long_blocks_that_repeat() {
+fn calls_on_spare_runs() {
     // Two frees may both find the slot vacant, and one then displaces the other's block.
     const VACANT: &[(usize, bool)] = &[(3, LIVE), (3, LIVE), (31, LIVE)];
     pairs(2, 40, VACANT, &[Free(0), Free(1), WaitFree(3), Trim]);
@@ -143,6 +143,10 @@ fn calls_on_long_blocks_that_repeat() {
     pairs(2, 40, CACHED, &[Allocate(3), Free(0), Trim]);
     // Another block takes the slot while a request is about to empty it.
     bounded_model(2, 40, CACHED, &[&[WaitFree(3)], &[Allocate(3), Free(0)]]);
+    // A block joins the runs on both its sides, while another call takes from one.
+    const BETWEEN: &[(usize, bool)] = &[(3, FREE), (3, LIVE), (3, FREE), (31, LIVE)];
+    bounded_model(2, 40, BETWEEN, &[&[Free(1)], &[WaitFree(2)]]);
+    bounded_model(1, 40, BETWEEN, &[&[Free(1)], &[Need(3)]]);
     // A hole opens in the cache, behind the search, and then the tail is taken.
     const HOPPING: &[(usize, bool)] = &[(4, LIVE), (4, LIVE), (28, LIVE)];
     bounded_model(2, 40, HOPPING, &[&[Need(4)], &[Free(0), Resize(2, 32)]]);

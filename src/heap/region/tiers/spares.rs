@@ -13,6 +13,7 @@
 use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
+use super::super::MAX_GRANULES;
 use super::shard::Own;
 use super::{Home, Large, Region, Request, Run};
 use crate::sync::{Word, write_then_read};
@@ -24,7 +25,7 @@ use crate::tuning::heap::{
 /// The words for one shard: the runs of long blocks, then those that gather short ones.
 pub const WORDS: usize = LONG_RUNS + GATHERING_RUNS;
 
-/// `len << HALF | start`: a token for those granules. 0 names none. A shorter run is a lower number.
+/// `len << HALF | start`: a token for those granules. 0 names none.
 #[derive(Clone, Copy)]
 struct Token(usize);
 
@@ -88,14 +89,12 @@ fn evict(slot: &Word) -> Option<Run> {
     Token(if slot.load(SeqCst) == 0 { 0 } else { slot.swap(0, Acquire) }).granules()
 }
 
-/// The slot with the shortest run of at least `len` granules, or any slot if there is none.
+/// The slot whose run has the lowest `rank`, which is below `usize::MAX / LONG_RUNS`.
 #[inline]
-fn shortest(slots: &[Word; LONG_RUNS], len: usize) -> Option<&Word> {
-    // A run that is too short wraps around. The slot's index takes the place of the lowest bits.
-    let rank = |(index, slot)| {
-        Token::read(slot).0.wrapping_sub(len << HALF) & !LONG_RUNS.wrapping_sub(1) | index
-    };
-    slots.get(slots.iter().enumerate().map(rank).min()?.checked_rem(LONG_RUNS)?)
+fn best(slots: &[Word; LONG_RUNS], rank: impl Fn(Run) -> usize) -> Option<&Word> {
+    // With the slot's index in the lowest digit, this takes no branch.
+    let ranked = |(index, slot)| rank(Token::read(slot).run()) * LONG_RUNS + index;
+    slots.get(slots.iter().enumerate().map(ranked).min()?.checked_rem(LONG_RUNS)?)
 }
 
 impl<'a, H: Home<'a>> Large<H> {
@@ -104,10 +103,12 @@ impl<'a, H: Home<'a>> Large<H> {
         self.spares(shard)?.first_chunk()
     }
 
-    /// Cuts a long block out of the shortest spare run that holds it.
+    /// Cuts a long block out of the lowest spare run that holds it.
     #[inline]
     pub(super) fn take_spare(self, shard: usize, request: Request) -> Option<usize> {
-        let slot = shortest(self.long_runs(shard)?, request.len)?;
+        let address =
+            |run: Run| select_unpredictable(run.len() >= request.len, run.start, MAX_GRANULES);
+        let slot = best(self.long_runs(shard)?, address)?;
         let token = Token::read(slot);
         let run = token.run();
         if run.len() < request.len || self.home.align(run.start, request) != run.start {
@@ -141,7 +142,7 @@ impl<'a, H: Home<'a>> Large<H> {
         match below.or(above).filter(|slot| extend(slot, block, most)) {
             Some(slot) => self.finish_keeping(shard, slot, None),
             None => {
-                let Some(slot) = shortest(slots, 0) else { return false };
+                let Some(slot) = best(slots, Run::len) else { return false };
                 self.finish_keeping(shard, slot, displace(slot, block));
             }
         }

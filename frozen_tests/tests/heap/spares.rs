@@ -1,4 +1,4 @@
-//! The cache of long blocks whose length repeats. Only 64-bit targets have it, from about 3 MiB up.
+//! The spare runs of a large region. Only 64-bit targets have them.
 
 use std::alloc::Layout;
 use std::cell::RefCell;
@@ -12,8 +12,8 @@ use crate::support::{KIB, Memory, layout, obtainable};
 /// Longer than any block that has a stack.
 const TENSOR: Layout = Layout::new::<[u8; 5 * KIB]>();
 
-/// The blocks of one length that the cache keeps.
-const KEPT: usize = 6;
+/// The spare runs of long blocks.
+const KEPT: usize = 8;
 
 fn take(heap: &Heap, layout: Layout) -> Block<'_> {
     Block::new(heap, layout).unwrap()
@@ -26,49 +26,69 @@ fn apart(heap: &Heap) -> usize {
 }
 
 #[test]
-fn a_long_block_is_cached_once_its_length_repeats() {
+fn long_blocks_join_and_leave_a_spare_run_in_one_step_each() {
     let memory = Memory::new(HUGE);
     let heap = memory.heap::<DefaultHeapOptions>();
-    drop(take(&heap, TENSOR));
-    assert_eq!(apart(&heap), 0);
-    drop(take(&heap, TENSOR));
-    assert_eq!(apart(&heap), TENSOR.size());
+    for block in [(); 3].map(|()| take(&heap, TENSOR)) {
+        assert_eq!(steps::count(32, || drop(block)).1.updates, 1);
+    }
+    assert_eq!(apart(&heap), 3 * TENSOR.size());
 
-    let (block, allocate) = steps::count(10, || take(&heap, TENSOR));
-    let ((), free) = steps::count(16, || drop(block));
-    assert_eq!((allocate.updates, free.updates), (1, 1));
+    let (block, allocate) = steps::count(32, || take(&heap, layout(2 * TENSOR.size(), 1)));
+    assert_eq!((allocate.updates, apart(&heap)), (1, TENSOR.size()));
+    drop(block);
     heap.trim();
     assert_eq!(apart(&heap), 0);
 }
 
 #[test]
-fn no_long_block_is_cached_once_a_quarter_of_the_region_has_been_used() {
+fn no_long_block_is_kept_once_most_of_the_region_has_been_used() {
     let memory = Memory::new(HUGE);
     let heap = memory.heap::<DefaultHeapOptions>();
-    drop(take(&heap, layout(HUGE / 3, 1)));
-    (0..3).for_each(|_| drop(take(&heap, TENSOR)));
+    drop(take(&heap, layout(HUGE / 5 * 4, 1)));
+    drop(take(&heap, TENSOR));
     assert_eq!(apart(&heap), 0);
+}
+
+#[test]
+fn short_blocks_that_overflow_in_order_take_about_one_step_each() {
+    const COUNT: usize = 20_000;
+    let memory = Memory::new(HUGE);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let mut blocks = Vec::from_iter((0..COUNT).map(|_| take(&heap, layout(48, 1))));
+    blocks.sort_by_key(|block| block.start);
+    let updates = steps::count(usize::MAX, || drop(blocks)).1.updates;
+    assert!(updates < 2 * COUNT, "{updates}");
+    assert_eq!((heap.stats().used, heap.check()), (0, Ok(())));
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Call {
     Take,
     Free,
-    /// Takes the cached blocks' place by asking for memory that was never used.
+    /// Lets the spare runs go, by asking for memory that was never used.
     Grow,
     Trim,
 }
 
-/// Runs each call inside each, at every step. `cached` blocks of the same length are in the cache.
-fn race_each_pair(cached: usize) {
+/// Runs each call inside each, at every step. There are `kept` spare runs, with live blocks between.
+fn race_each_pair(kept: usize) {
     const CALLS: [Call; 4] = [Call::Take, Call::Free, Call::Grow, Call::Trim];
     let memory = Memory::new(HUGE);
     for (outer, inner) in CALLS.into_iter().flat_map(|outer| CALLS.map(|inner| (outer, inner))) {
         steps::at_each_step(|at| {
             let heap = memory.heap::<DefaultHeapOptions>();
-            let mut spare = Vec::from_iter((0..cached + 2).map(|_| take(&heap, TENSOR)));
-            spare.truncate(2);
-            let (spare, taken) = (RefCell::new(spare), RefCell::new(Vec::new()));
+            let blocks = Vec::from_iter((0..2 * kept + 4).map(|_| take(&heap, TENSOR)));
+            let (mut to_free, mut between) = (Vec::new(), Vec::new());
+            for (index, block) in blocks.into_iter().enumerate() {
+                match index {
+                    // The first has no spare run beside it, and the second may have two.
+                    0 | 3 => to_free.push(block),
+                    _ if index % 2 == 0 && index <= 2 * kept => drop(block),
+                    _ => between.push(block),
+                }
+            }
+            let (spare, taken) = (RefCell::new(to_free), RefCell::new(between));
             let run = |call| {
                 let block = match call {
                     Call::Take => take(&heap, TENSOR),
@@ -97,8 +117,8 @@ fn race_each_pair(cached: usize) {
 
 #[test]
 fn calls_on_long_blocks_interrupt_each_other_at_every_step() {
-    for cached in [0, 1, KEPT - 1, KEPT] {
-        race_each_pair(cached);
+    for kept in [0, 2, KEPT] {
+        race_each_pair(kept);
     }
 }
 
@@ -165,7 +185,6 @@ fn a_long_block_does_not_stay_cached_behind_a_failing_request() {
     steps::at_each_step(|at| (0..).take_while(|&gap| scenario((at, gap * STRIDE))).count() > 0);
 }
 
-/// Every set is full of cached blocks when the program begins to empty the heap.
 #[test]
 fn wait_free_calls_keep_their_bounds_with_the_cache_full_of_long_blocks() {
     let memory = Memory::new(4 * HUGE);
