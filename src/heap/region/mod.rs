@@ -134,7 +134,7 @@ pub(super) unsafe trait Home<'a>: Copy {
         unsafe { sync::table(self.tables().as_ptr().add(offset), len) }
     }
 
-    /// A stack's `HEAD` words at `offset` in the cache's table, and the `slots` behind them.
+    /// A stack's `HEAD` words at `offset` in the cache's table, and `slots` more words behind them.
     ///
     /// # Safety
     /// They lie within that table. Checking it here would add a fifth to every cache hit.
@@ -195,7 +195,7 @@ pub(super) unsafe trait Home<'a>: Copy {
     #[inline]
     fn raise_high_water(self, end: usize) {
         if let Some(mark) = self.table(Table::HighWater).first()
-            && mark.load(Relaxed) < end
+            && (sync::IN_USERS_MODEL || mark.load(Relaxed) < end)
         {
             mark.fetch_max(end, SeqCst);
         }

@@ -12,6 +12,7 @@ use super::super::core_index;
 use super::super::stack::{Entry, Stack};
 use super::{Home, Pushed, Region, Run, Small, Table, WIDTH};
 use crate::heap::HeapOptions;
+use crate::sync::IN_USERS_MODEL;
 use crate::tuning::heap::ALWAYS_CACHE;
 
 /// In place of the count of released granules: the cache takes nothing until the next search.
@@ -104,6 +105,9 @@ impl<'a, H: Home<'a>> Small<H> {
     /// Opens the cache after a search, unless the region is three quarters full.
     #[inline]
     pub(super) fn note_search(self) {
+        if IN_USERS_MODEL {
+            return;
+        }
         let is_filling = self.words().free_in(self.0.granules() / WIDTH * 3 / 4) != FULL;
         self.set_hint(Table::Released, if is_filling { self.0.granules() } else { 0 });
     }

@@ -7,7 +7,7 @@
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::WIDTH;
-use crate::sync::{Word, write_then_read};
+use crate::sync::{IN_USERS_MODEL, Word, write_then_read};
 
 const PER_WORD: usize = size_of::<usize>();
 
@@ -55,7 +55,7 @@ impl<'a> Grades<'a> {
     /// Makes a grade at least `len`.
     #[inline]
     pub fn raise(self, index: usize, len: usize) {
-        let Some(word) = self.0.get(index / PER_WORD) else { return };
+        let Some(word) = self.0.get(index / PER_WORD).filter(|_| !IN_USERS_MODEL) else { return };
         let (old, len) = (word.load(SeqCst), len.min(WIDTH));
         let grade = !old >> shift(index) & GRADE;
         if grade < len {

@@ -19,7 +19,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::bits::{WIDTH, ones_below, ones_from};
 use super::shape::Dimensions;
 use super::{Effort, Fault, Home, LostRace, Pushed, Region, Request, Run, Table};
-use crate::sync::write_then_read;
+use crate::sync::{IN_USERS_MODEL, write_then_read};
 use grades::Grades;
 use words::{View, Words};
 
@@ -51,12 +51,16 @@ impl<'a, H: Home<'a>> Small<H> {
 
     #[inline(always)] // One load.
     fn hint(self, table: Table) -> usize {
-        self.0.table(table).first().map_or(0, |hint| hint.load(Relaxed))
+        self.0.table(table).first().filter(|_| !IN_USERS_MODEL).map_or(0, |hint| hint.load(Relaxed))
     }
 
     #[inline(always)] // One store.
     fn set_hint(self, table: Table, value: usize) {
-        self.0.table(table).first().inspect(|hint| hint.store(value, Relaxed));
+        self.0
+            .table(table)
+            .first()
+            .filter(|_| !IN_USERS_MODEL)
+            .inspect(|it| it.store(value, Relaxed));
     }
 
     /// Tells a failing request of the hole that `run` has become part of. Others may have taken some
@@ -150,7 +154,7 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
         // What is left of the run may now start in another word.
         self.grades().raise(run.end / WIDTH, rest);
         // A series of blocks fills word after word. No search should have to visit them all.
-        if words.free_in(first) == 0 {
+        if !IN_USERS_MODEL && words.free_in(first) == 0 {
             self.lower(first, 0, View::USED);
         }
         Ok(())

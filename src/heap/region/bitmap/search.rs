@@ -3,6 +3,7 @@
 use super::super::bits::rows;
 use super::words::View;
 use super::{Effort, Home, Region, Request, Run, Small, Table, WIDTH};
+use crate::sync::IN_USERS_MODEL;
 
 /// The races that a wait-free search may lose.
 const WAIT_FREE_LOSSES: usize = 2;
@@ -104,6 +105,9 @@ impl<'a, H: Home<'a>> Small<H> {
     /// here can leave the grade too low, which is why the last search does without grades.
     #[inline]
     pub(super) fn lower(self, index: usize, len: usize, view: View) {
+        if IN_USERS_MODEL {
+            return;
+        }
         self.grades().lower(index, len);
         if self.words().view(index) != view {
             self.grades().raise_fully(index);
