@@ -57,13 +57,19 @@ pub enum Better {
 pub struct Report {
     unit: &'static str,
     better: Better,
+    digits: i32,
     columns: Vec<Column>,
     rows: Vec<(String, Vec<Cell>)>,
 }
 
 impl Report {
     pub fn new(unit: &'static str, better: Better, columns: Vec<Column>) -> Self {
-        Self { unit, better, columns, rows: Vec::new() }
+        Self { unit, better, digits: 2, columns, rows: Vec::new() }
+    }
+
+    /// Gives the table this many significant digits, and not two.
+    pub fn with_digits(self, digits: i32) -> Self {
+        Self { digits, ..self }
     }
 
     pub fn push(&mut self, name: String, cells: Vec<Cell>) {
@@ -131,8 +137,9 @@ impl Report {
         println!("|---|{}", "--:|".repeat(header.len() - 1));
 
         for (name, cells) in &self.rows {
-            let mut line: Vec<_> = cells.iter().map(Cell::to_string).collect();
-            line.extend(has(Class::Ours).then(|| format_ratio(self.ratio(cells))));
+            let mut line: Vec<_> = cells.iter().map(|cell| self.rounded(*cell)).collect();
+            let ratio = self.ratio(cells).map(|ratio| self.rounded(Cell::Value(ratio)));
+            line.extend(has(Class::Ours).then(|| or_dash(ratio)));
             println!("| {name} | {} |", line.join(" | "));
         }
         if has(Class::Hosted) {
@@ -141,6 +148,16 @@ impl Report {
         if let Some(mean) = self.mean_ratio() {
             println!("\nGeometric mean of the ratios: {mean:.3}");
         }
+    }
+
+    /// A figure without the digits that differ from run to run.
+    fn rounded(&self, cell: Cell) -> String {
+        let Some(value) = cell.value().filter(|&value| value > 0.0) else {
+            return cell.to_string();
+        };
+        let decimals = self.digits - 1 - value.log10().floor() as i32;
+        let unit = 10_f64.powi(-decimals);
+        format!("{:.*}", decimals.max(0) as usize, (value / unit).round() * unit)
     }
 
     fn ours(&self, cells: &[Cell]) -> Option<Cell> {
@@ -167,6 +184,6 @@ fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
-pub fn format_ratio(ratio: Option<f64>) -> String {
+fn format_ratio(ratio: Option<f64>) -> String {
     or_dash(ratio.map(|ratio| format!("{ratio:.3}")))
 }

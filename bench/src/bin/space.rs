@@ -26,7 +26,8 @@ fn main() -> ExitCode {
     let mut region = Region::new(256 * MIB);
     check::verify(&contestants, &mut region);
 
-    let mut report = Report::new("% of the region in use", Better::Higher, columns(&contestants));
+    let mut report =
+        Report::new("% of the region in use", Better::Higher, columns(&contestants)).with_digits(3);
     for (name, len, seeds) in FILLS {
         let cells = contestants.iter().map(|contestant| {
             let bytes: usize =
