@@ -136,8 +136,9 @@ pub(crate) mod heap {
     pub(crate) const SPARE_SHARE: usize = 16;
 
     /// Long blocks become spare runs only until so many eighths of the region have been used. They
-    /// do not merge with the holes beside them, which would spoil a tight fit.
-    pub(crate) const ROOMY_EIGHTHS: usize = 6;
+    /// do not merge with the holes beside them, which would spoil a tight fit. Model: few, so
+    /// that most models free to the bitmaps.
+    pub(crate) const ROOMY_EIGHTHS: usize = by_profile(6, 6, 2);
 
     /// Whether every region has a cache that takes every block it has room for, as models need.
     pub(crate) const ALWAYS_CACHE: bool = cfg!(tensorheap_narrow);

@@ -44,8 +44,7 @@ pub trait HeapOptions {
 
     /// How many caches of small blocks each region has: from 1, the default, to 512.
     ///
-    /// With one for each core, cores that allocate small blocks do not contend. On 64-bit targets
-    /// the default gives a region of 32 MiB or more up to eight caches.
+    /// With one for each core, cores that allocate small blocks do not contend.
     const CORES: usize = 1;
 
     /// Whether the heap records where each live block begins and ends, in two bits a granule.

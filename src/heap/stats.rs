@@ -108,7 +108,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         self.added().for_each(|home| stats.add(home));
     }
 
-    /// Merges the small blocks that the caches hold with their neighbours.
+    /// Merges the blocks that the caches hold with their neighbours.
     ///
     /// The heap never needs this: a request does it before it fails. Call it to make
     /// [`HeapStats::largest_free`] exact.

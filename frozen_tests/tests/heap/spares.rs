@@ -62,6 +62,16 @@ fn short_blocks_that_overflow_in_order_take_about_one_step_each() {
     assert_eq!((heap.stats().used, heap.check()), (0, Ok(())));
 }
 
+/// Each new block lies above all earlier ones, which must not make the heap let go of its cache.
+#[test]
+fn a_program_with_few_blocks_still_hits_the_cache() {
+    let memory = Memory::new(HUGE);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let cycle = || [16, 48, 112].map(|size| drop(take(&heap, layout(size, 1))));
+    (0..10).for_each(|_| _ = cycle());
+    assert_eq!(steps::count(usize::MAX, cycle).1.updates, 2 * 3);
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Call {
     Take,

@@ -105,8 +105,9 @@ fn a_request_against_a_hole_that_moves() {
     // A listed hole joins the tail.
     const JOINING: &[(usize, bool)] = &[(8, LIVE), (24, FREE), (4, LIVE)];
     bounded_model(3, 40, JOINING, &[&[Need(24)], &[Free(2)]]);
-    // It joins the tail, and an aligned block cuts it off again.
-    bounded_model(2, 40, JOINING, &[&[Need(24)], &[Free(2), Aligned(1, 32)]]);
+    // It joins the tail, and an aligned block at 32..48 cuts it off again.
+    const CUT_OFF: &[(usize, bool)] = &[(17, LIVE), (13, FREE), (2, LIVE)];
+    bounded_model(2, 48, CUT_OFF, &[&[Need(13)], &[Free(2), Aligned(16, 16)]]);
     // A hole opens behind the search, and then the tail is taken.
     const HOPPING: &[(usize, bool)] = &[(2, LIVE), (4, LIVE), (2, LIVE), (20, LIVE)];
     bounded_model(2, 32, HOPPING, &[&[Need(4)], &[Free(1), Resize(3, 24)]]);
@@ -132,24 +133,25 @@ fn calls_beside_a_refill() {
     bounded_model(2, 64, &[], &[&[Allocate(1)], &[Allocate(1), Allocate(1)]]);
 }
 
-/// A large region has two spare runs of long blocks.
+/// A large region has two spare runs of long blocks, until a quarter of it has been used.
 #[test]
 #[cfg(target_pointer_width = "64")]
 fn calls_on_spare_runs() {
     // Two frees may both find the slot vacant, and one then displaces the other's block.
-    const VACANT: &[(usize, bool)] = &[(3, LIVE), (3, LIVE), (31, LIVE)];
+    const VACANT: &[(usize, bool)] = &[(3, LIVE), (3, LIVE)];
     pairs(2, 40, VACANT, &[Free(0), Free(1), WaitFree(3), Trim]);
-    const CACHED: &[(usize, bool)] = &[(3, LIVE), (3, FREE), (3, LIVE), (25, LIVE)];
+    const CACHED: &[(usize, bool)] = &[(3, LIVE), (3, FREE), (3, LIVE)];
     pairs(2, 40, CACHED, &[Allocate(3), Free(0), Trim]);
     // Another block takes the slot while a request is about to empty it.
     bounded_model(2, 40, CACHED, &[&[WaitFree(3)], &[Allocate(3), Free(0)]]);
     // A block joins the runs on both its sides, while another call takes from one.
-    const BETWEEN: &[(usize, bool)] = &[(3, FREE), (3, LIVE), (3, FREE), (31, LIVE)];
+    const BETWEEN: &[(usize, bool)] = &[(3, FREE), (3, LIVE), (3, FREE)];
     bounded_model(2, 40, BETWEEN, &[&[Free(1)], &[WaitFree(2)]]);
-    bounded_model(1, 40, BETWEEN, &[&[Free(1)], &[Need(3)]]);
+    // The tail alone is too short, so the request must empty the spare runs.
+    bounded_model(1, 40, BETWEEN, &[&[Free(1)], &[Allocate(34)]]);
     // A hole opens in the cache, behind the search, and then the tail is taken.
-    const HOPPING: &[(usize, bool)] = &[(4, LIVE), (4, LIVE), (28, LIVE)];
-    bounded_model(2, 40, HOPPING, &[&[Need(4)], &[Free(0), Resize(2, 32)]]);
+    const HOPPING: &[(usize, bool)] = &[(4, LIVE), (4, LIVE)];
+    bounded_model(2, 40, HOPPING, &[&[Need(4)], &[Free(0), Resize(1, 36)]]);
 }
 
 #[test]

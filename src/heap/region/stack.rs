@@ -1,7 +1,7 @@
 //! The cache: a stack of blocks for each small length, for each core.
 //!
 //! Each slot of a stack holds a token or 0. The height is only a hint, written with plain stores. A
-//! race can leave a vacant slot below it, which a pop skips, or a full one above it, which a push
+//! race can leave a vacant slot below it, which costs a miss, or a full one above it, which a push
 //! brings back in reach. A drain goes by the slots, so it finds every block.
 //!
 //! Each kind of region decides which blocks its cache takes, and when it gives them back.

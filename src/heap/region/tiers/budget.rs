@@ -15,6 +15,7 @@ use super::super::word_at;
 use super::cache::{Limited, Shared};
 use super::shard::Own;
 use super::{Fault, Home, Large, Pushed, Region, Request, Run};
+use crate::heap::HeapOptions;
 use crate::sync::{Word, write_then_read};
 use crate::tuning::heap::{
     ALWAYS_CACHE, BATCH_GRANULES, BATCH_SHARE, BUDGET_SHARE, EMPTYING_SHARE, GROWTH_FLOOR,
@@ -200,7 +201,7 @@ impl<'a, H: Home<'a>> Large<H> {
         for shard in self.shards() {
             self.evict_spares(shard, &|run| self.release(run));
         }
-        for cache in 0..self.shape().cache.last + 1 {
+        for cache in 0..H::Options::CORES {
             let lengths = if self.granted() > 0 { self.shape().cache.longest } else { 0 };
             for len in (1..lengths + 1)
                 .filter(|&len| self.stack(cache, len).is_some_and(|it| it.reach() > 0))

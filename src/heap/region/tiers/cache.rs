@@ -50,8 +50,7 @@ struct Doubling {
 
 #[derive(Clone, Copy)]
 pub struct CacheShape {
-    /// The number of caches, less one.
-    pub last: usize,
+    caches: usize,
     /// Blocks of `1..=longest` granules have stacks. It is one less than a power of two.
     pub longest: usize,
     doublings: [Doubling; DOUBLINGS],
@@ -105,11 +104,11 @@ impl CacheShape {
         // Safety rests on this: no head may lie outside the table.
         let longest = if stack_words <= share { longest } else { 0 };
         let shards = cores * shards_each;
-        Self { last: cores - 1, longest, doublings, stack_words, shards, first_shard }
+        Self { caches: cores, longest, doublings, stack_words, shards, first_shard }
     }
 
     fn shared(&self) -> usize {
-        (self.last + 1) * self.stack_words
+        self.caches * self.stack_words
     }
 }
 
@@ -205,7 +204,7 @@ impl<'a, H: Home<'a>> Large<H> {
     #[inline(always)] // A hit then skips working out where the slots lie.
     pub(super) fn stack(self, cache: usize, len: usize) -> Option<Limited<'a>> {
         let shape = &self.shape().cache;
-        if len.wrapping_sub(1) >= shape.longest || cache > shape.last {
+        if len.wrapping_sub(1) >= shape.longest || cache >= H::Options::CORES {
             return None;
         }
         let Doubling { origin, slots } = shape.doublings[len.checked_ilog2()? as usize % DOUBLINGS];
@@ -221,7 +220,7 @@ impl<'a, H: Home<'a>> Large<H> {
 
     pub(super) fn stacks(self) -> impl Iterator<Item = Limited<'a>> + Clone {
         let lengths = move |cache| (1..).map_while(move |len| self.stack(cache, len));
-        (0..self.shape().cache.last + 1).flat_map(lengths)
+        (0..H::Options::CORES).flat_map(lengths)
     }
 
     /// Offers an entry of blocks of `len` granules to `cache`.

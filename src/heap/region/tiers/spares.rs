@@ -124,7 +124,7 @@ impl<'a, H: Home<'a>> Large<H> {
     pub(super) fn keep_long(self, shard: usize, mut block: Run) -> bool {
         let granules = self.home.granules();
         let most = if ALWAYS_CACHE { granules } else { granules / SPARE_SHARE };
-        let is_roomy = ALWAYS_CACHE || self.home.high_water() <= granules / 8 * ROOMY_EIGHTHS;
+        let is_roomy = self.home.high_water() <= granules / 8 * ROOMY_EIGHTHS;
         let Some(slots) = self.long_runs(shard).filter(|_| is_roomy && block.len() <= most) else {
             return false;
         };
