@@ -1,8 +1,7 @@
 //! The description of a graph, as its user gives it.
 
-use super::{GraphError, GraphPlan, Operator, Schedule};
+use super::Operator;
 use crate::arena::{ElementType, Memory, OperatorId, TensorId};
-use crate::plan::Planner;
 use alloc::string::String;
 use alloc::vec::Vec;
 
@@ -180,24 +179,6 @@ impl Graph {
     /// writes for each step of their lives go there first. The rest go to [`Memory::Main`].
     pub fn set_fast_memory(&mut self, capacity: usize) {
         self.fast_capacity = capacity;
-    }
-
-    /// Plans the smallest arena that [`Planner::new`] finds. [`schedule`](Self::schedule) leaves
-    /// the search to you.
-    ///
-    /// # Errors
-    /// The first mistake in the graph.
-    pub fn plan(&self) -> Result<GraphPlan, GraphError> {
-        let schedule = self.schedule()?;
-        schedule.place(schedule.search(&Planner::new())?.offsets())
-    }
-
-    /// Checks the graph, orders its operators and works out the buffers that it needs.
-    ///
-    /// # Errors
-    /// The first mistake in the graph.
-    pub fn schedule(&self) -> Result<Schedule<'_>, GraphError> {
-        Schedule::new(self)
     }
 
     pub(super) fn name(&self, tensor: TensorId) -> String {

@@ -1,7 +1,7 @@
 //! An arena plan that owns its data.
 
-use super::builder::{Declared, Kind};
-use super::{GraphError, Location, Operator, Schedule};
+use super::builder::Declared;
+use super::{GraphError, Operator};
 use crate::arena::{Fault, Memory, OperatorId, Plan, Step, Tensor};
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -33,32 +33,8 @@ pub struct GraphPlan {
 }
 
 impl GraphPlan {
-    /// `offset_of` gives a tensor's offset in its memory.
-    pub(super) fn new(
-        schedule: &Schedule<'_>,
-        offset_of: impl Fn(Location) -> usize,
-    ) -> Result<Self, GraphError> {
-        let graph = schedule.graph;
-        let tensors = schedule.tensors.ids().zip(&graph.tensors).map(|(id, declared)| {
-            let mut tensor = Tensor::new("", declared.element, &[]);
-            let Some(location) = schedule.location(id) else { return tensor };
-            let resolved = &schedule.tensors[id];
-            tensor =
-                tensor.at(location.memory, offset_of(location)).with_alignment(resolved.alignment);
-            tensor = if resolved.is_output { tensor.output() } else { tensor };
-            match declared.kind {
-                Kind::Input => tensor.input(),
-                Kind::State => tensor.state(),
-                Kind::View { .. } => tensor.view_of(resolved.whole),
-                Kind::Computed | Kind::Constant => tensor,
-            }
-        });
-        let source = (graph.tensors.clone(), graph.operators.clone());
-        Self::assemble(source, tensors, schedule.order().iter().copied())
-    }
-
     /// Gives each of `tensors` its name and shape from `source`, and makes a step of each operator.
-    fn assemble(
+    pub(super) fn assemble(
         source: (Vec<Declared>, Vec<Operator>),
         tensors: impl Iterator<Item = Tensor<'static>>,
         order: impl Iterator<Item = OperatorId>,

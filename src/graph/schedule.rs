@@ -1,10 +1,11 @@
 //! A checked graph, in its final order, as buffers for the planner.
 
+use super::builder::Kind;
 use super::lifetimes::{Block, Lifetimes};
 use super::search::search;
 use super::tensors::Tensors;
 use super::{Graph, GraphError, GraphPlan, dependencies, reorder, tiers};
-use crate::arena::{Memory, OperatorId, TensorId};
+use crate::arena::{Memory, OperatorId, Tensor, TensorId};
 use crate::plan::{self, Buffer, Overlap, Placement, Planner};
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -40,8 +41,8 @@ pub struct Location {
 /// ```
 #[derive(Debug)]
 pub struct Schedule<'g> {
-    pub(super) graph: &'g Graph,
-    pub(super) tensors: Tensors,
+    graph: &'g Graph,
+    tensors: Tensors,
     order: Vec<OperatorId>,
     lifetimes: Lifetimes,
     /// For each block, its memory and its index among that memory's `buffers` and `owners`.
@@ -51,8 +52,28 @@ pub struct Schedule<'g> {
     overlaps: Vec<Overlap>,
 }
 
+impl Graph {
+    /// Plans the smallest arena that [`Planner::new`] finds. [`schedule`](Self::schedule) leaves
+    /// the search to you.
+    ///
+    /// # Errors
+    /// The first mistake in the graph.
+    pub fn plan(&self) -> Result<GraphPlan, GraphError> {
+        let schedule = self.schedule()?;
+        schedule.place(schedule.search(&Planner::new())?.offsets())
+    }
+
+    /// Checks the graph, orders its operators and works out the buffers that it needs.
+    ///
+    /// # Errors
+    /// The first mistake in the graph.
+    pub fn schedule(&self) -> Result<Schedule<'_>, GraphError> {
+        Schedule::new(self)
+    }
+}
+
 impl<'g> Schedule<'g> {
-    pub(super) fn new(graph: &'g Graph) -> Result<Self, GraphError> {
+    fn new(graph: &'g Graph) -> Result<Self, GraphError> {
         let tensors = Tensors::resolve(graph)?;
         let edges = dependencies::edges(graph, &tensors)?;
         let mut order: Vec<_> = (0..graph.operators.len()).collect();
@@ -126,10 +147,26 @@ impl<'g> Schedule<'g> {
     pub fn place(&self, offsets: &[u64]) -> Result<GraphPlan, GraphError> {
         plan::check_overlapping(self.buffers(Memory::Main), &self.overlaps, offsets)
             .map_err(GraphError::BadOffsets)?;
-        GraphPlan::new(self, |Location { memory, buffer, offset }| {
-            let start = self.buffers(memory)[buffer].pin().unwrap_or_else(|| offsets[buffer]);
-            usize::try_from(start + offset as u64).unwrap_or(usize::MAX)
-        })
+        let tensors = self.tensors.ids().map(|id| self.placed_tensor(id, offsets));
+        let source = (self.graph.tensors.clone(), self.graph.operators.clone());
+        GraphPlan::assemble(source, tensors, self.order.iter().copied())
+    }
+
+    /// A tensor at its final offset, still without its name and shape.
+    fn placed_tensor(&self, id: TensorId, offsets: &[u64]) -> Tensor<'static> {
+        let (declared, resolved) = (&self.graph.tensors[id.index()], &self.tensors[id]);
+        let tensor = Tensor::new("", declared.element, &[]);
+        let Some(Location { memory, buffer, offset }) = self.location(id) else { return tensor };
+        let start = self.buffers(memory)[buffer].pin().unwrap_or_else(|| offsets[buffer]);
+        let offset = usize::try_from(start + offset as u64).unwrap_or(usize::MAX);
+        let tensor = tensor.at(memory, offset).with_alignment(resolved.alignment);
+        let tensor = if resolved.is_output { tensor.output() } else { tensor };
+        match declared.kind {
+            Kind::Input => tensor.input(),
+            Kind::State => tensor.state(),
+            Kind::View { .. } => tensor.view_of(resolved.whole),
+            Kind::Computed | Kind::Constant => tensor,
+        }
     }
 
     /// Plans main memory.

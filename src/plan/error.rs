@@ -2,6 +2,9 @@
 
 use core::fmt;
 
+/// The most buffers in one problem, which lets the planner keep its indices in `u32`s.
+pub(super) const MAX_BUFFERS: usize = 1 << 30;
+
 /// Why a set of buffers cannot be planned. Buffers are named by their index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -62,7 +65,7 @@ impl fmt::Display for Error {
                 write!(f, "overlap {overlap} does not name two different buffers")
             }
             Self::TooManyBuffers => {
-                write!(f, "there are more than {} buffers", super::Planner::MAX_BUFFERS)
+                write!(f, "there are more than {MAX_BUFFERS} buffers")
             }
         }
     }

@@ -25,6 +25,7 @@
 
 mod baseline;
 mod bound;
+mod budget;
 mod buffer;
 mod check;
 mod error;
@@ -44,10 +45,10 @@ mod slots;
 mod solver;
 
 pub use baseline::{tflite_micro_offsets, tflite_micro_size};
+pub use budget::{Budget, Progress};
 pub use buffer::{Buffer, Overlap};
 pub use check::{check, check_overlapping};
 pub use error::{Error, Violation};
-
 pub use load::{Load, max_load};
-pub use planner::{Budget, Outcome, Placement, Plan, Planner, Progress};
+pub use planner::{Outcome, Placement, Plan, Planner};
 pub(crate) use random::split_mix;

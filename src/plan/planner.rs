@@ -4,44 +4,11 @@ use alloc::vec::Vec;
 use core::ops::ControlFlow;
 
 use super::buffer::Permissions;
+use super::error::MAX_BUFFERS;
 use super::meter::Halt;
 use super::portfolio::{self, Callback, Found};
 use super::problem::{Problem, refuse_overlapping_pins};
-use super::{Buffer, Error, Overlap, overlap};
-
-/// How much work the planner may do.
-///
-/// Work is counted, not timed, so a budget gives the same plan on every run and every machine. A
-/// unit is roughly a nanosecond on a desktop core. What a unit buys may change between releases.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Budget(u64);
-
-impl Budget {
-    /// One greedy plan and no search. Every budget allows this much.
-    pub const GREEDY: Self = Self(0);
-    /// Hundredths of a second on a desktop core: enough for most real networks.
-    pub const BRIEF: Self = Self(20_000_000);
-    /// About a second on a desktop core.
-    pub const DEFAULT: Self = Self(1_000_000_000);
-    /// Until the answer is proved, or the progress callback stops the search.
-    pub const UNLIMITED: Self = Self(u64::MAX);
-
-    /// A budget of `work` units.
-    pub const fn new(work: u64) -> Self {
-        Self(work)
-    }
-
-    /// The number of units.
-    pub const fn work(self) -> u64 {
-        self.0
-    }
-}
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self::DEFAULT
-    }
-}
+use super::{Budget, Buffer, Error, Overlap, Progress, overlap};
 
 /// Gives buffers their offsets: in the smallest arena, or in one of a given capacity.
 ///
@@ -66,7 +33,7 @@ pub struct Planner {
 
 impl Planner {
     /// The most buffers that one problem may have.
-    pub const MAX_BUFFERS: usize = 1 << 30;
+    pub const MAX_BUFFERS: usize = MAX_BUFFERS;
 
     /// A planner that minimises, within [`Budget::DEFAULT`].
     pub const fn new() -> Self {
@@ -193,19 +160,6 @@ impl Planner {
             work,
         })
     }
-}
-
-/// How far planning has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub struct Progress {
-    /// The arena size of the best plan so far.
-    pub size: u64,
-    /// No plan is smaller than this.
-    pub lower_bound: u64,
-    /// The units of work done.
-    pub work: u64,
 }
 
 /// Why planning ended.

@@ -5,7 +5,8 @@ use core::ops::Range;
 
 use super::buffer::{Event, Permissions, events, validate};
 use super::check::check_sharing;
-use super::{Buffer, Error, Planner, Violation};
+use super::error::MAX_BUFFERS;
+use super::{Buffer, Error, Violation};
 
 /// A buffer that takes space, with its lifetime in sections.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +61,7 @@ impl Problem {
     /// A problem whose pinned items may share bytes. Only first fit and the search for overlaps
     /// can plan such a one.
     pub fn with_any_pins(buffers: &[Buffer]) -> Result<Self, Error> {
-        if buffers.len() > Planner::MAX_BUFFERS {
+        if buffers.len() > MAX_BUFFERS {
             return Err(Error::TooManyBuffers);
         }
         validate(buffers)?;

@@ -3,8 +3,11 @@
 use core::error::Error;
 use core::fmt;
 
-use super::{BlockStatus, OwnerName};
+use super::BlockStatus;
 use crate::free_list::MAX_LEN;
+
+/// The longest name of an owner, in bytes.
+pub(super) const MAX_OWNER_LEN: usize = 32;
 
 /// Why a tensor pool refused a call. A refused call has changed nothing, except that a
 /// [`TensorPool`](super::TensorPool) frees its idle buffers before it reports `OutOfMemory`.
@@ -42,7 +45,7 @@ pub enum PoolError {
         /// The size of the largest class.
         limit: u64,
     },
-    /// The owner's name is longer than [`OwnerName::MAX_LEN`].
+    /// The owner's name is longer than [`OwnerName::MAX_LEN`](super::OwnerName::MAX_LEN).
     OwnerTooLong {
         /// Its length in bytes.
         len: usize,
@@ -102,7 +105,7 @@ impl fmt::Display for PoolError {
                 write!(f, "{bytes} bytes do not fit the largest size class, {limit} bytes")
             }
             Self::OwnerTooLong { len } => {
-                write!(f, "the owner's name has {len} bytes; the limit is {}", OwnerName::MAX_LEN)
+                write!(f, "the owner's name has {len} bytes; the limit is {MAX_OWNER_LEN}")
             }
             Self::Full { capacity } => {
                 write!(f, "the pool is exhausted: all {capacity} blocks are taken")

@@ -15,6 +15,7 @@ mod memory_pool;
 mod plain_pool;
 mod shared_pool;
 mod state;
+mod status;
 mod table;
 pub(crate) mod tensor_pool;
 mod wide_counter;
@@ -34,7 +35,7 @@ pub use self::plain_pool::{
     External, FromRawError, Full, Inline, Pool, PoolBox, PoolRef, PoolStorage,
 };
 pub use self::shared_pool::{PoolArc, SharedPool};
-pub use self::state::BlockStatus;
+pub use self::status::BlockStatus;
 #[cfg(feature = "bytemuck")]
 pub use self::tensor_pool::TypedBuffer;
 pub use self::tensor_pool::{

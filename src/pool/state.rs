@@ -2,20 +2,8 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::PoolError;
+use super::{BlockStatus, PoolError};
 use crate::sync::Word;
-
-/// What a block is being used for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub enum BlockStatus {
-    /// Ready to be allocated or reserved.
-    Free,
-    /// In use.
-    Allocated,
-    /// Set aside for an owner.
-    Reserved,
-}
 
 /// The stages of an entry's life. Memory safety rests on these alone, never on the epoch.
 #[derive(Clone, Copy, PartialEq)]

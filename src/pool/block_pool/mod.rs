@@ -1,6 +1,7 @@
 //! [`TensorBlockPool`]: equal blocks of bytes, with ids and owners.
 
 mod compact;
+mod config;
 mod entry;
 mod lease;
 mod owner;
@@ -10,11 +11,12 @@ use core::alloc::Layout;
 use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 
+pub use self::config::{BlockPoolConfig, PoolConfig};
 use self::entry::Entry;
 pub use self::lease::BlockLease;
 pub use self::owner::OwnerName;
 use self::owner::ShortName;
-pub use self::types::{BlockPoolConfig, BlockPoolStats, MemoryBlock, PoolConfig};
+pub use self::types::{BlockPoolStats, MemoryBlock};
 use super::backing::{self, Backing, Fill, Global};
 use super::state::{Phase, State, index_of};
 use super::table::Table;

@@ -4,7 +4,7 @@ use core::fmt;
 use core::ops::Deref;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use crate::pool::PoolError;
+use crate::pool::error::{MAX_OWNER_LEN, PoolError};
 use crate::sync::Word;
 
 const WORD: usize = size_of::<usize>();
@@ -15,7 +15,7 @@ pub struct OwnerName(heapless::String<{ OwnerName::MAX_LEN }>);
 
 impl OwnerName {
     /// The longest name, in bytes.
-    pub const MAX_LEN: usize = 32;
+    pub const MAX_LEN: usize = MAX_OWNER_LEN;
 
     /// The name.
     pub fn as_str(&self) -> &str {
