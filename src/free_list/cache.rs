@@ -3,11 +3,11 @@
 //! A cell holds a [`NonZeroIndex`], or 0. Filling a cell releases the index's block, and emptying
 //! the cell acquires the block.
 
+use core::num::NonZeroUsize;
 use core::slice;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::Origin;
-use super::tree_list::NonZeroIndex;
 use crate::sync::{SHARDS, Word};
 use crate::tuning::MULTI_CORE;
 use crate::tuning::pools::{BLOCKS_PER_CACHE, CACHE_WORDS, READ_BEFORE_UPDATE};
@@ -20,6 +20,41 @@ pub(super) const SINGLE_WORDS: usize = 2;
 #[inline]
 pub(super) const fn sharded_count(len: usize) -> usize {
     if MULTI_CORE { min(len / BLOCKS_PER_CACHE, SHARDS) } else { 0 }
+}
+
+/// An index plus one, so that 0 can mean "none" in a cache's cell and in a register.
+#[derive(Clone, Copy)]
+pub(super) struct NonZeroIndex(NonZeroUsize);
+
+impl NonZeroIndex {
+    #[inline]
+    pub(super) fn new(index: usize) -> Self {
+        // SAFETY: indices are below `MAX_LEN`, so this does not wrap.
+        unsafe { Self::from_encoded(index + 1) }
+    }
+
+    /// # Safety
+    /// `value` is not 0.
+    #[inline]
+    pub(super) unsafe fn from_encoded(value: usize) -> Self {
+        // SAFETY: the caller says so.
+        Self(unsafe { NonZeroUsize::new_unchecked(value) })
+    }
+
+    #[inline]
+    pub(super) fn in_cell(value: usize) -> Option<Self> {
+        NonZeroUsize::new(value).map(Self)
+    }
+
+    #[inline]
+    pub(super) fn encoded(self) -> usize {
+        self.0.get()
+    }
+
+    #[inline]
+    pub(super) fn get(self) -> usize {
+        self.0.get() - 1
+    }
 }
 
 #[derive(Clone, Copy)]

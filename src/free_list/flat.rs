@@ -17,7 +17,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Origin, Ticket, WIDTH};
+use super::{Origin, WIDTH};
 use crate::sync::{Bits, Word};
 
 /// The place of the hint, in words from the origin.
@@ -35,7 +35,7 @@ pub(super) struct Position(pub(super) usize);
 
 impl Position {
     #[inline]
-    fn of(index: usize) -> Self {
+    pub(super) fn of(index: usize) -> Self {
         Self(index + WIDTH)
     }
 
@@ -105,18 +105,14 @@ impl<'a> FlatList<'a> {
 
     /// Takes any free index.
     #[inline]
-    pub(super) fn take(self) -> Option<Ticket<'a>> {
+    pub(super) fn take(self) -> Option<Position> {
         self.take_with(self.len, |_| true)
     }
 
     /// Takes a free index below `end`.
     #[inline]
-    pub(super) fn take_below(self, end: usize) -> Option<Ticket<'a>> {
+    pub(super) fn take_below(self, end: usize) -> Option<Position> {
         self.take_with(end.min(self.len), |position| position.index() < end)
-    }
-
-    pub(super) fn ticket(self, index: usize) -> Option<Ticket<'a>> {
-        (index < self.len).then(|| Ticket::flat(self.origin, Position::of(index)))
     }
 
     pub(super) fn free_count(self) -> usize {
@@ -131,20 +127,19 @@ impl<'a> FlatList<'a> {
 
     /// Tries the likeliest word once, and then searches. `is_allowed` says if an index is below `end`.
     #[inline]
-    fn take_with(self, end: usize, is_allowed: impl Fn(Position) -> bool) -> Option<Ticket<'a>> {
+    fn take_with(self, end: usize, is_allowed: impl Fn(Position) -> bool) -> Option<Position> {
         let one_word = self.len <= WIDTH;
         let number = if one_word { 1 } else { self.hint().load(Relaxed) };
-        let position = if let Some(free) = self.any_free(number)
+        if let Some(free) = self.any_free(number)
             && is_allowed(first_free(number, free))
             && let Some(position) = self.try_take(number, free)
         {
-            position
+            Some(position)
         } else if one_word {
-            self.search_one_word(end)?
+            self.search_one_word(end)
         } else {
-            self.search(end)?
-        };
-        Some(Ticket::flat(self.origin, position))
+            self.search(end)
+        }
     }
 
     /// [`Self::search`] for a list of one word, which needs no hint and far less code.

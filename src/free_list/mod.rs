@@ -19,7 +19,8 @@ mod tree_list;
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 
-use self::flat::FlatList;
+use self::cache::NonZeroIndex;
+use self::flat::{FlatList, Position};
 pub(crate) use self::ticket::Ticket;
 pub(crate) use self::tree_list::TreeList;
 use crate::sync::{Bits, InlineTable, Word, const_unless_loom};
@@ -82,13 +83,21 @@ impl<const N: usize> FreeList<N> {
     /// Takes any free index. Lock-free.
     #[inline]
     pub(crate) fn take(&self) -> Option<Ticket<'_>> {
-        if Self::IS_FLAT { self.flat().take() } else { self.tree().take_ticket() }
+        if Self::IS_FLAT {
+            Some(self.flat_ticket(self.flat().take()?))
+        } else {
+            Some(self.tree_ticket(self.tree().take_with_cache()?))
+        }
     }
 
     /// Takes a free index below `end`, which is at most `N`. Lock-free.
     #[inline]
     pub(crate) fn take_below(&self, end: usize) -> Option<Ticket<'_>> {
-        if Self::IS_FLAT { self.flat().take_below(end) } else { self.tree().take_ticket_below(end) }
+        if Self::IS_FLAT {
+            Some(self.flat_ticket(self.flat().take_below(end)?))
+        } else {
+            Some(self.tree_ticket(self.tree().take_below_with_cache(end)?))
+        }
     }
 
     /// The index of one of this list's tickets.
@@ -122,7 +131,23 @@ impl<const N: usize> FreeList<N> {
     /// A ticket for `index`, if that is in range. It is for the index's holder alone to use.
     #[inline]
     pub(crate) fn ticket(&self, index: usize) -> Option<Ticket<'_>> {
-        if Self::IS_FLAT { self.flat().ticket(index) } else { self.tree().ticket(index) }
+        (index < N).then(|| {
+            if Self::IS_FLAT {
+                self.flat_ticket(Position::of(index))
+            } else {
+                self.tree_ticket((self.tree().own_cache(), NonZeroIndex::new(index)))
+            }
+        })
+    }
+
+    #[inline]
+    fn flat_ticket(&self, position: Position) -> Ticket<'_> {
+        Ticket::flat(self.flat().origin, position)
+    }
+
+    #[inline]
+    fn tree_ticket(&self, (cache, index): (usize, NonZeroIndex)) -> Ticket<'_> {
+        Ticket::tree(self.tree().origin, cache, index)
     }
 
     #[inline]

@@ -2,9 +2,9 @@
 
 use core::sync::atomic::Ordering::{Acquire, Release};
 
+use super::cache::NonZeroIndex;
 use super::flat::{self, Position};
-use super::tree_list::{self, NonZeroIndex};
-use super::{Origin, mask, tree};
+use super::{Origin, mask, tree, tree_list};
 use crate::sync::Word;
 use crate::tuning::MULTI_CORE;
 

@@ -24,7 +24,9 @@
 //! at that moment, and any later searcher sees that index before it would set a mark over it.
 //!
 //! This argument needs all threads to agree on the order of these steps, so they are `SeqCst`.
-//! No model: loom needs fences to give that order, and the fences hide most single weakened steps.
+//!
+//! No model: loom gives that order only through the fences of `write_then_read`. With those in place
+//! it does not notice one step that is weakened, so `.ci/controls orderings` excuses this file.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 

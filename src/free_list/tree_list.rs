@@ -13,49 +13,13 @@
 //! length, so [`give`] does not need it.
 
 use core::marker::PhantomData;
-use core::num::NonZeroUsize;
 use core::ptr::NonNull;
 
-use super::cache::{self, IndexCache};
+use super::Origin;
+use super::cache::{self, IndexCache, NonZeroIndex};
 use super::tree::{self, Tree};
-use super::{Origin, Ticket};
 use crate::sync::{self, SHARDS, Word};
 use crate::tuning::pools::CACHE_WORDS;
-
-/// An index plus one, so that 0 can mean "none" in a cache's cell and in a register.
-#[derive(Clone, Copy)]
-pub(super) struct NonZeroIndex(NonZeroUsize);
-
-impl NonZeroIndex {
-    #[inline]
-    fn new(index: usize) -> Self {
-        // SAFETY: indices are below `MAX_LEN`, so this does not wrap.
-        unsafe { Self::from_encoded(index + 1) }
-    }
-
-    /// # Safety
-    /// `value` is not 0.
-    #[inline]
-    pub(super) unsafe fn from_encoded(value: usize) -> Self {
-        // SAFETY: the caller says so.
-        Self(unsafe { NonZeroUsize::new_unchecked(value) })
-    }
-
-    #[inline]
-    pub(super) fn in_cell(value: usize) -> Option<Self> {
-        NonZeroUsize::new(value).map(Self)
-    }
-
-    #[inline]
-    pub(super) fn encoded(self) -> usize {
-        self.0.get()
-    }
-
-    #[inline]
-    pub(super) fn get(self) -> usize {
-        self.0.get() - 1
-    }
-}
 
 /// Frees `index` into cache number `cache`, or into the tree if that cache is full. Wait-free.
 ///
@@ -133,25 +97,19 @@ impl<'a> TreeList<'a> {
         }
     }
 
-    /// As [`Self::take`], for a list that is too long to be flat.
+    /// As [`Self::take`], and also returns the number of the caller's cache.
     #[inline]
-    pub(super) fn take_ticket(self) -> Option<Ticket<'a>> {
+    pub(super) fn take_with_cache(self) -> Option<(usize, NonZeroIndex)> {
         let own = self.own_cache();
-        Some(Ticket::tree(self.origin, own, self.take_through(own)?))
+        Some((own, self.take_through(own)?))
     }
 
-    /// As [`Self::take_ticket`], but only an index below `end`.
+    /// As [`Self::take_with_cache`], but only an index below `end`.
     #[inline]
-    pub(super) fn take_ticket_below(self, end: usize) -> Option<Ticket<'a>> {
+    pub(super) fn take_below_with_cache(self, end: usize) -> Option<(usize, NonZeroIndex)> {
         let own = self.own_cache();
         let index = self.cache(own).pop_below(end).or_else(|| self.find(own, end.min(self.len)))?;
-        Some(Ticket::tree(self.origin, own, index))
-    }
-
-    #[inline]
-    pub(super) fn ticket(self, index: usize) -> Option<Ticket<'a>> {
-        let ticket = || Ticket::tree(self.origin, self.own_cache(), NonZeroIndex::new(index));
-        (index < self.len).then(ticket)
+        Some((own, index))
     }
 
     /// How many indices are free: exact if no other call is running, and never above the length.
@@ -160,11 +118,12 @@ impl<'a> TreeList<'a> {
         (self.tree().free_count() + cached).min(self.len)
     }
 
-    /// How many indices lie in leaves from which [`Self::take_ticket`] has never taken one.
+    /// How many indices lie in leaves from which no index has ever been taken.
     pub(super) fn never_used(self) -> usize {
         self.tree().unvisited_count()
     }
 
+    /// Takes any free index. `own` comes from [`Self::own_cache`].
     #[inline]
     fn take_through(self, own: usize) -> Option<NonZeroIndex> {
         match self.cache(own).pop() {
@@ -205,7 +164,7 @@ impl<'a> TreeList<'a> {
 
     /// The number of the caller's cache.
     #[inline]
-    fn own_cache(self) -> usize {
+    pub(super) fn own_cache(self) -> usize {
         match cache::sharded_count(self.len) {
             0 => 0,
             SHARDS => 1 + sync::shard(),
