@@ -1,32 +1,32 @@
 //! A bitmap of taken indices, under levels of summaries that let a search skip full words.
 //!
 //! The words of the bitmap are the *leaves*, and only a leaf's bit gives ownership of an index. A
-//! summary's bit, a *mark*, says that the word below it was full. A search sets marks, and [`give`]
-//! clears the marks above its leaf. The two can cross:
+//! summary's bit, a *flag*, says that the word below it was full. A search sets flags, and [`give`]
+//! clears the flags above its leaf. The two can cross:
 //!
 //! ```text
 //! searcher                  giver                     a second searcher
 //! sees the leaf full
 //!                           clears its leaf bit
-//!                           sees no mark, returns
-//! sets the mark
-//!                                                     trusts the mark, finds nothing
+//!                           sees no flag, returns
+//! sets the flag
+//!                                                     trusts the flag, finds nothing
 //! sees the leaf not full
-//! clears the mark
+//! clears the flag
 //! ```
 //!
-//! The first searcher may be stopped for good while its wrong mark is set. So it counts itself in
-//! `MARKING` from before its first look at the leaf until after its last. A search that begins while
-//! that count is not zero distrusts the marks, and reads every leaf before it fails. A giver also
-//! counts itself while it clears marks, so a later giver that finds its leaf unmarked can stop there.
+//! The first searcher may be stopped for good while its wrong flag is set. So it counts itself in
+//! `FLAGGING` from before its first look at the leaf until after its last. A search that begins while
+//! that count is not zero distrusts the flags, and reads every leaf before it fails. A giver also
+//! counts itself while it clears flags, so a later giver that finds its leaf unflagged can stop there.
 //!
-//! A search that begins at a count of zero can trust the marks. No mark hides an index that is free
-//! at that moment, and any later searcher sees that index before it would set a mark over it.
+//! A search that begins at a count of zero can trust the flags. No flag hides an index that is free
+//! at that moment, and any later searcher sees that index before it would set a flag over it.
 //!
 //! This argument needs all threads to agree on the order of these steps, so they are `SeqCst`.
 //!
-//! No model: loom gives that order only through the fences of `write_then_read`. With those in place
-//! it does not notice one step that is weakened, so `.ci/controls orderings` excuses this file.
+//! Loom cannot check this: it gives that order only through the fences of `write_then_read`, and
+//! with those in place it seldom notices that one step has been weakened.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
@@ -37,13 +37,13 @@ const SHIFT: u32 = WIDTH.ilog2();
 const FULL: usize = usize::MAX >> (usize::BITS - Bits::BITS);
 
 // Places, in words from the origin.
-/// How many callers are setting or clearing marks.
-const MARKING: usize = cache::SINGLE_WORDS;
-/// The list's length, for `give`. It is 0 until the first mark is set.
-const MARKED_LEN: usize = MARKING + 1;
+/// How many callers are setting or clearing flags.
+const FLAGGING: usize = cache::SINGLE_WORDS;
+/// The list's length, for `give`. It is 0 until the first flag is set.
+const FLAGGED_LEN: usize = FLAGGING + 1;
 /// The levels, leaves first. Every word of a level is followed by a spare word. After a leaf, that
 /// has the raw bits of the leaf's indices. One level up, it has a bit for each leaf ever visited.
-const LEVELS: usize = MARKED_LEN + 1;
+const LEVELS: usize = FLAGGED_LEN + 1;
 
 /// The size of the tree for `len` indices.
 pub(super) const fn words(len: usize) -> usize {
@@ -51,7 +51,7 @@ pub(super) const fn words(len: usize) -> usize {
     while let Some(above) = level.above() {
         level = above;
     }
-    level.start + 2 - MARKING
+    level.start + 2 - FLAGGING
 }
 
 /// One level of the tree.
@@ -122,7 +122,7 @@ fn leaf_place(index: usize) -> usize {
     LEVELS + index / WIDTH * 2
 }
 
-/// Frees `index`. Wait-free: one update and two loads, unless the leaf is marked.
+/// Frees `index`. Wait-free: one update and two loads, unless the leaf is flagged.
 ///
 /// # Safety
 /// `index` is below the list's length.
@@ -130,16 +130,16 @@ fn leaf_place(index: usize) -> usize {
 #[cfg_attr(not(target_pointer_width = "64"), inline(never), cold)]
 pub(super) unsafe fn give(origin: Origin<'_>, index: usize) {
     // SAFETY: the index is in range, and every table has a header.
-    let (leaf, marked_len) = unsafe { (origin.word(leaf_place(index)), origin.word(MARKED_LEN)) };
+    let (leaf, flagged_len) = unsafe { (origin.word(leaf_place(index)), origin.word(FLAGGED_LEN)) };
     // As a release, this pairs with the acquire in `take_in` or `take_at`.
     leaf.fetch_and(!mask(index), SeqCst);
     write_then_read();
-    let len = marked_len.load(SeqCst);
+    let len = flagged_len.load(SeqCst);
     if len > WIDTH {
-        // SAFETY: `mark` stored the list's own length.
+        // SAFETY: `flag` stored the list's own length.
         let tree = unsafe { Tree::new(origin, len) };
-        if tree.is_marked(tree.leaves(), index) {
-            tree.unmark_leaf(index);
+        if tree.is_flagged(tree.leaves(), index) {
+            tree.unflag_leaf(index);
         }
     }
 }
@@ -201,21 +201,21 @@ impl<'a> Tree<'a> {
         self.leaves().above().map(|above| unsafe { self.origin.word(above.place(leaf) + 1) })
     }
 
-    /// Marks the leaf at `cursor` if it is full. Otherwise full leaves would pile up unmarked, and
-    /// one later search would have to mark them all.
+    /// Flags the leaf at `cursor` if it is full. Otherwise full leaves would pile up unflagged, and
+    /// one later search would have to flag them all.
     pub(super) fn leave(self, cursor: &Word) {
         let first = cursor.load(Relaxed).wrapping_sub(WIDTH - 1);
         if let Some(above) = self.leaves().above().filter(|_| first < self.len) {
-            self.mark(self.leaves(), above, first);
+            self.flag(self.leaves(), above, first);
         }
     }
 
     /// Takes the first free index in `start..end`, or else in `0..start`. `end` is at most the length.
     pub(super) fn take_from(self, start: usize, end: usize) -> Option<usize> {
         let start = if start < end { start - start % WIDTH } else { 0 };
-        let marks_hold = self.header(MARKING).load(SeqCst) == 0;
+        let flags_hold = self.header(FLAGGING).load(SeqCst) == 0;
         let found = self.search(start, end).or_else(|| self.search(0, start));
-        if found.is_some() || marks_hold {
+        if found.is_some() || flags_hold {
             return found;
         }
         (0..end.div_ceil(WIDTH)).find_map(|leaf| self.take_in(leaf * WIDTH, end))
@@ -229,7 +229,7 @@ impl<'a> Tree<'a> {
 
     /// Sets every bit of a tree that is not shared yet.
     pub(super) fn take_all(self) {
-        self.header(MARKED_LEN).store(self.len, Relaxed);
+        self.header(FLAGGED_LEN).store(self.len, Relaxed);
         let mut next = Some(self.leaves());
         while let Some(level) = next {
             for word in 0..level.size() / 2 {
@@ -267,7 +267,7 @@ impl<'a> Tree<'a> {
     }
 
     /// Walks through the tree from `start`, which is the first index of a leaf, towards `end`. It
-    /// goes down a level at a clear bit and up a level at the end of a word, and marks full words.
+    /// goes down a level at a clear bit and up a level at the end of a word, and flags full words.
     fn search(self, start: usize, end: usize) -> Option<usize> {
         let (mut level, mut bit) = (self.leaves(), start);
         if let Some(above) = level.above() {
@@ -284,51 +284,51 @@ impl<'a> Tree<'a> {
                 return Some(index);
             }
             let above = level.above()?;
-            self.mark(level, above, bit);
+            self.flag(level, above, bit);
             (level, bit) = (above, bit / WIDTH + 1);
         }
         None
     }
 
-    /// Marks the word of `level` that has `bit`, if it is full and not marked yet.
-    fn mark(self, level: Level, above: Level, bit: usize) {
+    /// Flags the word of `level` that has `bit`, if it is full and not flagged yet.
+    fn flag(self, level: Level, above: Level, bit: usize) {
         let (word, summary) = (self.word(level, bit), self.word(above, bit / WIDTH));
         let is_full = || level.is_full(bit, word.load(SeqCst));
-        if self.is_marked(level, bit) || !is_full() {
+        if self.is_flagged(level, bit) || !is_full() {
             return;
         }
-        if self.header(MARKED_LEN).load(SeqCst) == 0 {
-            self.header(MARKED_LEN).store(self.len, SeqCst);
+        if self.header(FLAGGED_LEN).load(SeqCst) == 0 {
+            self.header(FLAGGED_LEN).store(self.len, SeqCst);
         }
-        self.header(MARKING).fetch_add(1, SeqCst);
+        self.header(FLAGGING).fetch_add(1, SeqCst);
         write_then_read();
         if is_full() {
             summary.fetch_or(mask(bit / WIDTH), SeqCst);
             write_then_read();
             if !is_full() {
-                self.unmark_above(level, bit);
+                self.unflag_above(level, bit);
             }
         }
-        self.header(MARKING).fetch_sub(1, SeqCst);
+        self.header(FLAGGING).fetch_sub(1, SeqCst);
     }
 
-    /// Whether the word of `level` that has `bit` is marked.
+    /// Whether the word of `level` that has `bit` is flagged.
     #[inline]
-    fn is_marked(self, level: Level, bit: usize) -> bool {
+    fn is_flagged(self, level: Level, bit: usize) -> bool {
         let bit = bit / WIDTH;
         level.above().is_some_and(|above| self.word(above, bit).load(SeqCst) & mask(bit) != 0)
     }
 
     #[cold]
-    fn unmark_leaf(self, index: usize) {
-        self.header(MARKING).fetch_add(1, SeqCst);
+    fn unflag_leaf(self, index: usize) {
+        self.header(FLAGGING).fetch_add(1, SeqCst);
         write_then_read();
-        self.unmark_above(self.leaves(), index);
-        self.header(MARKING).fetch_sub(1, SeqCst);
+        self.unflag_above(self.leaves(), index);
+        self.header(FLAGGING).fetch_sub(1, SeqCst);
     }
 
-    /// Clears every mark above `bit`. The caller is counted in `MARKING`.
-    fn unmark_above(self, mut level: Level, mut bit: usize) {
+    /// Clears every flag above `bit`. The caller is counted in `FLAGGING`.
+    fn unflag_above(self, mut level: Level, mut bit: usize) {
         while let Some(above) = level.above() {
             (level, bit) = (above, bit / WIDTH);
             let summary = self.word(level, bit);

@@ -132,7 +132,8 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
             let before = self.returns.load(Acquire);
             let found = search();
             // Release: a return that is counted after this acquires it, so the search cannot have seen
-            // what that caller took next. No model: loom never lets a load see a later write.
+            // what that caller took next.
+            // Loom cannot check this: it never lets a load see a later write.
             if found.is_some() || self.returns.fetch_add(0, Release) == before {
                 return found;
             }
@@ -141,7 +142,8 @@ impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> 
 
     #[inline]
     fn count_return(&self) {
-        // Pairs with both steps of `search_until_settled`. No model: for the acquire, see there.
+        // Pairs with both steps of `search_until_settled`.
+        // Loom cannot check this: for the acquire, see there.
         self.returns.fetch_add(1, AcqRel);
     }
 

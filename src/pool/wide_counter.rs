@@ -35,7 +35,7 @@ impl WideCounter {
     #[inline]
     fn add(&self, events: usize) -> usize {
         // Acquire: pairs with the release below, so `low` is at least where `high` says.
-        // No model: without it the update could pass this load, which loom never tries.
+        // Loom cannot check this: it never lets the update below pass this load.
         let high = self.high.first().map(|word| (word, word.load(Acquire)));
         // Pairs with itself and with `wrapping`: a caller that sees an event sees all before it.
         let low = self.low.fetch_add(events, AcqRel).wrapping_add(events);

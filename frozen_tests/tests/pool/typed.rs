@@ -101,14 +101,14 @@ fn nested_calls_across_levels_and_shards_find_every_free_block() {
 
 /// A searcher is stopped twice: a block is freed at the first stop, and wanted at the second.
 #[test]
-fn a_marker_stopped_with_a_wrong_mark_hides_nothing() {
+fn a_flagger_stopped_with_a_wrong_flag_hides_nothing() {
     at_each_step(|first| {
         let mut reached = false;
         for second in first.. {
             let pool = Pool::<u8, { 1090 + CACHE }>::new();
             let mut held = drain(&pool);
             held.truncate(1090);
-            // Leads the cursor to the last leaf, which is then full and not marked.
+            // Leads the cursor to the last leaf, which is then full and not flagged.
             held.pop();
             held.push(pool.alloc_leaving(CACHE, 0).unwrap());
             let (mut step, mut kept, mut wanted) = (0, None, None);

@@ -145,31 +145,31 @@ fn min_free_counts_blocks_that_two_threads_hold_at_once() {
     check::<18>();
 }
 
-/// This thread marks the last leaf while another frees a block in it and then searches.
+/// This thread flags the last leaf while another frees a block in it and then searches.
 #[test]
-fn a_mark_never_hides_a_free_block() {
+fn a_flag_never_hides_a_free_block() {
     fn check<const N: usize>() {
         model(3, || {
             let rig = Rig::<N>::default();
             let mut held = rig.take_all_past_the_cache();
             let last = held.pop().unwrap();
-            let (marker, giver) = race(
+            let (flagger, giver) = race(
                 || rig.take(2),
                 || {
                     rig.give(last);
                     rig.take(2)
                 },
             );
-            assert!(marker.is_some() != giver.is_some());
+            assert!(flagger.is_some() != giver.is_some());
         });
     }
     check::<19>();
     check::<75>();
 }
 
-/// As above, but two blocks are freed, so one is there even if the marker takes the other.
+/// As above, but two blocks are freed, so one is there even if the flagger takes the other.
 #[test]
-fn a_mark_that_is_undone_hides_no_block() {
+fn a_flag_that_is_undone_hides_no_block() {
     model(3, || {
         let rig = Rig::<20>::default();
         let mut held = rig.take_all_past_the_cache();
@@ -182,23 +182,23 @@ fn a_mark_that_is_undone_hides_no_block() {
     });
 }
 
-/// As above, but the search comes afterwards, so it trusts whatever marks are left.
+/// As above, but the search comes afterwards, so it trusts whatever flags are left.
 #[test]
-fn no_wrong_mark_outlasts_its_marker() {
+fn no_wrong_flag_outlasts_its_flagger() {
     model(3, || {
         let rig = Rig::<75>::default();
         let mut held = rig.take_all_past_the_cache();
         let last = held.pop().unwrap();
-        let ((marker, ()), ()) = race(|| race(|| rig.take(2), || rig.give(last)), || ());
+        let ((flagger, ()), ()) = race(|| race(|| rig.take(2), || rig.give(last)), || ());
         // The third thread is in the other shard, and has no cursor to lead it to the leaf.
         let ((), later) = race(|| (), || rig.take(2));
-        assert!(marker.is_some() != later.is_some());
+        assert!(flagger.is_some() != later.is_some());
     });
 }
 
-/// Two levels are marked. One giver clears them while a second, in the same leaf, goes on to search.
+/// Two levels are flagged. One giver clears them while a second, in the same leaf, goes on to search.
 #[test]
-fn a_second_giver_is_not_hidden_by_the_firsts_marks() {
+fn a_second_giver_is_not_hidden_by_the_firsts_flags() {
     model(3, || {
         let rig = Rig::<76>::default();
         let mut held = rig.take_all_past_the_cache();

@@ -55,9 +55,9 @@ struct Choice {
 impl Search {
     /// Pushes the moves of the next decision, the most promising last, and returns its frame.
     pub(super) fn branch(&mut self) -> Frame {
-        let (first_move, mark) = (self.moves.len(), self.state.mark());
+        let (first_move, trail_len) = (self.moves.len(), self.state.trail_len());
         let valley = self.push_moves();
-        Frame { first_move, floor: valley.floor, cause: valley.with_walls(), mark }
+        Frame { first_move, floor: valley.floor, cause: valley.with_walls(), trail_len }
     }
 
     fn push_moves(&mut self) -> Valley {

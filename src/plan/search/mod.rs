@@ -38,7 +38,7 @@ pub(super) enum Verdict {
 struct Frame {
     first_move: usize,
     floor: Floor,
-    mark: usize,
+    trail_len: usize,
     /// The sections that explain why these are all the moves, and why those tried have failed.
     cause: Span,
 }
@@ -151,7 +151,7 @@ impl Search {
     /// Takes back and discards the current move of the last frame, and returns what it touched.
     fn retract(&mut self, frame: &Frame) -> Span {
         let step = self.moves.pop().expect("a frame on the path has a current move");
-        self.state.undo(step, frame.floor, frame.mark);
+        self.state.undo(step, frame.floor, frame.trail_len);
         self.state.span_of(step)
     }
 }

@@ -190,7 +190,7 @@ impl State {
     }
 
     /// A point to which [`undo`](Self::undo) can return.
-    pub fn mark(&self) -> usize {
+    pub fn trail_len(&self) -> usize {
         self.trail.len()
     }
 
@@ -244,10 +244,10 @@ impl State {
         }
     }
 
-    /// Takes back the last move, which was made at `floor` just after `mark`.
-    pub fn undo(&mut self, step: Move, floor: Floor, mark: usize) {
-        self.work += 3 * (self.trail.len() - mark);
-        for (index, low, ground) in self.trail.drain(mark..).rev() {
+    /// Takes back the last move, which was made at `floor` when the trail had `trail_len` entries.
+    pub fn undo(&mut self, step: Move, floor: Floor, trail_len: usize) {
+        self.work += 3 * (self.trail.len() - trail_len);
+        for (index, low, ground) in self.trail.drain(trail_len..).rev() {
             self.lows[index as usize] = low;
             self.pieces[index as usize].ground = ground;
         }

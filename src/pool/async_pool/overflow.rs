@@ -1,19 +1,19 @@
 //! [`Overflow`]: any number of tasks that wait without a seat, in a fixed amount of memory.
 //!
 //! A task stores its waker in a cell, and keeps the waker that was there before in its own future.
-//! So the wakers form a chain, though no future points to another. A *call* wakes the task in the
+//! So the wakers form a chain, though no future points to another. An *alert* wakes the task in the
 //! cell. When that task is polled or dropped, it wakes the one that it displaced, and so on:
 //!
 //! ```text
 //! cell: C      C's future: B      B's future: A      A's future: nothing
 //! ```
 //!
-//! Calls are counted, and a task passes a wake on and stores its waker again only if the count has
-//! moved. Each task therefore runs once for each call, and then sleeps. A task that kept waking
+//! Alerts are counted, and a task passes a wake on and stores its waker again only if the count has
+//! moved. Each task therefore runs once for each alert, and then sleeps. A task that kept waking
 //! itself instead would starve the lower-priority tasks that hold the blocks.
 //!
-//! The chain's order is not fair, so seats go by *generations*. A task joins the current generation.
-//! That generation closes when the one before it has left, and only then may its tasks take seats.
+//! The chain's order is not fair, so seats go by *cohorts*. A task joins the current cohort.
+//! That cohort closes when the one before it has left, and only then may its tasks take seats.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::task::Waker;
@@ -22,11 +22,11 @@ use crate::sync::{TryCell, Word, array_of, const_unless_loom};
 use crate::tuning::pools::OVERFLOW_CELLS;
 
 pub(super) struct Overflow {
-    /// How many calls there have been. It wraps.
-    calls: Word,
-    /// The generation that new tasks join.
-    generation: Word,
-    /// How many tasks are in the even generation, and in the odd one.
+    /// How many alerts there have been. It wraps.
+    alerts: Word,
+    /// The cohort that new tasks join.
+    cohort: Word,
+    /// How many tasks are in the even cohort, and in the odd one.
     members: [Word; 2],
     /// The heads of the chains. A task uses the first cell that no other caller is in.
     cells: [TryCell<Option<Sleeper>>; OVERFLOW_CELLS],
@@ -34,16 +34,16 @@ pub(super) struct Overflow {
 
 struct Sleeper {
     waker: Waker,
-    /// The count of calls when it was stored.
-    calls: usize,
+    /// The count of alerts when it was stored.
+    alerts: usize,
 }
 
 impl Overflow {
     const_unless_loom! {
         pub(super) const fn new() -> Self {
             Self {
-                calls: Word::new(0),
-                generation: Word::new(0),
+                alerts: Word::new(0),
+                cohort: Word::new(0),
                 members: array_of![Word::new(0); 2],
                 cells: array_of![TryCell::new(None); OVERFLOW_CELLS],
             }
@@ -55,55 +55,55 @@ impl Overflow {
     }
 
     pub(super) fn join(&self) -> Member<'_> {
-        let generation = self.generation.load(Relaxed);
-        self.members_of(generation).fetch_add(1, Relaxed);
-        Member { overflow: self, generation, stored: None, displaced: None }
+        let cohort = self.cohort.load(Relaxed);
+        self.members_of(cohort).fetch_add(1, Relaxed);
+        Member { overflow: self, cohort, stored: None, displaced: None }
     }
 
     /// Starts a wake through every task, if there are any. Wait-free.
-    pub(super) fn call(&self) {
+    pub(super) fn alert(&self) {
         if !self.is_empty() {
-            self.call_anyway();
+            self.alert_anyway();
         }
     }
 
-    fn call_anyway(&self) {
-        // Relaxed is enough. `Waiters::synchronize` orders the block or seat that the call is for,
+    fn alert_anyway(&self) {
+        // Relaxed is enough. `Waiters::synchronize` orders the block or seat that the alert is for,
         // and the cells order the count.
-        self.calls.fetch_add(1, Relaxed);
+        self.alerts.fetch_add(1, Relaxed);
         for cell in &self.cells {
             // A task that is writing the cell just now reads the count again afterwards.
             cell.try_read(|head| head.iter().for_each(|head| head.waker.wake_by_ref()));
         }
     }
 
-    fn calls(&self) -> usize {
-        self.calls.load(Relaxed)
+    fn alerts(&self) -> usize {
+        self.alerts.load(Relaxed)
     }
 
-    fn members_of(&self, generation: usize) -> &Word {
-        &self.members[generation % 2]
+    fn members_of(&self, cohort: usize) -> &Word {
+        &self.members[cohort % 2]
     }
 }
 
 /// A task's part of the [`Overflow`].
 pub(super) struct Member<'a> {
     overflow: &'a Overflow,
-    generation: usize,
+    cohort: usize,
     /// A copy of what this task last put in a cell.
     stored: Option<Sleeper>,
-    /// The next task in the chain. It was stored at the same count of calls as this one.
+    /// The next task in the chain. It was stored at the same count of alerts as this one.
     displaced: Option<Waker>,
 }
 
 impl Member<'_> {
-    /// Makes sure that the next call wakes `waker`, and passes on the last call if it has not yet.
+    /// Makes sure that the next alert wakes `waker`, and passes on the last alert if it has not yet.
     pub(super) fn listen(&mut self, waker: &Waker) {
         let overflow = self.overflow;
         match &self.stored {
-            // The wrong waker is somewhere in the chain, and a call makes every task store anew.
-            Some(stored) if !stored.waker.will_wake(waker) => overflow.call_anyway(),
-            Some(stored) if stored.calls == overflow.calls() => return,
+            // The wrong waker is somewhere in the chain, and an alert makes every task store anew.
+            Some(stored) if !stored.waker.will_wake(waker) => overflow.alert_anyway(),
+            Some(stored) if stored.alerts == overflow.alerts() => return,
             _ => {}
         }
         self.stored = None;
@@ -112,53 +112,53 @@ impl Member<'_> {
         let mut copy = Some(waker.clone());
         let mut store = |head: &mut Option<Sleeper>| {
             // Read inside the cell, so that the displaced task's count is never the later one.
-            let calls = overflow.calls();
-            (calls, core::mem::replace(head, copy.take().map(|waker| Sleeper { waker, calls })))
+            let alerts = overflow.alerts();
+            (alerts, core::mem::replace(head, copy.take().map(|waker| Sleeper { waker, alerts })))
         };
         let stored = overflow.cells.iter().find_map(|cell| cell.try_write(&mut store));
-        let Some((calls, displaced)) = stored else {
+        let Some((alerts, displaced)) = stored else {
             // Other callers are in the middle of using every cell. Try again at the next poll.
             return waker.wake_by_ref();
         };
-        self.stored = Some(Sleeper { waker: waker.clone(), calls });
+        self.stored = Some(Sleeper { waker: waker.clone(), alerts });
         match displaced {
-            Some(sleeper) if sleeper.calls == calls => self.displaced = Some(sleeper.waker),
-            // It may have missed a call, which found this task writing the cell.
+            Some(sleeper) if sleeper.alerts == alerts => self.displaced = Some(sleeper.waker),
+            // It may have missed an alert, which found this task writing the cell.
             Some(sleeper) => sleeper.waker.wake(),
             None => {}
         }
-        if overflow.calls() != calls {
+        if overflow.alerts() != alerts {
             waker.wake_by_ref();
         }
     }
 
-    /// Whether it is this task's turn to take a seat: no task of an earlier generation is left.
+    /// Whether it is this task's turn to take a seat: no task of an earlier cohort is left.
     pub(super) fn may_sit(&self) -> bool {
-        let (overflow, next) = (self.overflow, self.generation.wrapping_add(1));
-        if overflow.generation.load(Relaxed) != self.generation {
+        let (overflow, next) = (self.overflow, self.cohort.wrapping_add(1));
+        if overflow.cohort.load(Relaxed) != self.cohort {
             return true;
         }
         let is_oldest = overflow.members_of(next).load(Relaxed) == 0;
         if is_oldest {
-            // It fails only if another task of this generation has just closed it.
-            let _ = overflow.generation.compare_exchange(self.generation, next, Relaxed, Relaxed);
+            // It fails only if another task of this cohort has just closed it.
+            let _ = overflow.cohort.compare_exchange(self.cohort, next, Relaxed, Relaxed);
         }
         is_oldest
     }
 }
 
 impl Drop for Member<'_> {
-    /// Leaving breaks the chain, so it makes a call, after which the other tasks form a new one.
+    /// Leaving breaks the chain, so it sends an alert, after which the other tasks form a new one.
     fn drop(&mut self) {
         let overflow = self.overflow;
-        overflow.members_of(self.generation).fetch_sub(1, Relaxed);
+        overflow.members_of(self.cohort).fetch_sub(1, Relaxed);
         // The last task clears the cells, so that the pool keeps no finished task alive.
         let was_last = overflow.is_empty();
         let take = |cell: &TryCell<_>| if was_last { cell.try_write(Option::take)? } else { None };
         let heads: [Option<Sleeper>; OVERFLOW_CELLS] = overflow.cells.each_ref().map(take);
         // A task may have joined meanwhile, and its waker may be among those.
         if !overflow.is_empty() {
-            overflow.call_anyway();
+            overflow.alert_anyway();
             let heads = heads.into_iter().flatten().map(|head| head.waker);
             heads.chain(self.displaced.take()).for_each(Waker::wake);
         }

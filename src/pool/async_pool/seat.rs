@@ -76,7 +76,7 @@ impl Seat {
     pub(super) fn try_sit(&self, arrival: usize, last: usize, waker: &Waker) -> bool {
         let (vacant, changing) = (State::Vacant.encode(), State::Changing.encode());
         // Acquire: pairs with the release in `leave`, so the last task has finished with the waker.
-        // No model: in loom, the update that enters the waker's cell always sees the latest write.
+        // Loom cannot check this: its update of the waker's cell always sees the latest write.
         if self.state.compare_exchange(vacant, changing, Acquire, Relaxed).is_err() {
             return false;
         }
@@ -104,7 +104,7 @@ impl Seat {
         let before = State::decode(self.state.swap(State::Changing.encode(), Acquire));
         // If a free is using the waker, the seat's next task or the pool's own drop removes it.
         self.set_waker(None);
-        // Release: pairs with the acquire in `try_sit`. No model: see there.
+        // Release: pairs with the acquire in `try_sit`. Loom cannot check this: see there.
         self.state.store(State::Vacant.encode(), Release);
         before.block()
     }
@@ -116,7 +116,7 @@ impl Seat {
 
     fn state(&self) -> State {
         // Acquire: pairs with the release in `try_sit`, so a free does not read an earlier waker.
-        // No model: in loom, the update that enters the waker's cell always sees the latest write.
+        // Loom cannot check this: its update of the waker's cell always sees the latest write.
         State::decode(self.state.load(Acquire))
     }
 }

@@ -95,7 +95,7 @@ impl<'a> Wait<'a> {
         let block = seat.leave().map(|index| unsafe { AsyncBlock::new(self.pool, index) });
         let waiters = self.pool.waiters();
         waiters.synchronize();
-        waiters.overflow.call();
+        waiters.overflow.alert();
         block
     }
 

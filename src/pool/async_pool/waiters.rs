@@ -96,6 +96,6 @@ impl Waiters {
     fn announce(&self, index: usize) {
         let should_wake = |seat: &&Seat| seat.request_for(index).is_some() || seat.is_owed_a_wake();
         self.seats.iter().filter(should_wake).for_each(Seat::wake);
-        self.overflow.call();
+        self.overflow.alert();
     }
 }
