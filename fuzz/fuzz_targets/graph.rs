@@ -2,8 +2,7 @@
 //! is either refused or lends only views that are disjoint and inside its arena.
 #![no_main]
 
-#[allow(unused_imports)]
-#[path = "../../tests/graph/shadow.rs"]
+#[path = "../../tests/support/graph_model.rs"]
 mod shadow;
 
 use std::ops::Range;

@@ -1,7 +1,7 @@
 //! The planner and its checker, against naive answers and brute force.
 #![no_main]
 
-#[path = "../../tests/plan/naive.rs"]
+#[path = "../../tests/support/naive_plan.rs"]
 mod naive;
 
 use std::ops::ControlFlow;

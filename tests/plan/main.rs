@@ -5,6 +5,7 @@ mod control;
 mod generate;
 mod hard;
 mod input;
+#[path = "../support/naive_plan.rs"]
 mod naive;
 mod overlaps;
 mod properties;
