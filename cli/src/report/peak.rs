@@ -1,0 +1,105 @@
+//! The part of a report that says what is live at the busiest step.
+
+use super::shortened;
+use crate::entry::Entry;
+use crate::error::Printable;
+use crate::planned::Planned;
+use crate::tflite::{Position, Tensor};
+use serde_json::{Value, json};
+use std::fmt;
+
+/// How many of the tensors at the peak the text names.
+const MOST_NAMED: usize = 12;
+
+impl Planned<'_> {
+    pub(super) fn peak_json(&self) -> Value {
+        let item = |(entry, tensor): (&Entry, Option<&Tensor>)| {
+            json!({
+                "id": entry.id,
+                "name": entry.label(),
+                "size": entry.size,
+                "type": tensor.and_then(type_name),
+                "shape": tensor.map(|tensor| &tensor.shape),
+            })
+        };
+        let live: Vec<_> = self.live_at_peak().into_iter().map(item).collect();
+        let (position, operator) = self.operator_at_peak().unzip();
+        json!({
+            "step": self.peak_step(),
+            "operator": operator,
+            "subgraph": position.map(|position| position.subgraph),
+            "operator_index": position.map(|position| position.index),
+            "size": self.peak.bytes,
+            "live": live,
+        })
+    }
+
+    fn operator_at_peak(&self) -> Option<(Position, String)> {
+        let (model, step) = (&self.model()?.contents, self.peak_step());
+        let (_, position) =
+            self.runtime.as_ref()?.timeline.positions(model).find(|&(first, _)| first == step)?;
+        Some((position, model.kinds[position.kind].to_string()))
+    }
+
+    /// Why it does not fit `capacity`, in one line.
+    pub(crate) fn shortfall(&self, capacity: u64) -> String {
+        let live = self.live_at_peak().into_iter().take(MOST_NAMED);
+        let live: Vec<_> =
+            live.map(|(entry, _)| format!("{} ({} bytes)", entry.mention(), entry.size)).collect();
+        format!(
+            "the best plan needs {} bytes and none needs less than {}, but the capacity is {capacity}; live at the peak: {}",
+            self.size,
+            self.lower_bound,
+            live.join(", ")
+        )
+    }
+
+    pub(super) fn write_peak(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let live = self.live_at_peak();
+        let Some((largest, _)) = live.first() else { return Ok(()) };
+        let operator = match self.operator_at_peak() {
+            Some((Position { subgraph: 0, index, .. }, kind))
+                if index as i64 == self.peak_step() =>
+            {
+                format!(" ({kind})")
+            }
+            Some((Position { subgraph, index, .. }, kind)) => {
+                format!(" ({kind}, operator {index} of subgraph {subgraph})")
+            }
+            None if self.runtime.is_some() && self.peak_step() < 0 => {
+                " (before the first operator)".into()
+            }
+            None => String::new(),
+        };
+        writeln!(f, "\nLive at the peak, step {}{}:", self.peak_step(), Printable(&operator))?;
+        let width = largest.size.to_string().len() + 2;
+        for (entry, tensor) in live.iter().take(MOST_NAMED) {
+            let text = match tensor {
+                Some(tensor) => {
+                    format!(
+                        "#{} {} {}",
+                        entry.id,
+                        type_and_shape(tensor),
+                        shortened(&entry.name, 48)
+                    )
+                }
+                None => shortened(entry.label(), 64),
+            };
+            writeln!(f, "{:>width$}  {}", entry.size, Printable(&text))?;
+        }
+        match live.len().saturating_sub(MOST_NAMED) {
+            0 => Ok(()),
+            more => writeln!(f, "  and {more} more"),
+        }
+    }
+}
+
+fn type_name(tensor: &Tensor) -> Option<String> {
+    Some(tensor.element()?.1?.to_string())
+}
+
+/// As in `i8[1,48,48,16]`. A type that an arena does not have is left out.
+fn type_and_shape(tensor: &Tensor) -> String {
+    let dimensions: Vec<_> = tensor.shape.iter().map(i32::to_string).collect();
+    format!("{}[{}]", type_name(tensor).unwrap_or_default(), shortened(&dimensions.join(","), 32))
+}
