@@ -1,6 +1,6 @@
 //! Version 1 of the JSON graph. Unknown fields are errors, since a misspelt one would change the plan.
 
-use super::{MemoryName, Whole};
+use super::{MemoryName, Whole, json};
 use crate::entry::{MAX_ENTRIES, too_many};
 use crate::error::{Error, Result, quoted};
 use serde::Deserialize;
@@ -118,7 +118,7 @@ struct OverlappingPair {
 type Ids<'f> = HashMap<&'f str, TensorId>;
 
 pub(super) fn read(text: &str) -> Result<GraphFile> {
-    let file: File = serde_json::from_str(text).map_err(Error::bad_input)?;
+    let file: File = json::parse(text)?;
     if file.tensors.len().max(file.operators.len()) > MAX_ENTRIES {
         return Err(too_many("tensors or operators"));
     }

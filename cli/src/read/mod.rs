@@ -4,6 +4,7 @@ mod array;
 mod foreign;
 mod graph;
 mod header;
+mod json;
 mod number;
 mod overlaps;
 mod plan;
@@ -90,8 +91,7 @@ pub(crate) fn json(text: &str) -> Result<Source> {
     }
 
     let text = trim_marks(text);
-    let Header { format, version: Whole(version) } =
-        serde_json::from_str(text).map_err(Error::bad_input)?;
+    let Header { format, version: Whole(version) } = json::parse(text)?;
     match (format.as_str(), version) {
         (graph::GRAPH_FORMAT, 1) => graph::read(text).map(Source::Graph),
         (PLAN_FORMAT, 1) => plan::read(text).map(Source::Table),

@@ -1,7 +1,7 @@
 //! Version 1 of the JSON plan. Unknown fields are ignored, so that a release can add some.
 
 use super::overlaps::{self, Distances};
-use super::{MemoryName, Table, Whole};
+use super::{MemoryName, Table, Whole, json};
 use crate::entry::{Entry, Gap, MAX_ENTRIES, too_many};
 use crate::error::{Error, Result, quoted};
 
@@ -61,7 +61,7 @@ struct TensorItem {
 }
 
 pub(super) fn read(text: &str) -> Result<Table> {
-    let mut file: File = serde_json::from_str(text).map_err(Error::bad_input)?;
+    let mut file: File = json::parse(text)?;
     if file.buffers.len() > MAX_ENTRIES {
         return Err(too_many("buffers"));
     }

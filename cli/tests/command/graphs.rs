@@ -81,6 +81,20 @@ fn a_mistake_in_a_graph_is_named() {
 }
 
 #[test]
+fn text_that_is_not_json_is_shown() {
+    for (text, message) in [
+        (format!("// Exported\r\n{GRAPH}"), r#"line 1 column 1, where it has "// Exported""#),
+        (format!("```json\n{PLAN}```"), r#"where it has "```json""#),
+        (r#"{"é": 1, "version": NaN}"#.into(), r#"line 1 column 22, where it has "NaN}""#),
+        ("{\n  \"format\": \u{201c}x\u{201d}\n}".into(), "where it has \"\u{201c}x\u{201d}\""),
+        (GRAPH[..GRAPH.len() / 2].into(), "the file ends too soon"),
+        (" \n".into(), "the file is empty"),
+    ] {
+        Sandbox::with("in.json", text).run("plan in.json").expect(2, message);
+    }
+}
+
+#[test]
 fn names_stay_text_in_data_files_and_on_the_terminal() {
     let sandbox = Sandbox::with("g.json", hostile_graph());
     sandbox.run("plan g.json -o p.json -o p.csv").expect(0, "");
