@@ -87,10 +87,17 @@ impl Planned<'_> {
             };
             writeln!(f, "{:>width$}  {}", entry.size, Printable(&text))?;
         }
-        match live.len().saturating_sub(MOST_NAMED) {
-            0 => Ok(()),
-            more => writeln!(f, "  and {more} more"),
+        if let more @ 1.. = live.len().saturating_sub(MOST_NAMED) {
+            writeln!(f, "  and {more} more")?;
         }
+        let total = live.iter().fold(0, |total: u64, (entry, _)| total.saturating_add(entry.size));
+        if !self.overlaps.is_empty() && total > self.size {
+            writeln!(
+                f,
+                "These add up to more than the plan, because an output overlaps its input."
+            )?;
+        }
+        Ok(())
     }
 }
 

@@ -58,11 +58,12 @@ impl Runtime {
         }
         for (index, (kernels, arena, saving)) in self.savings.iter().enumerate() {
             let label = if index == 0 { "could save" } else { "" };
-            row(
-                f,
-                label,
-                format_args!("{saving} bytes with --kernels {kernels}, for an arena of {arena}"),
-            )?;
+            // A library's own scratch and data count too, so its arena can be the larger one.
+            let text = match saving {
+                0 => format!("nothing with --kernels {kernels}: that library needs {arena} anyway"),
+                _ => format!("{saving} bytes with --kernels {kernels}, for an arena of {arena}"),
+            };
+            row(f, label, text)?;
         }
         let (bits, kernels) =
             (8 * self.word.bytes(), self.kernels.map_or("reference".into(), |it| it.to_string()));

@@ -159,7 +159,9 @@ fn the_plan_names_its_library_and_every_output_passes_check() {
         .expect(0, "864 bytes with --kernels reference");
     let run =
         sandbox.run("plan m.tflite --kernels reference -o p.tflite -o p.csv -o p.json -o p.svg");
-    run.expect(0, "1184 bytes (1.2 KiB), optimal").expect(0, "reference only");
+    run.expect(0, "1184 bytes (1.2 KiB), optimal")
+        .expect(0, "reference only")
+        .expect(0, "add up to more than the plan");
     for output in ["p.tflite", "p.csv", "p.json"] {
         sandbox.run(&format!("check {output}")).expect(0, "1184 bytes");
     }
@@ -180,6 +182,8 @@ fn the_plan_names_its_library_and_every_output_passes_check() {
 fn cmsis_nn_keeps_a_1x1_convolution_apart_and_leaves_room_for_scratch() {
     let pointwise = Conv { filter: [1, 1], ..CONV_3X3 };
     let sandbox = Sandbox::with("m.tflite", convolutions([1, 8, 8, 16], &[pointwise]).build());
+    let run = sandbox.run("plan m.tflite").expect(0, "nothing with --kernels cmsis-nn");
+    assert!(!run.stdout.contains("add up to more"));
     sandbox.run("plan m.tflite --kernels reference -o p.tflite").expect(0, "1040 bytes");
     sandbox.run("plan p.tflite --kernels cmsis-nn -o q.tflite").expect(0, "");
     sandbox.run("check q.tflite").expect(0, "2048 bytes").expect(0, "cmsis-nn only");
