@@ -18,6 +18,9 @@ struct Firmware;
 #[doc = include_str!("../docs/graphs.md")]
 struct Graphs;
 
+#[doc = include_str!("../docs/heap.md")]
+struct Heap;
+
 #[doc = include_str!("../docs/migrating.md")]
 struct Migrating;
 
