@@ -93,8 +93,9 @@ impl<'a> Bytes<'a> {
 /// The operands of one step: shared inputs, and exclusive outputs, pairs and scratch.
 ///
 /// Operands are asked for by their position in the [`Step`]. The views outlive this value, so a
-/// kernel can hold all of them at once. It can therefore ask for each exclusive view only
-/// once, and in order: `output(0)` before `output(1)`. Outputs and scratch start with whatever bytes were there before.
+/// kernel can hold all of them at once. It can therefore ask for each exclusive view only once, and
+/// in order: `output(0)` before `output(1)`. Outputs and scratch start with whatever bytes were
+/// there before.
 ///
 /// Every call takes constant time, uses no atomics and does not panic.
 ///

@@ -1,5 +1,5 @@
 //! Where TFLite Micro does more than a model's shapes and lifetimes say. The expected sizes of
-//! whole arenas follow from its structs; `scripts/check_in_runtime.py` compares with the real one.
+//! whole arenas follow from its structs; `cli/scripts/check_in_runtime.py` runs the real one.
 
 use crate::Sandbox;
 use crate::fixture::{Model, Subgraph, Tensor, bytes, chain, image, operator};
