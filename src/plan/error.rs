@@ -73,7 +73,7 @@ impl fmt::Display for Error {
 
 impl core::error::Error for Error {}
 
-/// Why [`check`](super::check) rejects a plan. Buffers are named by their index.
+/// Why [`check`](super::check()) rejects a plan. Buffers are named by their index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]

@@ -2,7 +2,7 @@
 //!
 //! Each [`Buffer`] has a half-open lifetime, a size, an alignment and perhaps a pinned offset. A
 //! [`Planner`] gives each an offset so that buffers that are live together share no byte, and
-//! [`check`] verifies such a plan, whoever made it. An [`Overlap`] makes an exception for a kernel
+//! [`check()`] verifies such a plan, whoever made it. An [`Overlap`] makes an exception for a kernel
 //! that can write its output over its input.
 //!
 //! ```

@@ -125,7 +125,7 @@ fn a_flagger_stopped_with_a_wrong_flag_hides_nothing() {
                 }
                 step += 1;
             };
-            let _marker = steps::with_hook(hook, || pool.alloc_leaving(CACHE, 0));
+            let _flagger = steps::with_hook(hook, || pool.alloc_leaving(CACHE, 0));
             match wanted {
                 Some(wanted) => assert!(wanted.is_ok(), "stopped at {first} and {second}"),
                 None => break,
