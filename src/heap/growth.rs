@@ -1,108 +1,15 @@
 //! Fetching more memory when no region has room.
 
-use core::mem::{self, MaybeUninit};
+use core::mem;
 use core::num::NonZero;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::added::{Contents, Growth};
+use super::added::Growth;
 use super::options::without_unwinding;
 use super::region::{Effort, Home, Request};
 use super::{Heap, HeapOptions};
 use crate::tuning::heap::FIRST_GROWTH;
-
-/// Memory that is given to a heap for good: see [`HeapOptions::grow`] and [`Heap::add_grant`].
-#[derive(Debug)]
-#[must_use = "the memory is lost unless a heap gets the grant"]
-pub struct Grant {
-    pub(super) base: *mut u8,
-    pub(super) len: usize,
-    pub(super) contents: Contents,
-}
-
-// SAFETY: a grant is the only owner of its bytes, like the slice that it can be made from.
-unsafe impl Send for Grant {}
-
-// SAFETY: a shared grant gives no access to its bytes.
-unsafe impl Sync for Grant {}
-
-impl Grant {
-    /// Grants `bytes`, whatever they hold.
-    pub fn new(bytes: &'static mut [MaybeUninit<u8>]) -> Self {
-        Self { base: bytes.as_mut_ptr().cast(), len: bytes.len(), contents: Contents::Unknown }
-    }
-
-    /// Grants `len` bytes at `base` that are known to be zero, such as freshly mapped pages. The
-    /// heap need not clear its tables in them.
-    ///
-    /// # Safety
-    /// The bytes are all zero and valid for reads and writes. Nothing else uses them for as long as
-    /// the heap that gets them, or a block in them, is used.
-    pub unsafe fn zeroed(base: *mut u8, len: usize) -> Self {
-        Self { base, len, contents: Contents::Zeroes }
-    }
-}
-
-/// Options for a heap that grows with memory from the operating system's allocator.
-///
-/// ```
-/// #[global_allocator]
-/// static HEAP: tensorheap::Heap<0, tensorheap::GrowFromSystem> = tensorheap::Heap::new();
-///
-/// fn main() {
-///     let samples = vec![1_u8; 5 << 20];
-///     assert!(HEAP.stats().capacity >= samples.len());
-/// }
-/// ```
-///
-/// The heap never gives memory back. While it grows, a request takes the system allocator's locks,
-/// so a signal handler should use [`Heap::allocate_wait_free`]. Options of your own can call
-/// `GrowFromSystem::grow` from theirs.
-#[cfg(feature = "std")]
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct GrowFromSystem;
-
-#[cfg(feature = "std")]
-impl HeapOptions for GrowFromSystem {
-    fn grow(len: usize) -> Option<Grant> {
-        use core::alloc::{GlobalAlloc, Layout};
-
-        let layout = Layout::array::<u8>(len.max(1)).ok()?;
-        // SAFETY: the layout is not empty.
-        let base = NonNull::new(unsafe { std::alloc::System.alloc_zeroed(layout) })?;
-        // SAFETY: the bytes are new and zeroed, and are never freed.
-        Some(unsafe { Grant::zeroed(base.as_ptr(), len) })
-    }
-}
-
-/// Options for a heap that grows a WebAssembly module's memory, with `memory.grow`.
-///
-/// ```ignore
-/// #[global_allocator]
-/// static HEAP: tensorheap::Heap<0, tensorheap::GrowWasmMemory> = tensorheap::Heap::new();
-/// ```
-///
-/// Options of your own can call `GrowWasmMemory::grow` from theirs.
-#[cfg(target_arch = "wasm32")]
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct GrowWasmMemory;
-
-#[cfg(target_arch = "wasm32")]
-impl HeapOptions for GrowWasmMemory {
-    fn grow(len: usize) -> Option<Grant> {
-        const PAGE: usize = 64 * 1024;
-
-        let len = len.checked_next_multiple_of(PAGE)?;
-        // A refusal is `usize::MAX`, which overflows here.
-        let start = core::arch::wasm32::memory_grow::<0>(len / PAGE).checked_mul(PAGE)?;
-        // The heap takes no range that reaches the very end of the address space.
-        let len = len.min(usize::MAX - start);
-        // SAFETY: new pages are zero, and belong to whoever asked for them.
-        Some(unsafe { Grant::zeroed(crate::provenance::outside_memory(start), len) })
-    }
-}
 
 /// The type of [`Heap::grow_further`].
 type GrowFurther<H> = fn(&H, &Growth, Request) -> Option<NonNull<u8>>;

@@ -9,7 +9,10 @@ mod check;
 mod counters;
 mod error;
 mod free;
+mod grant;
 mod growth;
+#[cfg(any(feature = "std", target_arch = "wasm32"))]
+mod hosts;
 mod options;
 mod region;
 mod regions;
@@ -25,11 +28,11 @@ use core::ptr::{self, NonNull};
 
 pub use counters::HeapCounters;
 pub use error::{AllocError, CheckError, Fault, FreeError, RegionError};
-pub use growth::Grant;
+pub use grant::Grant;
 #[cfg(feature = "std")]
-pub use growth::GrowFromSystem;
+pub use hosts::GrowFromSystem;
 #[cfg(target_arch = "wasm32")]
-pub use growth::GrowWasmMemory;
+pub use hosts::GrowWasmMemory;
 pub use options::{DefaultHeapOptions, HeapOptions};
 pub use regions::HeapRegion;
 pub use stats::HeapStats;

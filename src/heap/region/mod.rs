@@ -18,6 +18,7 @@ mod bits;
 mod marks;
 mod shape;
 mod stack;
+mod table;
 mod tiers;
 mod watch;
 
@@ -27,13 +28,18 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use marks::Marks;
 
 pub(super) use bitmap::Small;
-pub(super) use shape::{MAX_GRANULES, Rules, Shape, Table};
+pub(super) use shape::{Rules, Shape};
+pub(super) use table::Table;
 pub(super) use tiers::{Large, TierShape};
 pub(super) use watch::{News, Watch};
 
 use super::HeapOptions;
 use super::error::Fault;
 use crate::sync::{self, Word};
+
+/// The most granules in one region: 8 GiB by default, or 2 GiB on 32-bit targets.
+pub(super) const MAX_GRANULES: usize =
+    if usize::BITS == 64 { (1 << 29) - 8192 } else { (1 << 27) - 1 };
 
 /// The granules `start..end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

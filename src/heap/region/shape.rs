@@ -1,28 +1,8 @@
 //! How large a region's tables are, and where each lies.
 
 use super::bitmap::{self, Stacks};
+use super::table::{Dimensions, Table};
 use super::{marks, tiers};
-
-/// The most granules in one region: 8 GiB by default, or 2 GiB on 32-bit targets.
-pub const MAX_GRANULES: usize = if usize::BITS == 64 { (1 << 29) - 8192 } else { (1 << 27) - 1 };
-
-/// The tables of a region, in the order in which they lie.
-#[derive(Clone, Copy)]
-pub enum Table {
-    /// One word: how far up blocks have ever reached.
-    HighWater,
-    /// One word: where a search may begin.
-    Cursor,
-    /// One word, in a small region: the granules that were released since the last search.
-    Released,
-    Cache,
-    Bits,
-    Grades,
-    /// The heap's counters, if its options ask for any. Only the first region's are used.
-    Counters,
-    Marks,
-    Lengths,
-}
 
 const TABLES: usize = Table::Lengths as usize + 1;
 
@@ -45,13 +25,6 @@ pub struct Shape {
     stacks: Stacks,
     /// Where each table from the cache on ends.
     ends: [usize; TABLES - FIXED],
-}
-
-/// The dimensions that depend on the kind of region.
-pub struct Dimensions {
-    pub cache_words: usize,
-    pub bit_words: usize,
-    pub grade_words: usize,
 }
 
 impl Shape {

@@ -17,7 +17,7 @@ mod words;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::bits::{WIDTH, ones_below, ones_from};
-use super::shape::Dimensions;
+use super::table::Dimensions;
 use super::{Effort, Fault, Home, LostRace, Pushed, Region, Request, Run, Table};
 use crate::sync::{IN_USERS_MODEL, write_then_read};
 use grades::Grades;

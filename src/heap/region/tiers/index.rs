@@ -110,7 +110,8 @@ impl<'a, H: Home<'a>> Large<H> {
         }
     }
 
-    /// Notes that `run` has been cut, or merged into one with the key `successor`, so that its grade may be too high.
+    /// Notes that `run` has been cut, or merged into one with the key `successor`, so that its grade
+    /// may be too high.
     ///
     /// If such grades were left for searches to lower, one search might meet them all. So each
     /// shard remembers one, and lowers it when the next comes. A series of calls in one place then

@@ -1,7 +1,7 @@
 //! The dimensions that only a large region has.
 
 use super::super::MAX_GRANULES;
-use super::super::shape::Dimensions;
+use super::super::table::Dimensions;
 use super::cache::CacheShape;
 use super::grades::Tree;
 use super::{SHIFT, WIDTH};

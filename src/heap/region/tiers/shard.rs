@@ -6,10 +6,10 @@
 use core::ops::Range;
 
 use super::super::word_at;
-use super::{Home, Large, Table, spares};
+use super::{Home, Large, Table};
 use crate::heap::HeapOptions;
 use crate::sync::{self, Word};
-use crate::tuning::heap::DEFAULT_SHARDS;
+use crate::tuning::heap::{DEFAULT_SHARDS, GATHERING_RUNS, LONG_RUNS};
 
 /// Where each of a shard's words lies.
 #[derive(Clone, Copy)]
@@ -22,12 +22,15 @@ pub enum Own {
     Overflows,
     /// A hint: whether the shard may have spare runs.
     HasSpares,
-    /// The first word of the [`spares`].
+    /// The first word of the [spare runs](super::spares).
     Spares,
 }
 
+/// A shard's spare runs: those of long blocks, then those that gather short ones.
+pub const SPARE_RUNS: usize = LONG_RUNS + GATHERING_RUNS;
+
 /// The words of one shard.
-pub const WORDS: usize = Own::Spares as usize + spares::WORDS;
+pub const WORDS: usize = Own::Spares as usize + SPARE_RUNS;
 
 impl<'a, H: Home<'a>> Large<H> {
     #[inline]
@@ -54,7 +57,7 @@ impl<'a, H: Home<'a>> Large<H> {
     }
 
     #[inline]
-    pub(super) fn spares(self, shard: usize) -> Option<&'a [Word; spares::WORDS]> {
+    pub(super) fn spares(self, shard: usize) -> Option<&'a [Word; SPARE_RUNS]> {
         self.home.table(Table::Cache).get(self.index_of(shard, Own::Spares)..)?.first_chunk()
     }
 }

@@ -14,16 +14,13 @@ use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use super::super::MAX_GRANULES;
-use super::shard::Own;
+use super::shard::{Own, SPARE_RUNS};
 use super::{Home, Large, Region, Request, Run};
 use crate::sync::{Word, write_then_read};
 use crate::tuning::heap::{
     ALWAYS_CACHE, BATCH_GRANULES, DEFAULT_SHARDS, GATHERING_RUNS, LONG_RUNS, ROOMY_EIGHTHS,
     SPARE_SHARE,
 };
-
-/// The words for one shard: the runs of long blocks, then those that gather short ones.
-pub const WORDS: usize = LONG_RUNS + GATHERING_RUNS;
 
 /// `len << HALF | start`: a token for those granules. 0 names none.
 #[derive(Clone, Copy)]
@@ -185,7 +182,7 @@ impl<'a, H: Home<'a>> Large<H> {
         let near = (own..self.shards().end).chain(0..own).take(DEFAULT_SHARDS);
         let seems_full =
             |shard| self.own(shard, Own::HasSpares).is_some_and(|it| it.load(Relaxed) != 0);
-        near.filter(|&shard| WORDS > 0 && seems_full(shard) && self.evict_spares(shard, &free))
+        near.filter(|&shard| SPARE_RUNS > 0 && seems_full(shard) && self.evict_spares(shard, &free))
             .count()
             > 0
     }
