@@ -6,7 +6,7 @@ extern crate tensorheap_stepped as tensorheap;
 #[path = "../../tests/support/audited.rs"]
 mod audited;
 #[allow(dead_code)]
-#[path = "../../frozen_tests/tests/heap/scene.rs"]
+#[path = "../../tests/support/heap_scene.rs"]
 mod scene;
 #[path = "../../tests/support/shadow.rs"]
 mod shadow;

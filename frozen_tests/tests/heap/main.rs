@@ -9,6 +9,7 @@ mod growth;
 mod interleavings;
 mod placement;
 mod races;
+#[path = "../../../tests/support/heap_scene.rs"]
 mod scene;
 #[cfg(target_pointer_width = "64")]
 mod spares;
