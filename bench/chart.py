@@ -30,7 +30,7 @@ def panel(left, title, rows):
         colour = "#4c8fc0" if ratio <= 1 else "#e8873a"
         yield text(zero - 6, y + 11, name, 'text-anchor="end"')
         yield f'<rect x="{zero}" y="{y}" width="{width:.0f}" height="{ROW - 4}" fill="{colour}"/>'
-        yield text(zero + max(width, UNIT) + 5, y + 11, f"{ratio:.2f}")
+        yield text(zero + max(width, UNIT) + 5, y + 11, f"{ratio:.2g}")
 
 
 def main(page, names):

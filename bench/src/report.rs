@@ -132,7 +132,7 @@ impl Report {
             Class::Hosted => format!("{} †", column.name),
             _ => column.name.to_owned(),
         }));
-        header.extend(has(Class::Ours).then(|| "ours / best peer".to_owned()));
+        header.extend(has(Class::Ours).then(|| self.title_of_ratio()));
         println!("| {} |", header.join(" | "));
         println!("|---|{}", "--:|".repeat(header.len() - 1));
 
@@ -147,6 +147,14 @@ impl Report {
         }
         if let Some(mean) = self.mean_ratio() {
             println!("\nGeometric mean of the ratios: {mean:.3}");
+        }
+    }
+
+    fn title_of_ratio(&self) -> String {
+        let peers: Vec<_> = self.columns.iter().filter(|it| it.class == Class::Peer).collect();
+        match peers[..] {
+            [only] => format!("over {}", only.name),
+            _ => "over the best peer".to_owned(),
         }
     }
 
