@@ -1,7 +1,7 @@
 //! Checking a heap's tables against each other.
 
 use super::region::{Home, Region, Run, with_region};
-use super::{CheckError, Fault, Heap, HeapOptions};
+use super::{CheckError, Heap, HeapFault, HeapOptions};
 
 /// The cache entries that are compared with all others at a time.
 const ENTRIES_AT_ONCE: usize = 32;
@@ -34,7 +34,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             .is_some_and(|used| used != self.stats().used)
         {
             let address = self.regions().next().map_or(0, |region| region.addresses().start);
-            return Err(CheckError { fault: Fault::Miscounted, address });
+            return Err(CheckError { fault: HeapFault::Miscounted, address });
         }
         Ok(())
     }
@@ -44,7 +44,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     }
 }
 
-type Outcome = Result<(), (Fault, usize)>;
+type Outcome = Result<(), (HeapFault, usize)>;
 
 fn check_region<'a, H: Home<'a>>(home: H) -> Result<(), CheckError> {
     let outcome = with_region!(home, |region| {
@@ -65,17 +65,17 @@ fn check_unreached<'a>(region: impl Region<'a>) -> Outcome {
     let (mark, end) = (region.home().high_water(), region.home().granules());
     let is_whole =
         mark == end || region.runs().last().is_some_and(|it| it.start <= mark && it.end == end);
-    if is_whole { Ok(()) } else { Err((Fault::OutOfRange, mark.min(end - 1))) }
+    if is_whole { Ok(()) } else { Err((HeapFault::OutOfRange, mark.min(end - 1))) }
 }
 
 /// No cached granule is free in the bitmap, or cached twice.
 fn check_cached<'a>(region: impl Region<'a>) -> Outcome {
     for run in region.cached() {
         if run.end > region.home().high_water() {
-            return Err((Fault::OutOfRange, run.start));
+            return Err((HeapFault::OutOfRange, run.start));
         }
         if let Some(position) = (run.start..run.end).find(|&position| region.is_free(position)) {
-            return Err((Fault::FreeTwice, position));
+            return Err((HeapFault::FreeTwice, position));
         }
     }
     // There is no memory to sort all the entries in, so a few at a time meet all that follow them.
@@ -86,7 +86,7 @@ fn check_cached<'a>(region: impl Region<'a>) -> Outcome {
         let place = |few: &[Run], run: Run| {
             let index = few.partition_point(|it| it.end <= run.start);
             let overlaps = few.get(index).is_some_and(|it| it.start < run.end);
-            if overlaps { Err((Fault::FreeTwice, run.start)) } else { Ok(index) }
+            if overlaps { Err((HeapFault::FreeTwice, run.start)) } else { Ok(index) }
         };
         for run in entries.by_ref().take(ENTRIES_AT_ONCE) {
             let (index, mut carried) = (place(&few, run)?, run);
@@ -110,20 +110,20 @@ fn check_marks<'a>(region: impl Region<'a>) -> Outcome {
     for free in region.runs().chain(region.cached()) {
         accounted += free.len();
         if let Some(block) = marks.next_block(Run { end: free.end.min(reached), ..free }) {
-            return Err((Fault::FreeAndLive, block.start));
+            return Err((HeapFault::FreeAndLive, block.start));
         }
     }
     let mut position = 0;
     while let Some(block) = marks.next_block(Run { start: position, end: reached }) {
         if block.end > reached {
-            return Err((Fault::OutOfRange, block.start));
+            return Err((HeapFault::OutOfRange, block.start));
         }
         (accounted, position) = (accounted + block.len(), block.end);
     }
     match accounted.cmp(&home.granules()) {
-        core::cmp::Ordering::Less => Err((Fault::Lost, first_lost(region))),
+        core::cmp::Ordering::Less => Err((HeapFault::Lost, first_lost(region))),
         core::cmp::Ordering::Equal => Ok(()),
-        core::cmp::Ordering::Greater => Err((Fault::Miscounted, 0)),
+        core::cmp::Ordering::Greater => Err((HeapFault::Miscounted, 0)),
     }
 }
 

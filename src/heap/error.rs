@@ -102,7 +102,7 @@ impl Error for FreeError {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
-pub enum Fault {
+pub enum HeapFault {
     /// A granule is recorded as free in two places. A double free does that.
     FreeTwice,
     /// A granule is recorded as free, and as part of a live block.
@@ -123,20 +123,20 @@ pub enum Fault {
 #[non_exhaustive]
 pub struct CheckError {
     /// What is wrong.
-    pub fault: Fault,
-    /// The address of the granule concerned. For [`Fault::Miscounted`] it is a region's first.
+    pub fault: HeapFault,
+    /// The address of the granule concerned. For [`HeapFault::Miscounted`] it is a region's first.
     pub address: usize,
 }
 
 impl fmt::Display for CheckError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = match self.fault {
-            Fault::FreeTwice => "was freed twice",
-            Fault::FreeAndLive => "is both free and in a live block",
-            Fault::Lost => "is neither free nor in a live block",
-            Fault::OutOfRange => "is in a table, though no block has reached it",
-            Fault::HiddenRun => "is free, but missing from the index",
-            Fault::Miscounted => "begins a region whose totals are wrong",
+            HeapFault::FreeTwice => "was freed twice",
+            HeapFault::FreeAndLive => "is both free and in a live block",
+            HeapFault::Lost => "is neither free nor in a live block",
+            HeapFault::OutOfRange => "is in a table, though no block has reached it",
+            HeapFault::HiddenRun => "is free, but missing from the index",
+            HeapFault::Miscounted => "begins a region whose totals are wrong",
         };
         write!(f, "the heap's memory at {:#x} {what}", self.address)
     }

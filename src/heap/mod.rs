@@ -27,7 +27,7 @@ use core::fmt;
 use core::ptr::{self, NonNull};
 
 pub use counters::HeapCounters;
-pub use error::{AllocError, CheckError, Fault, FreeError, RegionError};
+pub use error::{AllocError, CheckError, FreeError, HeapFault, RegionError};
 pub use grant::Grant;
 #[cfg(feature = "std")]
 pub use hosts::GrowFromSystem;

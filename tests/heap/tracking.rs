@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::cell::RefCell;
 use std::ptr::NonNull;
 
-use tensorheap::{DefaultHeapOptions, Fault, FreeError, Heap, HeapOptions};
+use tensorheap::{DefaultHeapOptions, FreeError, Heap, HeapFault, HeapOptions};
 
 use crate::support::{Block, KIB, MIB, Memory, layout};
 
@@ -116,7 +116,7 @@ fn the_check_names_a_double_free_in_a_heap_that_does_not_track() {
             heap.deallocate(block, layout(16, 1));
         }
         let error = heap.check().unwrap_err();
-        assert_eq!((error.fault, error.address), (Fault::FreeTwice, block.addr().get()));
+        assert_eq!((error.fault, error.address), (HeapFault::FreeTwice, block.addr().get()));
         assert!(error.to_string().ends_with("was freed twice"));
     }
 }
@@ -160,12 +160,12 @@ fn the_check_finds_tables_that_were_written_over() {
         flip();
     }
     for fault in [
-        Fault::FreeTwice,
-        Fault::FreeAndLive,
-        Fault::Lost,
-        Fault::OutOfRange,
-        Fault::HiddenRun,
-        Fault::Miscounted,
+        HeapFault::FreeTwice,
+        HeapFault::FreeAndLive,
+        HeapFault::Lost,
+        HeapFault::OutOfRange,
+        HeapFault::HiddenRun,
+        HeapFault::Miscounted,
     ] {
         assert!(faults.contains(&fault), "{fault:?}");
     }

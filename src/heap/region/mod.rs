@@ -34,7 +34,7 @@ pub(super) use tiers::{Large, TierShape};
 pub(super) use watch::{News, Watch};
 
 use super::HeapOptions;
-use super::error::Fault;
+use super::error::HeapFault;
 use crate::sync::{self, Word};
 
 /// The most granules in one region: 8 GiB by default, or 2 GiB on 32-bit targets.
@@ -267,7 +267,7 @@ pub(super) trait Region<'a>: Copy {
     fn is_free(self, position: usize) -> bool;
 
     /// Checks, at rest, what is particular to this kind of region. A fault comes with its position.
-    fn check(self) -> Result<(), (Fault, usize)>;
+    fn check(self) -> Result<(), (HeapFault, usize)>;
 
     /// Frees a block: into the cache, if that takes it.
     #[inline]

@@ -18,7 +18,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::bits::{WIDTH, ones_below, ones_from};
 use super::table::Dimensions;
-use super::{Effort, Fault, Home, LostRace, Pushed, Region, Request, Run, Table};
+use super::{Effort, HeapFault, Home, LostRace, Pushed, Region, Request, Run, Table};
 use crate::sync::{IN_USERS_MODEL, write_then_read};
 use grades::Grades;
 use words::{View, Words};
@@ -208,13 +208,13 @@ impl<'a, H: Home<'a>> Region<'a> for Small<H> {
         self.words().free_in(position / WIDTH) >> (position % WIDTH) & 1 != 0
     }
 
-    fn check(self) -> Result<(), (Fault, usize)> {
+    fn check(self) -> Result<(), (HeapFault, usize)> {
         let end = self.0.granules();
         if let Some(position) = (end..end.next_multiple_of(WIDTH)).find(|&it| !self.is_free(it)) {
-            return Err((Fault::OutOfRange, position));
+            return Err((HeapFault::OutOfRange, position));
         }
         match self.runs().find(|run| self.grades().get(run.start / WIDTH) < run.len().min(WIDTH)) {
-            Some(run) => Err((Fault::HiddenRun, run.start)),
+            Some(run) => Err((HeapFault::HiddenRun, run.start)),
             None => Ok(()),
         }
     }

@@ -14,7 +14,7 @@ use super::super::stack::{Entry, MAX_COUNT};
 use super::super::word_at;
 use super::cache::{Limited, Shared};
 use super::shard::Own;
-use super::{Fault, Home, Large, Pushed, Region, Request, Run};
+use super::{HeapFault, Home, Large, Pushed, Region, Request, Run};
 use crate::heap::HeapOptions;
 use crate::sync::{Word, write_then_read};
 use crate::tuning::heap::{
@@ -217,15 +217,15 @@ impl<'a, H: Home<'a>> Large<H> {
     }
 
     /// Checks that the limits add up, and that no entry lies above its limit.
-    pub(super) fn check_cache(self) -> Result<(), (Fault, usize)> {
+    pub(super) fn check_cache(self) -> Result<(), (HeapFault, usize)> {
         let mut granted = 0_usize;
         for limited in self.stacks() {
             granted = granted.wrapping_add(limited.reach().wrapping_mul(limited.stack.len));
             let in_reach = limited.contents(limited.reach()).count();
             if let Some(run) = limited.contents(usize::MAX).nth(in_reach) {
-                return Err((Fault::HiddenRun, run.start));
+                return Err((HeapFault::HiddenRun, run.start));
             }
         }
-        if granted == self.granted() { Ok(()) } else { Err((Fault::Miscounted, 0)) }
+        if granted == self.granted() { Ok(()) } else { Err((HeapFault::Miscounted, 0)) }
     }
 }

@@ -29,7 +29,7 @@ pub use shape::{TierShape, dimensions};
 
 use super::bits::{FULL, WIDTH};
 use super::stack::Entry;
-use super::{Effort, Fault, Home, LostRace, Pushed, Region, Request, Run, Table};
+use super::{Effort, HeapFault, Home, LostRace, Pushed, Region, Request, Run, Table};
 use index::Key;
 
 /// A token of tier `n` names `1 << SHIFT * n` granules.
@@ -87,7 +87,7 @@ impl<'a, H: Home<'a>> Large<H> {
     }
 
     /// Checks that no granule has two tokens, and that full words have moved up.
-    fn check_tokens(self) -> Result<(), (Fault, usize)> {
+    fn check_tokens(self) -> Result<(), (HeapFault, usize)> {
         for (tier, shape) in self.shape().tiers.iter().enumerate().take(self.top()) {
             let position_of = |word: usize| word << (SHIFT * (tier + 1));
             // Words that no block has reached are left unread, so that their pages stay untouched.
@@ -96,10 +96,10 @@ impl<'a, H: Home<'a>> Large<H> {
             for word in touched.filter(|&word| self.lower_tokens(tier, word) != 0) {
                 let position = position_of(word);
                 if (tier + 1..self.top() + 1).any(|above| self.covers(above, position)) {
-                    return Err((Fault::FreeTwice, position));
+                    return Err((HeapFault::FreeTwice, position));
                 }
                 if self.lower_tokens(tier, word) == FULL {
-                    return Err((Fault::HiddenRun, position));
+                    return Err((HeapFault::HiddenRun, position));
                 }
             }
         }
@@ -214,13 +214,13 @@ impl<'a, H: Home<'a>> Region<'a> for Large<H> {
         self.token_at(position).is_ok()
     }
 
-    fn check(self) -> Result<(), (Fault, usize)> {
+    fn check(self) -> Result<(), (HeapFault, usize)> {
         self.check_tokens()?;
         let is_hidden = |run: &Run| {
             let grade = |key: Key| self.grades(key.tier).map_or(0, |it| it.lowest_over(key.word));
             self.key(*run).is_some_and(|key| grade(key) < run.len())
         };
-        self.runs().find(is_hidden).map_or(Ok(()), |run| Err((Fault::HiddenRun, run.start)))?;
+        self.runs().find(is_hidden).map_or(Ok(()), |run| Err((HeapFault::HiddenRun, run.start)))?;
         self.check_cache()
     }
 }
