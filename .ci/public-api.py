@@ -243,7 +243,9 @@ def main():
             continue
         features = sorted(set(package["features"]) - {"default"})
         seen = set()
-        for chosen in dict.fromkeys(["", *features, ",".join(features)]):
+        # Headings are released lines too, so `c`, which came later, does not join the first set.
+        sets = [[name for name in features if name != "c"], features]
+        for chosen in dict.fromkeys(["", *features, *map(",".join, sets)]):
             new = api(package["name"], chosen, workspace["target_directory"]) - seen
             seen |= new
             if new:
