@@ -115,6 +115,10 @@ pub(crate) mod heap {
     /// less was ever used, the rest of the region is whole anyway.
     pub(crate) const EMPTYING_SHARE: usize = 32;
 
+    /// A shard counts such frees by itself until they come to one part in so many of the region.
+    /// Threads that empty a heap together then add up, and seldom write to the same word.
+    pub(crate) const UNSHARED_FREES_SHARE: usize = 8 * EMPTYING_SHARE;
+
     /// The most blocks by which a stack's limit rises at once. Below that it doubles.
     pub(crate) const LIMIT_STEP: usize = 64;
 

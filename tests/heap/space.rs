@@ -1,7 +1,10 @@
 //! The heap stays compact: its cache lets go, and reallocation leaves no splinters.
 
-use tensorheap::{DefaultHeapOptions, Heap};
+use std::sync::{Barrier, Mutex};
 
+use tensorheap::{DefaultHeapOptions, Heap, HeapOptions};
+
+use crate::heap_model::Wandering;
 use crate::support::{Block, KIB, MIB, Memory, Rng, fill, largest, layout};
 
 #[test]
@@ -99,23 +102,48 @@ fn a_large_block_that_shrinks_to_a_small_one_leaves_a_whole_hole() {
     }
 }
 
-#[test]
-#[cfg_attr(miri, ignore = "slow")]
-fn an_emptied_heap_serves_a_wait_free_request_for_nearly_all_of_itself() {
+/// Fills heaps of several sizes, and lets `threads` free a random share each, one after the other.
+fn serves_nearly_all_once_emptied<O: HeapOptions>(threads: usize) {
     for (len, seed) in [8 * KIB, 64 * KIB, MIB, 16 * MIB]
         .into_iter()
         .flat_map(|len| [(len, 0), (len, 1), (len, 2)])
     {
         let (memory, mut rng) = (Memory::new(len), Rng(seed));
-        let heap = memory.heap::<DefaultHeapOptions>();
+        let heap = memory.heap::<O>();
         let longest = [64, 1024, len / 8][seed as usize];
         let mut blocks = Vec::from_iter(std::iter::from_fn(|| {
             Block::new(&heap, layout(rng.size(16, longest), 8)).ok()
         }));
-        while !blocks.is_empty() {
-            blocks.swap_remove(rng.below(blocks.len()));
-        }
+        let finished = Barrier::new(threads);
+        let state = Mutex::new((blocks.len().div_ceil(threads), &mut blocks, rng));
+        std::thread::scope(|scope| {
+            for _ in 0..threads {
+                scope.spawn(|| {
+                    {
+                        let (share, blocks, rng) = &mut *state.lock().unwrap();
+                        for _ in 0..blocks.len().min(*share) {
+                            blocks.swap_remove(rng.below(blocks.len()));
+                        }
+                    }
+                    // Threads that are alive together have different stacks.
+                    finished.wait();
+                });
+            }
+        });
         let request = layout(heap.stats().capacity / 10 * 9, 8);
         assert!(heap.allocate_wait_free(request).is_ok(), "{len}, {seed}: {}", heap.stats());
     }
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn an_emptied_heap_serves_a_wait_free_request_for_nearly_all_of_itself() {
+    serves_nearly_all_once_emptied::<DefaultHeapOptions>(1);
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn a_heap_that_many_threads_have_emptied_serves_such_a_request_too() {
+    serves_nearly_all_once_emptied::<DefaultHeapOptions>(8);
+    serves_nearly_all_once_emptied::<Wandering>(8);
 }

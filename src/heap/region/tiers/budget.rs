@@ -19,7 +19,7 @@ use crate::heap::HeapOptions;
 use crate::sync::{Word, write_then_read};
 use crate::tuning::heap::{
     ALWAYS_CACHE, BATCH_GRANULES, BATCH_SHARE, BUDGET_SHARE, EMPTYING_SHARE, GROWTH_FLOOR,
-    GROWTH_SHARE, LIMIT_STEP, OVERFLOWS_PER_TURN,
+    GROWTH_SHARE, LIMIT_STEP, OVERFLOWS_PER_TURN, UNSHARED_FREES_SHARE,
 };
 
 /// Lowering limits is paid for in units of work: one for a vacant slot, and this many for a full
@@ -93,9 +93,15 @@ impl<'a, H: Home<'a>> Large<H> {
     /// seems to be emptying the heap.
     #[inline]
     fn is_emptying(self, shard: usize, len: usize) -> bool {
-        let Some(freed) = self.own(shard, Own::FreedInARow) else { return false };
-        let in_a_row = freed.load(Relaxed).saturating_add(len);
-        freed.store(in_a_row, Relaxed);
+        let Some((own, shared)) = self.freed_in_a_row(shard) else { return false };
+        let unshared = own.load(Relaxed) + len;
+        let in_a_row = shared.load(Relaxed).saturating_add(unshared);
+        if unshared > self.home.granules() / UNSHARED_FREES_SHARE {
+            shared.store(in_a_row, Relaxed);
+            own.store(0, Relaxed);
+        } else {
+            own.store(unshared, Relaxed);
+        }
         !ALWAYS_CACHE
             && in_a_row > self.home.granules() / EMPTYING_SHARE
             && in_a_row > self.home.high_water() / 3
@@ -104,8 +110,17 @@ impl<'a, H: Home<'a>> Large<H> {
     /// Ends a row of frees.
     #[inline]
     pub(super) fn note_request(self, shard: usize) {
-        let Some(freed) = self.own(shard, Own::FreedInARow) else { return };
-        freed.store(0, Relaxed);
+        let Some((own, shared)) = self.freed_in_a_row(shard) else { return };
+        own.store(0, Relaxed);
+        if shared.load(Relaxed) != 0 {
+            shared.store(0, Relaxed);
+        }
+    }
+
+    /// The two parts of the count: a shard's own, and the one that all share.
+    #[inline]
+    fn freed_in_a_row(self, shard: usize) -> Option<(&'a Word, &'a Word)> {
+        self.own(shard, Own::FreedInARow).zip(self.shared(Shared::FreedInARow))
     }
 
     /// How many blocks a request should take from `hole`: its own, and some for the cache.

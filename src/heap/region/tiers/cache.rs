@@ -26,6 +26,8 @@ pub enum Shared {
     Granted,
     /// The stack whose limit comes down next.
     Hand,
+    /// A hint: the granules that the shards have counted as freed since anyone last searched.
+    FreedInARow,
     /// The first word of a bit for each stack, which is set while its limit may be above 0.
     Open,
 }

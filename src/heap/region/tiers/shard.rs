@@ -16,7 +16,8 @@ use crate::tuning::heap::{DEFAULT_SHARDS, GATHERING_RUNS, LONG_RUNS};
 pub enum Own {
     /// See [`Large::unlist`].
     NotedKey,
-    /// The granules that were freed since the last search, apart from those that the stacks took.
+    /// Granules that were freed since the last search, apart from those that the stacks took. Now
+    /// and then they move to the count that all shards share.
     FreedInARow,
     /// The overflows that found the budget spent.
     Overflows,
