@@ -138,7 +138,7 @@ fn stack_number() -> u32 {
 #[inline(always)]
 fn scatter(stack: u32) -> usize {
     /// Found by search: it spreads such stacks, with or without guard pages, better than chance.
-    const MULTIPLIER: u32 = 0xB748_9B59;
+    const MULTIPLIER: u32 = 0x62EB_74EF;
     const KEPT_BITS: u32 = 10;
     if cfg!(tensorheap_loom) {
         return stack as usize;
@@ -163,6 +163,17 @@ mod tests {
                         "{size} + {guard}: {used} of {caches}"
                     );
                 }
+            }
+        }
+    }
+
+    #[test]
+    fn eight_evenly_spaced_stacks_use_both_of_two_caches() {
+        // In steps of a stack's number: sizes that are a power of two, with and without a guard.
+        for step in (0..12).flat_map(|shift| [1 << shift, (1 << shift) + 1]) {
+            for first in 0x2_0000..0x2_0400 {
+                let pick = |stack: u32| scatter(first + stack * step) % 2;
+                assert!((1..8).any(|stack| pick(stack) != pick(0)), "from {first}, {step} apart");
             }
         }
     }
