@@ -50,6 +50,15 @@ fn each_core_starts_in_a_part_of_the_pool_of_its_own() {
     assert_eq!(addresses.map(|address| address - addresses[0]), [0, 256, 512, 1792]);
 }
 
+#[test]
+fn on_one_core_min_free_of_a_large_pool_is_within_a_word() {
+    static POOL: Pool<u8, 4096> = Pool::new();
+    for count in [500, 1000, 1, 1000] {
+        on_core(0, || drop(Vec::from_iter((0..count).map(|_| POOL.alloc(0).unwrap()))));
+    }
+    assert_eq!(POOL.min_free(), 4096 - 1024);
+}
+
 /// <https://github.com/hawkw/sharded-slab/issues/62>: cores 0 and `usize::MAX`, and those between.
 #[test]
 fn bug_07_any_core_reaches_every_block() {

@@ -299,6 +299,8 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     /// - A block that is freed during an allocation may count as still in use.
     /// - A [large pool](Self#cost) rounds its use up to a multiple of `usize::BITS` blocks. On a
     ///   64-bit target it also adds up the peaks of different threads, as if they had coincided.
+    ///   Without [`set_core_index`](crate::set_core_index), a thread whose stack is sometimes much
+    ///   deeper counts as several.
     pub fn min_free(&self) -> usize {
         self.list.min_free()
     }
