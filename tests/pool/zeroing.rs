@@ -55,13 +55,17 @@ fn realloc_moves_a_padded_block_that_has_no_class() {
 
 #[test]
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn an_untouched_zeroed_tensor_takes_no_ram() {
+fn an_untouched_zeroed_tensor_takes_no_more_ram_than_a_zeroed_vec() {
+    /// Looks far from the ends, which may share a huge page with something that was written.
+    fn is_resident(bytes: &[u8]) -> bool {
+        let middle = bytes[bytes.len() / 2..].as_ptr().map_addr(|address| address & !(MIB - 1));
+        let mut pages = [0xff; 256];
+        // SAFETY: the range is mapped and starts at a page, and has at most 256 pages.
+        assert_eq!(unsafe { libc::mincore(middle.cast_mut().cast(), MIB, pages.as_mut_ptr()) }, 0);
+        pages[0] & 1 == 1
+    }
     let pool = TensorPool::new_in(TensorPoolConfig::DEFAULT, &std::alloc::System);
     let tensor = pool.acquire_zeroed::<u8>(&[100 * MIB]).unwrap();
-    // Far from the ends, which may share a huge page with something that was written.
-    let middle = tensor.as_ptr().wrapping_add(50 * MIB).map_addr(|address| address & !(MIB - 1));
-    let mut is_resident = [0xff; 256];
-    // SAFETY: the range is mapped and starts at a page, and has at most 256 pages.
-    let status = unsafe { libc::mincore(middle.cast_mut().cast(), MIB, is_resident.as_mut_ptr()) };
-    assert_eq!((status, is_resident[0] & 1), (0, 0));
+    // glibc's `calloc` leaves the pages alone, but ThreadSanitizer's writes them.
+    assert!(!is_resident(&tensor) || is_resident(&vec![0; 100 * MIB]));
 }
