@@ -26,8 +26,18 @@ pub(crate) struct TryCell<T> {
 // SAFETY: `users` admits readers or one writer, as a read-write lock does.
 unsafe impl<T: Send + Sync> Sync for TryCell<T> {}
 
-// A panic inside a call leaves the cell held, and callers are prepared for a cell that is held.
+// A reader that panics leaves the cell. A writer that panics keeps it, and callers are prepared for that.
 impl<T> RefUnwindSafe for TryCell<T> {}
+
+/// Takes a reader off the count when it is dropped, by a panic too.
+struct Reader<'a>(&'a Word);
+
+impl Drop for Reader<'_> {
+    fn drop(&mut self) {
+        // Release: pairs with the acquire by which the next writer enters.
+        self.0.fetch_sub(READER, Release);
+    }
+}
 
 impl<T> TryCell<T> {
     const_unless_loom! {
@@ -40,11 +50,9 @@ impl<T> TryCell<T> {
     pub(crate) fn try_read<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R> {
         // Acquires the last write, and releases to a writer that turns this reader away.
         let has_writer = self.users.fetch_add(READER, AcqRel) & WRITER != 0;
+        let _counted = Reader(&self.users);
         // SAFETY: there is no writer, and none can enter while this reader is counted.
-        let result = (!has_writer).then(|| self.with(|value| read(unsafe { &*value })));
-        // Release: pairs with the acquire by which the next writer enters.
-        self.users.fetch_sub(READER, Release);
-        result
+        (!has_writer).then(|| self.with(|value| read(unsafe { &*value })))
     }
 
     /// Runs `write`, unless any other caller is in the cell. Wait-free.
