@@ -117,15 +117,12 @@ impl Input {
         let source = match format {
             InputFormat::Tflite => Source::Model(Model::read(bytes, &mut warnings)?),
             InputFormat::CArray => {
-                let (model, around) =
-                    read::array(&read::text(&bytes, &mut warnings)?, &mut warnings)?;
+                let (model, around) = read::array(&bytes, &mut warnings)?;
                 surroundings = Some(around);
                 Source::Model(Model::read(model, &mut warnings)?)
             }
-            InputFormat::Csv => {
-                Source::Table(read::csv(&read::text(&bytes, &mut warnings)?, &mut warnings)?)
-            }
-            InputFormat::Json => read::json(&read::text(&bytes, &mut warnings)?)?,
+            InputFormat::Csv => Source::Table(read::csv(&bytes, &mut warnings)?),
+            InputFormat::Json => read::json(&bytes)?,
         };
         if matches!(&source, Source::Table(table) if table.entries.is_empty()) {
             warnings.push("the table has no rows, so there is nothing to place".into());

@@ -78,7 +78,8 @@ impl Options {
         println!("cargo::rerun-if-changed={}", path.display());
         let input = Input::open(path)?;
         let planned = self.plan(&input).map_err(|error| error.in_file(path))?;
-        for warning in planned.warnings() {
+        let outputs = [PathBuf::from(directory).join(output)];
+        for warning in planned.warnings().iter().chain(&planned.output_warnings(&outputs)) {
             println!("cargo::warning={}: {warning}", path.display());
         }
         match self.capacity {
@@ -86,7 +87,7 @@ impl Options {
             Some(capacity) if planned.size() > capacity => {
                 Err(Error::new(ErrorKind::DoesNotFit, planned.shortfall(capacity)).in_file(path))
             }
-            _ => planned.write(&[PathBuf::from(directory).join(output)]),
+            _ => planned.write(&outputs),
         }
     }
 

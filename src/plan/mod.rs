@@ -50,5 +50,5 @@ pub use buffer::{Buffer, Overlap};
 pub use check::{check, check_overlapping};
 pub use error::{Error, Violation};
 pub use load::{Load, max_load};
-pub use planner::{Outcome, Placement, Plan, Planner};
+pub use planner::{Outcome, Placement, Planner};
 pub(crate) use random::split_mix;

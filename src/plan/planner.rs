@@ -62,7 +62,7 @@ impl Planner {
     /// # Errors
     ///
     /// Only bad input, as listed in [`Error`]. Not fitting the capacity is an outcome.
-    pub fn plan(&self, buffers: &[Buffer]) -> Result<Plan, Error> {
+    pub fn plan(&self, buffers: &[Buffer]) -> Result<Placement, Error> {
         self.plan_with_progress(buffers, |_| ControlFlow::Continue(()))
     }
 
@@ -94,7 +94,7 @@ impl Planner {
         &self,
         buffers: &[Buffer],
         mut progress: impl FnMut(&Progress) -> ControlFlow<()>,
-    ) -> Result<Plan, Error> {
+    ) -> Result<Placement, Error> {
         self.run(buffers, &[], &mut progress)
     }
 
@@ -111,7 +111,7 @@ impl Planner {
         &self,
         buffers: &[Buffer],
         overlaps: &[Overlap],
-    ) -> Result<Plan, Error> {
+    ) -> Result<Placement, Error> {
         self.run(buffers, overlaps, &mut |_| ControlFlow::Continue(()))
     }
 
@@ -126,7 +126,7 @@ impl Planner {
         buffers: &[Buffer],
         overlaps: &[Overlap],
         mut progress: impl FnMut(&Progress) -> ControlFlow<()>,
-    ) -> Result<Plan, Error> {
+    ) -> Result<Placement, Error> {
         self.run(buffers, overlaps, &mut progress)
     }
 
@@ -135,7 +135,7 @@ impl Planner {
         buffers: &[Buffer],
         overlaps: &[Overlap],
         progress: Callback<'_>,
-    ) -> Result<Plan, Error> {
+    ) -> Result<Placement, Error> {
         let problem = Problem::with_any_pins(buffers)?;
         let permissions = Permissions::new(buffers, overlaps)?;
         refuse_overlapping_pins(buffers, &permissions)?;
@@ -152,7 +152,7 @@ impl Planner {
             _ if halt == Some(Halt::Stopped) => Outcome::Stopped,
             _ => Outcome::OutOfBudget,
         };
-        Ok(Plan {
+        Ok(Placement {
             offsets: problem.offsets_of(buffers, &offsets),
             size,
             lower_bound,
@@ -179,12 +179,9 @@ pub enum Outcome {
     Stopped,
 }
 
-/// Another name for [`Plan`], for code that also uses an [`arena::Plan`](crate::arena::Plan).
-pub type Placement = Plan;
-
 /// What a [`Planner`] returns: an offset for every buffer, and what is proved about their size.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Plan {
+pub struct Placement {
     offsets: Vec<u64>,
     size: u64,
     lower_bound: u64,
@@ -192,7 +189,7 @@ pub struct Plan {
     work: u64,
 }
 
-impl Plan {
+impl Placement {
     /// The offsets, in the order of the buffers.
     pub fn offsets(&self) -> &[u64] {
         &self.offsets

@@ -1,7 +1,10 @@
 //! A model as an array in C or C++ source, as `xxd -i` writes it.
 
 use super::header::line_at;
+use super::lengths::Lengths;
+use super::tokens::{Tokens, integer};
 use crate::error::{Error, Result, quoted};
+use encoding_rs::{Encoding, WINDOWS_1252};
 use std::ops::Range;
 
 /// The source around the array, which a rewritten model is put back into.
@@ -11,6 +14,12 @@ pub(crate) struct Surroundings {
     /// Whether the array has negative numbers, so that its type must be signed.
     pub(crate) is_signed: bool,
     pub(crate) line_end: &'static str,
+    /// What the source was decoded as.
+    pub(crate) encoding: &'static Encoding,
+    /// The bytes in the array.
+    pub(crate) length: usize,
+    /// What may still state the old length, once the pieces have a new one.
+    pub(crate) doubts: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -18,7 +27,7 @@ pub(crate) enum Piece {
     Text(String),
     /// What stands between the array's braces.
     Bytes,
-    /// A number that equals the array's length.
+    /// A number that states the array's length.
     Length,
 }
 
@@ -30,8 +39,11 @@ struct Array {
 }
 
 /// Finds the one array that holds a model.
-pub(crate) fn array(text: &str, warnings: &mut Vec<String>) -> Result<(Vec<u8>, Surroundings)> {
-    let text = super::trim_marks(text);
+pub(crate) fn array(bytes: &[u8], warnings: &mut Vec<String>) -> Result<(Vec<u8>, Surroundings)> {
+    // Windows-1252 has a character for each byte, so comments in any encoding go back as they came.
+    let (text, encoding, _) = WINDOWS_1252.decode(bytes);
+    super::check_is_text(&text)?;
+    let text = super::trim_marks(&text);
     // From a pipe, `xxd -i` writes the numbers with nothing around them.
     let mut found = model_at(text, 0)?;
     let mut tokens = Tokens { text, at: found.as_ref().map_or(0, |array| array.span.end) };
@@ -53,16 +65,24 @@ pub(crate) fn array(text: &str, warnings: &mut Vec<String>) -> Result<(Vec<u8>, 
         Error::bad_input("no array of bytes here holds a TensorFlow Lite model; give the file that defines it, like `model[] = {0x1c, 0x00, ...}`")
     })?;
 
-    let (before, after) = (&text[..array.span.start], &text[array.span.end..]);
+    let before = &text[..array.span.start];
     if !before.is_empty() && !before.to_ascii_lowercase().contains("align") {
         warnings
             .push("the array is not aligned; TFLite Micro needs `alignas(16)` before it".into());
     }
-    let mut pieces = split_at_lengths(before, array.bytes.len());
-    pieces.push(Piece::Bytes);
-    pieces.extend(split_at_lengths(after, array.bytes.len()));
+    let Lengths { own, doubts } = Lengths::find(text, &array.span, array.bytes.len());
+    let mut replaced: Vec<_> = own.into_iter().map(|span| (span, Piece::Length)).collect();
+    replaced.push((array.span, Piece::Bytes));
+    replaced.sort_by_key(|(span, _)| span.start);
+    let (mut pieces, mut start) = (Vec::new(), 0);
+    for (span, piece) in replaced {
+        pieces.extend([Piece::Text(text[start..span.start].into()), piece]);
+        start = span.end;
+    }
+    pieces.push(Piece::Text(text[start..].into()));
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    Ok((array.bytes, Surroundings { pieces, is_signed: array.is_signed, line_end }))
+    let (is_signed, length) = (array.is_signed, array.bytes.len());
+    Ok((array.bytes, Surroundings { pieces, is_signed, line_end, encoding, length, doubts }))
 }
 
 /// The list that starts at `start`, if its first bytes are those of a model.
@@ -102,60 +122,4 @@ fn model_at(text: &str, start: usize) -> Result<Option<Array>> {
         None => {}
     }
     Ok(Some(array))
-}
-
-fn split_at_lengths(text: &str, length: usize) -> Vec<Piece> {
-    let (mut pieces, mut start) = (Vec::new(), 0);
-    for token in (Tokens { text, at: 0 })
-        .filter(|token| integer(&text[token.clone()]) == Some(length as i64))
-    {
-        pieces.extend([Piece::Text(text[start..token.start].into()), Piece::Length]);
-        start = token.end;
-    }
-    pieces.push(Piece::Text(text[start..].into()));
-    pieces
-}
-
-/// The value of an integer literal.
-fn integer(token: &str) -> Option<i64> {
-    let (sign, digits) = token.strip_prefix('-').map_or((1, token), |digits| (-1, digits));
-    let digits = digits.trim_end_matches(['u', 'U', 'l', 'L']);
-    let (digits, radix) = match digits.as_bytes() {
-        [b'0', b'x' | b'X', ..] => (&digits[2..], 16),
-        [b'0', ..] => (digits, 8),
-        _ => (digits, 10),
-    };
-    Some(sign * i64::from(u32::from_str_radix(digits, radix).ok()?))
-}
-
-/// The places of the words, numbers, strings and signs in C source, without its comments.
-struct Tokens<'t> {
-    text: &'t str,
-    at: usize,
-}
-
-impl Iterator for Tokens<'_> {
-    type Item = Range<usize>;
-
-    fn next(&mut self) -> Option<Range<usize>> {
-        loop {
-            let is_blank = |c: char| c.is_whitespace() || c == '\\' || c == '\u{feff}';
-            let rest = self.text[self.at..].trim_start_matches(is_blank);
-            let (start, first) = (self.text.len() - rest.len(), rest.chars().next()?);
-            let (len, is_comment) = match rest.as_bytes() {
-                [b'/', b'/', ..] => (rest.find(['\n', '\r']), true),
-                [b'/', b'*', ..] => (rest[2..].find("*/").map(|end| end + 4), true),
-                [b'"', ..] => (rest[1..].find(['"', '\n', '\r']).map(|end| end + 2), false),
-                [b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z', ..] => {
-                    let is_end = |c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.';
-                    (rest[1..].find(is_end).map(|end| end + 1), false)
-                }
-                _ => (Some(first.len_utf8()), false),
-            };
-            self.at = start + len.unwrap_or(rest.len());
-            if !is_comment {
-                return Some(start..self.at);
-            }
-        }
-    }
 }

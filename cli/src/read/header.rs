@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use csv::{ReaderBuilder, StringRecord};
+use std::io::Read;
 
 /// The column that a plan for two memories has. It is named so that no other file has it by chance.
 pub(crate) const MEMORY_COLUMN: &str = "tensorheap_memory";
@@ -34,21 +35,52 @@ const REQUIRED: [(Column, &str); 4] = [
     (Column::Size, "size"),
 ];
 
+/// The optional columns, by what their names look like. To ignore one changes the plan's meaning.
+const OPTIONAL: [(Column, &str); 6] = [
+    (Column::Alignment, "alignment"),
+    (Column::Alignment, "align"),
+    (Column::Offset, "offset"),
+    (Column::Gaps, "gaps"),
+    (Column::Memory, MEMORY_COLUMN),
+    (Column::Overlaps, OVERLAPS_COLUMN),
+];
+
+/// What may follow the name of a column of bytes.
+const UNITS: [&str; 5] = ["_in_bytes", "_bytes", "_byte", "_b", ""];
+
 impl Column {
     fn named(name: &str) -> Option<Self> {
-        Some(match name {
+        let words: Vec<_> = words(name).collect();
+        let name = words.join("_");
+        let in_bytes = UNITS.iter().find_map(|unit| match name.strip_suffix(unit)? {
+            "size" => Some(Self::Size),
+            "alignment" | "align" => Some(Self::Alignment),
+            "offset" => Some(Self::Offset),
+            _ => None,
+        });
+        Some(match name.as_str() {
             "id" | "buffer" | "buffer_id" | "bufferid" => Self::Id,
             "lower" | "start" | "begin" => Self::Lower,
             "upper" | "end" => Self::Upper,
-            "size" | "size_(bytes)" => Self::Size,
-            "alignment" => Self::Alignment,
             "gaps" => Self::Gaps,
-            "offset" => Self::Offset,
             MEMORY_COLUMN => Self::Memory,
             OVERLAPS_COLUMN => Self::Overlaps,
-            _ => return None,
+            _ => return in_bytes,
         })
     }
+}
+
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// Whether `name`, or a word of it, is `ours` with another ending or a slip in every four letters.
+fn resembles(name: &str, ours: &str) -> bool {
+    let most_slips = (ours.len() - 1) / 4;
+    words(name).chain([name]).any(|word| {
+        word.starts_with(ours.trim_end_matches('s'))
+            || word.len() <= 2 * ours.len() && strsim::osa_distance(word, ours) <= most_slips
+    })
 }
 
 #[derive(Debug)]
@@ -62,12 +94,8 @@ pub(super) struct Header {
     positions: [Option<usize>; COLUMNS],
 }
 
-pub(super) fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
-    ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(text.as_bytes())
+pub(super) fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
+    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
 }
 
 /// The fields of `record`, without padding. Runs of spaces count as one delimiter.
@@ -107,7 +135,7 @@ impl Header {
                 match header.missing().count() {
                     // Words in a title can look like columns with spaces between them.
                     0 if delimiter != b' ' || !line.contains([',', ';']) => {
-                        return header.without_repeats(text);
+                        return header.unambiguous(text);
                     }
                     missing
                         if missing
@@ -134,8 +162,10 @@ impl Header {
     }
 
     fn parse(start: usize, line: &str, delimiter: u8) -> Self {
-        let record =
-            reader(line, delimiter).into_records().find_map(Result::ok).unwrap_or_default();
+        let record = reader(line.as_bytes(), delimiter)
+            .into_records()
+            .find_map(Result::ok)
+            .unwrap_or_default();
         let normalise = |name: &str| {
             name.trim_start_matches(['#', ' ']).to_lowercase().replace([' ', '-', '\u{a0}'], "_")
         };
@@ -156,21 +186,34 @@ impl Header {
             .map(|(_, name)| name)
     }
 
-    fn without_repeats(self, text: &str) -> Result<Self> {
+    fn unambiguous(self, text: &str) -> Result<Self> {
         for (position, name) in self.names.iter().enumerate() {
-            if let Some(first) = Column::named(name).and_then(|column| self.position(column))
-                && first != position
-            {
-                return Err(Error::bad_input(format_args!(
-                    "line {}, column {} ({name}): it means the same as column {} ({}); keep one",
-                    line_at(text, self.start),
-                    position + 1,
+            let cause = match Column::named(name).and_then(|column| self.position(column)) {
+                Some(first) if first == position => None,
+                Some(first) => Some(format!(
+                    "it means the same as column {} ({}); keep one",
                     first + 1,
-                    self.names[first],
+                    self.names[first]
+                )),
+                None => self.near_miss(name).map(|ours| {
+                    format!("it looks like the column {ours}; call it that, or something unlike it")
+                }),
+            };
+            if let Some(cause) = cause {
+                let (line, column) = (line_at(text, self.start), position + 1);
+                return Err(Error::bad_input(format_args!(
+                    "line {line}, column {column} ({name}): {cause}"
                 )));
             }
         }
         Ok(self)
+    }
+
+    /// The optional column that is missing, and that `name` may be meant as.
+    fn near_miss(&self, name: &str) -> Option<&'static str> {
+        let mut missing =
+            OPTIONAL.into_iter().filter(|&(column, _)| self.position(column).is_none());
+        missing.find(|&(_, ours)| resembles(name, ours)).map(|(_, ours)| ours)
     }
 
     pub(super) fn position(&self, column: Column) -> Option<usize> {
@@ -179,6 +222,7 @@ impl Header {
 
     /// Whether ends are the last live time, as under the name `end`, and not the first dead one.
     pub(super) fn is_inclusive(&self) -> bool {
-        self.position(Column::Upper).is_some_and(|position| self.names[position] == "end")
+        self.position(Column::Upper)
+            .is_some_and(|position| words(&self.names[position]).eq(["end"]))
     }
 }

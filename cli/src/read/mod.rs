@@ -5,10 +5,13 @@ mod foreign;
 mod graph;
 mod header;
 mod json;
+mod lengths;
 mod number;
 mod overlaps;
 mod plan;
 mod rows;
+mod tokens;
+mod totals;
 
 pub(crate) use array::{Piece, Surroundings, array};
 pub(crate) use foreign::refuse_foreign;
@@ -20,10 +23,9 @@ pub(crate) use rows::{csv, looks_like_formula};
 use crate::entry::Entry;
 use crate::error::{Error, Result, quoted};
 use crate::tflite::Model;
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::UTF_8;
 use number::Whole;
 use serde::Deserialize;
-use std::borrow::Cow;
 use tensorheap::arena::Memory;
 use tensorheap::plan::Overlap;
 
@@ -46,34 +48,14 @@ pub(crate) struct Table {
     pub(crate) stated: plan::Stated,
 }
 
-/// Decodes a text file, however it was saved.
-pub(crate) fn text<'b>(bytes: &'b [u8], warnings: &mut Vec<String>) -> Result<Cow<'b, str>> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or(match bytes {
-        [1..=255, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=255, ..] => (UTF_16BE, 0),
-        _ => (UTF_8, 0),
-    });
-    let text = match encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]) {
-        Some(text) => text,
-        None if encoding == UTF_8 && mark == 0 => {
-            warnings.push("the file is not UTF-8, so its names were read as Windows-1252".into());
-            WINDOWS_1252.decode_without_bom_handling(bytes).0
-        }
-        None => {
-            return Err(Error::bad_input(format_args!(
-                "the file is not valid {}",
-                encoding.name()
-            )));
-        }
-    };
-    if let Some(zero) = text.trim_end_matches('\0').find('\0') {
-        let line = header::line_at(&text, zero);
-        let expected = "expected a .tflite model, or CSV or JSON in UTF-8 or UTF-16";
-        return Err(Error::bad_input(format_args!(
-            "line {line} has a zero byte, so the file is not text; {expected}"
-        )));
-    }
-    Ok(text)
+/// Refuses what decoded to `text` but is not text.
+fn check_is_text(text: &str) -> Result<()> {
+    let Some(zero) = text.trim_end_matches('\0').find('\0') else { return Ok(()) };
+    Err(Error::bad_input(format_args!(
+        "line {} has a zero byte, so the file is not text; expected a .tflite model, or text in \
+         UTF-8, or in UTF-16 with a byte-order mark",
+        header::line_at(text, zero)
+    )))
 }
 
 /// `text` without the marks that some editors leave at either end.
@@ -82,7 +64,7 @@ fn trim_marks(text: &str) -> &str {
 }
 
 /// Reads a graph or a plan, as its `format` field says.
-pub(crate) fn json(text: &str) -> Result<Source> {
+pub(crate) fn json(bytes: &[u8]) -> Result<Source> {
     #[derive(Deserialize)]
     #[serde(expecting = "an object with a format and a version")]
     struct Header {
@@ -90,7 +72,15 @@ pub(crate) fn json(text: &str) -> Result<Source> {
         version: Whole<u64>,
     }
 
-    let text = trim_marks(text);
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    check_is_text(&text)?;
+    if let Some(at) = text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed) {
+        let (line, encoding) = (header::line_at(&text, at), encoding.name());
+        return Err(Error::bad_input(format_args!(
+            "line {line} is not valid {encoding}; save the file as UTF-8"
+        )));
+    }
+    let text = trim_marks(&text);
     let Header { format, version: Whole(version) } = json::parse(text)?;
     match (format.as_str(), version) {
         (graph::GRAPH_FORMAT, 1) => graph::read(text).map(Source::Graph),

@@ -2,17 +2,20 @@
 
 use super::header::{Column, Header, fields, line_at, reader};
 use super::overlaps::{self, Distances};
-use super::{Table, number, trim_marks};
+use super::totals::Totals;
+use super::{Table, check_is_text, number, trim_marks};
 use crate::entry::{Entry, Gap, MAX_ENTRIES, too_many};
 use crate::error::{Error, Result, quoted};
 
 use csv::StringRecord;
+use encoding_rs::UTF_8;
 use std::collections::HashSet;
+use std::io::Read;
 use std::ops::Range;
 use tensorheap::arena::Memory;
 
-/// The most fields in a row. Each costs some twenty bytes to parse, even if it is empty.
-const MAX_FIELDS: usize = 1 << 20;
+/// The longest row. Each field costs some twenty bytes to parse, even if it is empty.
+const MAX_ROW_BYTES: u64 = 4 << 20;
 
 /// Whether a spreadsheet would run `id`, perhaps once the apostrophes before it are gone. We write
 /// such an id with one more apostrophe, and take one off when we read it.
@@ -21,8 +24,10 @@ pub(crate) fn looks_like_formula(id: &str) -> bool {
     rest.starts_with(['=', '+', '-', '@']) && rest.parse::<i64>().is_err()
 }
 
-pub(crate) fn csv(text: &str, warnings: &mut Vec<String>) -> Result<Table> {
-    let text = trim_marks(text);
+pub(crate) fn csv(bytes: &[u8], warnings: &mut Vec<String>) -> Result<Table> {
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    check_is_text(&text)?;
+    let text = trim_marks(&text);
     let header = Header::find(text)?;
     let body = &text[header.start..];
     // Every row has a digit, so this refuses a file that is too long before any of it is parsed.
@@ -36,47 +41,51 @@ pub(crate) fn csv(text: &str, warnings: &mut Vec<String>) -> Result<Table> {
         return Err(too_many("rows"));
     }
 
-    if let Some(at) = too_wide_row(body, header.delimiter) {
-        let line = line_at(text, header.start + at);
-        return Err(Error::bad_input(format_args!(
-            "line {line} has more than {MAX_FIELDS} fields, which is the limit"
-        )));
-    }
-
-    let (mut entries, mut distances) = (Vec::new(), Vec::new());
-    let (mut reader, mut record) = (reader(body, header.delimiter), StringRecord::new());
-    while reader.read_record(&mut record).map_err(Error::bad_input)? {
-        let start = record.position().map_or(0, |position| position.byte() as usize);
-        let row = Row { header: &header, fields: fields(&record, header.delimiter).collect() };
-        if start == 0 || row.is_filler() {
+    let (mut entries, mut distances, mut totals) = (Vec::new(), Vec::new(), Totals::default());
+    let mut reader = reader(body.as_bytes().take(0), header.delimiter);
+    let mut record = StringRecord::new();
+    loop {
+        let start = reader.position().byte() as usize;
+        // A record's position is that of the blank lines before it.
+        let line =
+            || line_at(text, text.len() - body[start..].trim_start_matches(['\n', '\r']).len());
+        reader.get_mut().set_limit(MAX_ROW_BYTES);
+        let is_read = reader.read_record(&mut record);
+        if reader.get_ref().limit() == 0 {
+            return Err(Error::bad_input(format_args!(
+                "the row on line {} is longer than 4 MiB, which is the limit",
+                line()
+            )));
+        }
+        if !is_read.map_err(Error::bad_input)? {
+            break;
+        }
+        let fields = fields(&record, header.delimiter).collect();
+        let row = Row { header: &header, fields, is_malformed };
+        if start == 0 || row.is_filler() || row.sum().is_some_and(|sum| totals.take(sum)) {
             continue;
         }
         let source = body.get(start..reader.position().byte() as usize).unwrap_or_default();
         let read = row.entry(source).and_then(|entry| Ok((entry, row.distances()?)));
         let (entry, own_distances) = read.map_err(|(position, cause)| {
-            // A record's position is that of the blank lines before it.
-            let blank = source.len() - source.trim_start_matches(['\n', '\r']).len();
-            let line = line_at(text, header.start + start + blank);
             let name =
                 header.names.get(position).map_or(String::new(), |name| format!(" ({name})"));
-            Error::bad_input(format_args!("line {line}, column {}{name}: {cause}", position + 1))
+            Error::bad_input(format_args!(
+                "line {}, column {}{name}: {cause}",
+                line(),
+                position + 1
+            ))
         })?;
         distances.extend(own_distances.map(|own| (entries.len(), own)));
+        totals.add(entry.size);
         entries.push(entry);
     }
+    super::totals::refuse_lookalike(&entries)?;
 
     let mut seen = HashSet::with_capacity(entries.len());
     if let Some(repeated) = entries.iter().find(|entry| !seen.insert(&entry.id)) {
         warnings
             .push(format!("the id {} is on several rows; each is a buffer", repeated.mention()));
-    }
-    if let [others @ .., last] = entries.as_slice()
-        && is_total(last, others)
-    {
-        warnings.push(format!(
-            "the last row, {}, looks like a row of totals, but is planned as a buffer",
-            last.mention()
-        ));
     }
     let has = |column| header.position(column).is_some();
     Ok(Table {
@@ -88,39 +97,14 @@ pub(crate) fn csv(text: &str, warnings: &mut Vec<String>) -> Result<Table> {
     })
 }
 
-/// A place in the first row that has too many fields.
-fn too_wide_row(body: &str, delimiter: u8) -> Option<usize> {
-    let (mut fields, mut is_quoted, mut previous) = (1, false, delimiter);
-    body.bytes().position(|byte| {
-        let was_quoted = is_quoted;
-        match byte {
-            // A quote opens a field only at its start, or again as the second of a doubled quote.
-            b'"' if is_quoted || [delimiter, b'\n', b'\r', b'"'].contains(&previous) => {
-                is_quoted = !is_quoted
-            }
-            b'\n' | b'\r' if !is_quoted => fields = 1,
-            _ => fields += usize::from(byte == delimiter && !is_quoted),
-        }
-        // A quote that is plain text must not make the next one open a field.
-        let is_text = byte == b'"' && !is_quoted && !was_quoted;
-        previous = if is_text { 0 } else { byte };
-        fields > MAX_FIELDS
-    })
-}
-
-/// A buffer can be called `sum` too, so such a row is never dropped.
-fn is_total(row: &Entry, others: &[Entry]) -> bool {
-    let id = row.id.to_lowercase();
-    let sum = others.iter().try_fold(0_u64, |sum, entry| sum.checked_add(entry.size));
-    (id.contains("total") || id.starts_with("sum")) && others.len() > 1 && sum == Some(row.size)
-}
-
 /// The position of a field, and what is wrong with it.
 type Problem = (usize, String);
 
 struct Row<'a> {
     header: &'a Header,
     fields: Vec<&'a str>,
+    /// Whether some bytes of the file could not be decoded.
+    is_malformed: bool,
 }
 
 impl Row<'_> {
@@ -139,6 +123,13 @@ impl Row<'_> {
         is_comment
             || self.fields.iter().all(|field| field.is_empty())
             || repeats(Column::Lower) && repeats(Column::Upper)
+    }
+
+    /// The size of a row that has no lifetime, and so can only be a sum.
+    fn sum(&self) -> Option<u64> {
+        let has_no_time = |column| !self.text(column).contains(|c: char| c.is_ascii_digit());
+        (has_no_time(Column::Lower) && has_no_time(Column::Upper))
+            .then(|| self.number(Column::Size).ok())?
     }
 
     fn text(&self, column: Column) -> &str {
@@ -186,6 +177,9 @@ impl Row<'_> {
             return Err((self.fields.len().saturating_sub(1), "a quote is not closed".into()));
         }
         let id = self.text(Column::Id);
+        if self.is_malformed && id.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(self.problem(Column::Id, "cannot be decoded; save the file as UTF-8"));
+        }
         let id = id.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).unwrap_or(id);
         let (lower, upper) = (self.number(Column::Lower)?, self.number(Column::Upper)?);
         let upper =

@@ -2,6 +2,7 @@
 
 use super::program::shouted;
 use crate::read::{Piece, Surroundings};
+use encoding_rs::WINDOWS_1252;
 use std::fmt::{self, Formatter};
 
 /// As `xxd -i` has it.
@@ -17,7 +18,7 @@ pub(super) struct Source<'a> {
 
 impl fmt::Display for Source<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Some(Surroundings { pieces, is_signed, line_end }) = self.surroundings else {
+        let Some(Surroundings { pieces, is_signed, line_end, .. }) = self.surroundings else {
             return self.write_new(f);
         };
         pieces.iter().try_for_each(|piece| match piece {
@@ -29,6 +30,14 @@ impl fmt::Display for Source<'_> {
 }
 
 impl Source<'_> {
+    /// The file. Source that came with a byte-order mark becomes UTF-8 with one.
+    pub(super) fn encoded(&self) -> Vec<u8> {
+        match self.surroundings {
+            Some(around) if around.encoding != WINDOWS_1252 => format!("\u{feff}{self}").into(),
+            _ => WINDOWS_1252.encode(&self.to_string()).0.into(),
+        }
+    }
+
     /// A file that compiles as C11 and as C++11. The prefix keeps the name from being a keyword.
     fn write_new(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let name = shouted(self.name).to_ascii_lowercase();

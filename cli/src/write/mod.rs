@@ -63,14 +63,6 @@ impl OutputFormat {
 }
 
 impl Input {
-    /// [`Options::check_output`] for the default options.
-    ///
-    /// # Errors
-    /// As for that function.
-    pub fn check_output(&self, path: impl AsRef<Path>) -> Result<()> {
-        Options::new().check_output(self, path)
-    }
-
     /// Refuses a format that does not suit this input, whatever its plan.
     fn check_format(&self, format: OutputFormat, kernels: Option<Kernels>) -> Result<()> {
         match (format, &self.source) {
@@ -131,7 +123,7 @@ impl Planned<'_> {
             OutputFormat::CArray => {
                 let (model, surroundings) =
                     (&self.rewritten_model()?, self.input.surroundings.as_ref());
-                Ok(array::Source { model, surroundings, name }.to_string().into())
+                Ok(array::Source { model, surroundings, name }.encoded())
             }
             OutputFormat::Csv => data::csv(self).map_err(Error::io),
             OutputFormat::Json => data::json(self).map_err(Error::io),
@@ -143,6 +135,21 @@ impl Planned<'_> {
             }
             OutputFormat::Svg => Ok(svg::Picture(self).to_string().into()),
         }
+    }
+
+    /// What the user should know once the plan is written to `paths`.
+    pub fn output_warnings(&self, paths: &[impl AsRef<Path>]) -> Vec<String> {
+        let is_array =
+            |path| OutputFormat::from_path(path).is_ok_and(|it| it == OutputFormat::CArray);
+        let around = self.input.surroundings.as_ref().filter(|_| paths.iter().any(is_array));
+        let stale = around.filter(|around| !around.doubts.is_empty()).and_then(|around| {
+            let (old, new) = (around.length, self.rewritten_model().ok()?.len());
+            let places = around.doubts.join(", or ");
+            (old != new).then(|| format!(
+                "the array had {old} bytes and now has {new}; if {places} states its length, change that too"
+            ))
+        });
+        stale.into_iter().collect()
     }
 
     fn rewritten_model(&self) -> Result<Vec<u8>> {

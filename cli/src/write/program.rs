@@ -196,7 +196,7 @@ impl<'a> Program<'a> {
         }
         let ids = |indices: &[usize]| indices.iter().copied().map(TensorId::new).collect();
         let steps = main.operators.iter().enumerate().map(|(index, operator)| Operands {
-            name: format!("{} {index}", model.contents.kinds[operator.kind].name_in_code()),
+            name: format!("{} {index}", model.contents.kinds[operator.kind]),
             reads: operator
                 .inputs
                 .iter()

@@ -41,6 +41,46 @@ fn an_array_is_rewritten_within_its_source() {
 }
 
 #[test]
+fn only_the_arrays_own_length_changes() {
+    // `#` is the length, and `%` a number that equals it by chance.
+    for (before, after, warning) in [
+        (
+            "int kRate = %; uint8_t g_net[] = {",
+            "}; int g_net_len = #u; int f[] = {1, %};",
+            "line 1",
+        ),
+        ("enum { N = # }; uint8_t net[N] = {", "}; int kFrameSize = %;", "the number on line"),
+        ("extern uint8_t kNet[#]; uint8_t kNet[#] = {", "}; size_t kModelSize{#};", ""),
+        ("std::array<uint8_t, #> data = {{", "}}; int data_size = #;", ""),
+        ("uint8_t net[NET_BYTES] = {", "};", "NET_BYTES"),
+    ] {
+        let fill = |text: &str, length: usize| {
+            text.replace('#', &length.to_string()).replace('%', &model().len().to_string())
+        };
+        let [old_before, old_after] = [before, after].map(|text| fill(text, model().len()));
+        let text = format!("alignas(16) {old_before}{}{old_after}", listed(hex));
+        let sandbox = Sandbox::with("m.cc", text);
+        let run = sandbox.run("plan m.cc -o m.cc -o p.tflite").expect(0, warning);
+        assert_eq!(run.stderr.is_empty(), warning.is_empty(), "{}", run.stderr);
+        let (text, length) = (sandbox.text("m.cc"), sandbox.bytes("p.tflite").len());
+        assert!(
+            text.contains(&fill(before, length)) && text.ends_with(&fill(after, length)),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn comments_keep_their_bytes_in_any_encoding() {
+    for comment in [&b"// \xa9 \x81\x40\n"[..], "// 数\n".as_bytes(), "\u{feff}// 数\n".as_bytes()]
+    {
+        let sandbox = Sandbox::with("m.cc", [comment, source(&listed(hex)).as_bytes()].concat());
+        sandbox.run("plan m.cc -o m.cc").expect(0, "if a header or another file states its length");
+        assert!(sandbox.bytes("m.cc").starts_with(comment));
+    }
+}
+
+#[test]
 fn every_spelling_of_the_bytes_gives_the_same_model() {
     let sandbox = Sandbox::with("m.tflite", model());
     sandbox.run("plan m.tflite -o expected.tflite").expect(0, "");
@@ -50,7 +90,7 @@ fn every_spelling_of_the_bytes_gives_the_same_model() {
         source(&(listed(|byte| format!("{byte:#X}u /* , */")) + ",")).into(),
         source(&listed(|byte| format!("0{byte:o}"))).into(),
         plain.replace('\n', "\r\n").into(),
-        plain.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         listed(hex).into(),
     ] {
         sandbox.write("m.h", text);

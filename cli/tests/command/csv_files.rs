@@ -34,21 +34,52 @@ fn a_file_gives_the_same_plan_however_it_was_saved() {
     for text in texts {
         assert_eq!(planned(&text), PLANNED, "{text:?}");
     }
-    for mark in ["\u{feff}", ""] {
-        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-            let bytes: Vec<_> =
-                format!("{mark}{CLEAN}").encode_utf16().flat_map(to_bytes).collect();
-            assert_eq!(planned(bytes), PLANNED);
-        }
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes: Vec<_> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(to_bytes).collect();
+        assert_eq!(planned(bytes), PLANNED);
     }
-    assert_eq!(planned(CLEAN.chars().map(|c| c as u8).collect::<Vec<_>>()), PLANNED);
 }
 
 #[test]
-fn a_row_of_totals_gets_a_warning() {
-    Sandbox::with("in.csv", format!("{CLEAN}Total,1,5,1088"))
+fn bytes_that_are_not_utf_8_matter_only_in_an_id() {
+    assert_eq!(planned([b"Gr\xf6\xdfen\n", CLEAN.as_bytes()].concat()), PLANNED);
+    Sandbox::with("in.csv", CLEAN.chars().map(|c| c as u8).collect::<Vec<_>>())
         .run("plan in.csv")
-        .expect(0, "a row of totals");
+        .expect(2, "line 2, column 1 (id)")
+        .expect(2, "save the file as UTF-8");
+}
+
+#[test]
+fn a_row_of_totals_is_never_a_buffer() {
+    for total in ["Total,,,1088", ",,,1088", "Summe,-,-,1088"] {
+        assert_eq!(planned(format!("{CLEAN}{total}")), PLANNED);
+    }
+    assert_eq!(planned(CLEAN.replace("\nb", "\nSubtotal,,,1024\nb") + "Subtotal,,,64"), PLANNED);
+    for text in [
+        format!("{CLEAN}Grand total,0,3,1088"),
+        format!("{CLEAN}合計,1,5,1088"),
+        CLEAN.replacen('\n', "\nTOTAL,0,3,1088\n", 1),
+    ] {
+        Sandbox::with("in.csv", text).run("plan in.csv").expect(2, "a row of totals");
+    }
+    for buffer in ["sum,2,4,1024", "joined,1,4,1088"] {
+        assert_eq!(planned(format!("{CLEAN}{buffer}")).lines().count(), 4);
+    }
+}
+
+#[test]
+fn a_column_that_is_meant_as_ours_is_obeyed_or_refused() {
+    let with = |name: &str| format!("id,lower,upper,Size [B],{name}\na,0,2,3,1\nb,0,2,65,128\n");
+    for name in ["align", "Alignment (bytes)", "align_bytes"] {
+        assert!(planned(with(name)).contains("b,0,2,65,128,0"), "{name}");
+    }
+    assert!(planned(with("Offset (bytes)")).contains("b,0,2,65,128\n"));
+    for name in ["aligment", "Alignment (bits)", "min_align", "ofset", "Offset (KiB)", "gap"] {
+        Sandbox::with("in.csv", with(name)).run("plan in.csv").expect(2, "looks like the column");
+    }
+    for name in ["hint", "taps", "size_kb"] {
+        assert!(planned(with(name)).starts_with("id,lower,upper,size,offset\n"), "{name}");
+    }
 }
 
 #[test]
@@ -145,9 +176,7 @@ fn a_table_with_no_rows_gets_a_warning() {
 
 #[test]
 fn a_row_with_millions_of_fields_is_refused_even_across_lines() {
-    let commas = ",".repeat(600_000);
+    let commas = ",".repeat(2_200_000);
     let row = format!("id,lower,upper,size\na\"\",0,1,1{commas}\"\n\"{commas}\n");
-    Sandbox::with("t.csv", row).run("plan t.csv").expect(2, "line 3 has more than 1048576 fields");
-    let quoted = format!("id,lower,upper,size,note\na,0,1,1,\"\"\"{commas}{commas}\"\n");
-    Sandbox::with("t.csv", quoted).run("plan t.csv").expect(0, "1 bytes");
+    Sandbox::with("t.csv", row).run("plan t.csv").expect(2, "line 2 is longer than 4 MiB");
 }

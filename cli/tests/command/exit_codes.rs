@@ -12,7 +12,7 @@ fn a_capacity_may_have_a_unit() {
             .run(&format!("plan in.csv --capacity {capacity}"))
             .expect(0, "fits, with 0 to spare");
     }
-    for capacity in ["96Q", "1.5", "K", "99999999T"] {
+    for capacity in ["96Q", "1,5", "K", "99999999T"] {
         sandbox.run(&format!("plan in.csv --capacity {capacity}")).expect(2, "expected a size");
     }
 }

@@ -67,29 +67,11 @@ pub struct Check {
 
 /// A size. As on a data sheet, every unit is a power of 1024.
 fn bytes(text: &str) -> Result<u64, &'static str> {
-    const EXPECTED: &str = "expected a size below 2^64, such as 98304, 0x18000, 96K or 1.5MiB";
-    let text = text.trim().replace('_', "").to_ascii_lowercase();
-    if let Some(hex) = text.strip_prefix("0x") {
-        return u64::from_str_radix(hex, 16).map_err(|_| EXPECTED);
-    }
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let shift = match unit.trim() {
-        "" | "b" => 0,
-        "k" | "kb" | "kib" => 10,
-        "m" | "mb" | "mib" => 20,
-        "g" | "gb" | "gib" => 30,
-        "t" | "tb" | "tib" => 40,
-        _ => return Err(EXPECTED),
+    let size = match text.to_ascii_lowercase().strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => parse_size::Config::new().with_binary().parse_size(text).ok(),
     };
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    if shift == 0 && !fraction.is_empty() || fraction.len() > 18 {
-        return Err(EXPECTED);
-    }
-    let digits: u128 = format!("{whole}{fraction}").parse().map_err(|_| EXPECTED)?;
-    let scaled =
-        digits.checked_mul(1 << shift).ok_or(EXPECTED)? / 10_u128.pow(fraction.len() as u32);
-    scaled.try_into().map_err(|_| EXPECTED)
+    size.ok_or("expected a size below 2^64, such as 98304, 0x18000, 96K or 1.5MiB")
 }
 
 fn word_size(text: &str) -> Result<WordSize, &'static str> {

@@ -110,6 +110,7 @@ fn plan(arguments: &Plan, json: bool) -> Result<u8> {
             .push("a .h output is a table of offsets; for the model's array, write a .hpp".into());
     }
     planned.write(&arguments.output)?;
+    warnings.extend(planned.output_warnings(&arguments.output));
     let is_over = arguments.capacity.is_some_and(|capacity| planned.size() > capacity);
     if is_over && !arguments.output.is_empty() {
         warnings.push("the plan that was written is valid, but larger than the capacity".into());
