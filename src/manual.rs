@@ -3,9 +3,6 @@
 #[doc = include_str!("../README.md")]
 struct Readme;
 
-#[doc = include_str!("../docs/async.md")]
-struct Async;
-
 #[cfg(all(feature = "c", target_os = "linux"))]
 #[doc = include_str!("../docs/c.md")]
 struct C;
@@ -26,9 +23,6 @@ struct Migrating;
 
 #[doc = include_str!("../docs/planner.md")]
 struct Planner;
-
-#[doc = include_str!("../docs/policy.md")]
-struct Policy;
 
 #[doc = include_str!("../docs/pools.md")]
 struct Pools;

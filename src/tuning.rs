@@ -45,11 +45,14 @@ pub(crate) mod pools {
     /// update costs as much as ten loads. On a microcontroller it costs about as much as one.
     pub(crate) const READ_BEFORE_UPDATE: bool = MULTI_CORE;
 
-    /// How many cells an `AsyncPool` has for the wakers of tasks that found no seat. A caller is
-    /// inside a cell for a few instructions. A task has to poll again only if it finds every cell
-    /// in use, which takes this many other cores or interrupted calls. Model: the fewest that let a
-    /// task pass over a cell.
-    pub(crate) const OVERFLOW_CELLS: usize = by_profile(4, 4, 2);
+    /// The seats of an `AsyncPool` beyond its `WAITERS`: one for each free that may be in the middle of
+    /// a wake. That is at most one for each core and level of interrupt. Model: none, so that two
+    /// tasks reach the added seats.
+    pub(crate) const SPARE_SEATS: usize = by_profile(4, 4, 0);
+
+    /// How many seats an `AsyncPool` takes from the global allocator at a time. A free passes over
+    /// that many at once if they are vacant.
+    pub(crate) const ADDED_SEATS: usize = by_profile(64, 64, 1);
 
     /// From this size on, an operating system's allocator maps new pages, which are zero already.
     /// It is glibc's default threshold. See `pool::backing`.
@@ -63,6 +66,19 @@ pub(crate) mod pools {
 
     /// The tensor pools' default alignment: a cache line, and enough for the widest SIMD loads.
     pub(crate) const DEFAULT_ALIGN: usize = 64;
+
+    /// By default, a `TensorPool` keeps idle at most one part in so many of a heap whose size it knows.
+    pub(crate) const IDLE_SHARE: usize = 4;
+
+    // The relations to a module's own constants are stated in that module.
+    const _: () = {
+        let has_caches = BLOCKS_PER_CACHE > 0 && BLOCKS_PER_CACHE - 1 <= MAX_FLAT_BLOCKS;
+        assert!(has_caches || !MULTI_CORE, "a tree's ticket names a cache, so each tree has one");
+        assert!(CACHE_WORDS > 2, "a cache has a cell after its header");
+        assert!(DEFAULT_ALIGN.is_power_of_two(), "`SizeClasses::DEFAULT` does not check it");
+        assert!(IDLE_SHARE > 0);
+        assert!(ADDED_SEATS > 0, "a task adds seats until it has one");
+    };
 }
 
 /// The heap.

@@ -226,7 +226,7 @@ fn two_threads_share_a_pool() {
     check::<LARGE>();
 }
 
-/// Each thread has two futures at once, so one block and one seat are too few.
+/// Each thread has two futures at once, so one block is too few.
 #[test]
 fn two_threads_wait_for_a_block_and_share_it() {
     let pool = AsyncPool::<Box<u8>, 1, 1>::new();
@@ -242,7 +242,7 @@ fn two_threads_wait_for_a_block_and_share_it() {
         drop((handle, cancelled));
         loop {
             match wanted.as_mut().poll(context) {
-                Poll::Ready(block) => break assert_eq!(*AsyncBox::into_inner(block), tag),
+                Poll::Ready(block) => break assert_eq!(*AsyncBox::into_inner(block.unwrap()), tag),
                 Poll::Pending => thread::yield_now(),
             }
         }

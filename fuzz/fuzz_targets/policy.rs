@@ -113,7 +113,8 @@ fn steering(choices: &Choices) {
             _ => {
                 available.set(ratio(choices));
                 let base = steering.policy();
-                let is_short = base.adaptive && available.get() < base.memory_pressure_threshold;
+                let is_short = available.get() < base.memory_pressure_threshold;
+                let base = PoolingPolicy { adaptive: base.adaptive || is_short, ..base.clone() };
                 let (policy, mut freed) = (base.with_memory_pressure(available.get()), 0);
                 let update = steering.update();
                 for (at, bucket) in model.iter_mut().enumerate() {

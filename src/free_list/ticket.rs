@@ -4,9 +4,10 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use super::cache::NonZeroIndex;
 use super::flat::{self, Position};
-use super::{Origin, mask, tree, tree_list};
-use crate::sync::Word;
+use super::{MAX_LEN, Origin, WIDTH, mask, tree, tree_list};
+use crate::sync::{SHARDS, Word};
 use crate::tuning::MULTI_CORE;
+use crate::tuning::pools::MAX_FLAT_BLOCKS;
 
 /// A taken index of a [`FreeList`](super::FreeList), and the way back to that list.
 ///
@@ -21,6 +22,15 @@ pub(crate) struct Ticket<'a> {
 
 const TREE_SHIFT: u32 = if MULTI_CORE { 32 } else { 31 };
 const INDEX_MASK: usize = (1 << TREE_SHIFT) - 1;
+
+const _: () = {
+    assert!(
+        MAX_FLAT_BLOCKS + WIDTH <= INDEX_MASK,
+        "a flat list's position is not taken for a tree's"
+    );
+    assert!(MAX_LEN <= INDEX_MASK, "an encoded index ends below the number of its cache");
+    assert!(SHARDS <= usize::MAX >> TREE_SHIFT, "the number of a cache fits above the index");
+};
 
 enum Unpacked {
     Flat(Position),

@@ -42,7 +42,8 @@ pub struct PoolingPolicy {
     pub min_frequency: usize,
     /// Memory is short when less than this share of it, from 0 to 1, is available.
     pub memory_pressure_threshold: f64,
-    /// Whether the limits follow the memory pressure. If not, the threshold has no effect.
+    /// Whether [`with_memory_pressure`](Self::with_memory_pressure) changes the limits. An
+    /// [attached](Self::attach) policy tightens below its threshold either way.
     pub adaptive: bool,
 }
 
@@ -120,6 +121,11 @@ impl PoolingPolicy {
     /// and the two sizes stop where they meet.
     #[must_use]
     pub fn with_memory_pressure(&self, available_memory_ratio: f64) -> Self {
+        if self.adaptive { self.under_pressure(available_memory_ratio) } else { self.clone() }
+    }
+
+    /// The policy that a pool follows at this ratio. It tightens whether or not it is adaptive.
+    pub(super) fn under_pressure(&self, available_memory_ratio: f64) -> Self {
         let (min, max, mut new) = (self.min_size_bytes, self.max_size_bytes, self.clone());
         if self.is_short(available_memory_ratio) {
             new.min_size_bytes = min.saturating_mul(2).min(max);
@@ -132,9 +138,8 @@ impl PoolingPolicy {
         new
     }
 
-    /// Whether the policy tightens at this ratio.
     pub(super) fn is_short(&self, available_memory_ratio: f64) -> bool {
-        self.adaptive && available_memory_ratio < self.memory_pressure_threshold
+        available_memory_ratio < self.memory_pressure_threshold
     }
 }
 

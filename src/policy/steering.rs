@@ -4,9 +4,10 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::PoolingPolicy;
+use crate::pool::Backing;
 use crate::pool::tensor_pool::{Class, Control};
 use crate::util::share;
-use crate::{Backing, Heap, HeapOptions, TensorPool};
+use crate::{Heap, HeapOptions, TensorPool};
 
 /// After this many updates in a row without a request, a class's count of requests goes back to 0.
 const QUIET_UPDATES: u8 = 8;
@@ -100,13 +101,13 @@ impl<P: MemoryPressure> Steering<'_, P> {
     /// limits and has had `min_frequency` requests. Its count starts again after eight updates in a
     /// row without one.
     ///
-    /// While an adaptive policy finds memory short, only the requests since the last update count,
-    /// and a class keeps one buffer at most.
+    /// While memory is short, even a policy that is not adaptive tightens. Only the requests since the
+    /// last update then count, and a class keeps one buffer at most. A threshold of 0 turns that off.
     ///
     /// Other calls on the pool may run meanwhile, and never wait for it. It allocates nothing.
     pub fn update(&mut self) -> SteeringUpdate {
         let available_memory_ratio = self.pressure.available_memory_ratio();
-        let policy = self.base.with_memory_pressure(available_memory_ratio);
+        let policy = self.base.under_pressure(available_memory_ratio);
         let is_short = self.base.is_short(available_memory_ratio);
         let (mut freed_bytes, mut smallest) = (0, 0);
         for (class, demand) in (0..).map(Class).zip(&mut self.demand) {

@@ -164,6 +164,15 @@ pub(super) unsafe fn free_in(
     }
 }
 
+/// The size of the allocator that `block` came from, if that can be known.
+///
+/// `GlobalAlloc` has no way to ask. But an allocator that hands out its own bytes, as a `Heap<N>` does,
+/// is as large as its memory.
+pub(super) fn known_size(backing: &(impl Backing + ?Sized), block: NonNull<u8>) -> Option<usize> {
+    let offset = block.addr().get().wrapping_sub(ptr::from_ref(backing).addr());
+    Some(size_of_val(backing)).filter(|&size| offset < size)
+}
+
 /// A layout, or an error that says which of the two numbers is at fault.
 pub(super) const fn layout(size: usize, alignment: usize) -> Result<Layout, PoolError> {
     match Layout::from_size_align(size, alignment) {

@@ -10,7 +10,8 @@ use crate::free_list::MAX_LEN;
 pub(super) const MAX_OWNER_LEN: usize = 32;
 
 /// Why a tensor pool refused a call. A refused call has changed nothing, except that a
-/// [`TensorPool`](super::TensorPool) frees its idle buffers before it reports `OutOfMemory`.
+/// [`TensorPool`](super::TensorPool) or a [`TensorMemoryPool`](super::TensorMemoryPool) frees its idle
+/// memory before it reports `OutOfMemory`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -65,7 +66,7 @@ pub enum PoolError {
         /// The id given.
         id: u64,
     },
-    /// The block has been freed since this id was issued: a double free or a use after free.
+    /// The block has been freed since this id was issued, or another pool issued it.
     StaleId {
         /// The id given.
         id: u64,
@@ -115,7 +116,7 @@ impl fmt::Display for PoolError {
             }
             Self::UnknownId { id } => write!(f, "no block has id {id}"),
             Self::StaleId { id, status } => {
-                write!(f, "id {id} is stale: its block was freed, and is now {status:?}")
+                write!(f, "id {id} is stale or another pool's: its block here is {status:?}")
             }
             Self::WrongStatus { id, status } => write!(f, "block {id} is {status:?}"),
             Self::Busy { id } => write!(f, "block {id} is held by a guard or by another call"),

@@ -4,7 +4,8 @@ use core::fmt;
 use core::ops::{Deref, DerefMut};
 use core::ptr::{self, NonNull};
 
-use super::state::{Phase, State, StateWord};
+use super::forward::forward_to_slice;
+use super::state::{Phase, StateWord};
 
 /// The bytes of an allocated block or slot. While it lives, they cannot be freed or guarded again.
 ///
@@ -45,22 +46,12 @@ impl<'a> BlockGuard<'a> {
         let bytes = unsafe { NonNull::new_unchecked(ptr::slice_from_raw_parts_mut(memory, len)) };
         Self { bytes, state }
     }
-
-    /// Lets other callers at the block again, in the state that `to` makes of its allocated one.
-    ///
-    /// # Safety
-    /// The guard is not used or dropped afterwards.
-    #[inline]
-    pub(super) unsafe fn end_as(&self, to: impl FnOnce(State) -> State) {
-        self.state.publish(to(self.state.load().with(Phase::Allocated)));
-    }
 }
 
 impl Drop for BlockGuard<'_> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: this is the last use of the guard.
-        unsafe { self.end_as(|allocated| allocated) };
+        self.state.publish(self.state.load().with(Phase::Allocated));
     }
 }
 
@@ -82,57 +73,7 @@ impl DerefMut for BlockGuard<'_> {
     }
 }
 
-// SAFETY: the bytes are in the backing allocator's memory, and do not move with the guard.
-#[cfg(feature = "stable_deref_trait")]
-unsafe impl stable_deref_trait::StableDeref for BlockGuard<'_> {}
-
-impl AsRef<[u8]> for BlockGuard<'_> {
-    fn as_ref(&self) -> &[u8] {
-        self
-    }
-}
-
-impl AsMut<[u8]> for BlockGuard<'_> {
-    fn as_mut(&mut self) -> &mut [u8] {
-        self
-    }
-}
-
-/// Makes `$lease<'_, A>` stand for the bytes of its field `guard`.
-macro_rules! deref_to_guard {
-    ($lease:ident) => {
-        impl<A: Backing + ?Sized> core::ops::Deref for $lease<'_, A> {
-            type Target = [u8];
-
-            fn deref(&self) -> &[u8] {
-                &self.guard
-            }
-        }
-
-        impl<A: Backing + ?Sized> core::ops::DerefMut for $lease<'_, A> {
-            fn deref_mut(&mut self) -> &mut [u8] {
-                &mut self.guard
-            }
-        }
-
-        // SAFETY: as for the guard.
-        #[cfg(feature = "stable_deref_trait")]
-        unsafe impl<A: Backing + ?Sized> stable_deref_trait::StableDeref for $lease<'_, A> {}
-
-        impl<A: Backing + ?Sized> AsRef<[u8]> for $lease<'_, A> {
-            fn as_ref(&self) -> &[u8] {
-                self
-            }
-        }
-
-        impl<A: Backing + ?Sized> AsMut<[u8]> for $lease<'_, A> {
-            fn as_mut(&mut self) -> &mut [u8] {
-                self
-            }
-        }
-    };
-}
-pub(super) use deref_to_guard;
+forward_to_slice!(BlockGuard<'_>, u8);
 
 impl fmt::Debug for BlockGuard<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,8 +2,20 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{BlockStatus, PoolError};
+use super::PoolError;
 use crate::sync::Word;
+
+/// What a block is being used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum BlockStatus {
+    /// Ready to be allocated or reserved.
+    Free,
+    /// In use.
+    Allocated,
+    /// Set aside for an owner.
+    Reserved,
+}
 
 /// The stages of an entry's life. Memory safety rests on these alone, never on the epoch.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,13 +34,35 @@ pub(super) enum Phase {
     Releasing,
 }
 
-/// `epoch << 3 | phase`. The epoch advances each time the entry becomes free or vacant.
+/// `epoch << 4 | is_first << 3 | phase`. The epoch advances each time the entry becomes free or vacant.
+///
+/// Each pool starts at its own epoch, so that it does not take another's ids. But the first ids are
+/// specified as `0..n`, so while `is_first` is set the epoch reads as 0.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct State(usize);
 
 impl State {
-    const PHASE_BITS: u32 = 3;
-    const PHASE_MASK: usize = (1 << Self::PHASE_BITS) - 1;
+    const PHASE_MASK: usize = 0b111;
+    const IS_FIRST: usize = 0b1000;
+    const EPOCH_SHIFT: u32 = 4;
+
+    /// The state of a new pool's entries.
+    pub(super) fn first() -> Self {
+        // Steps of the golden ratio keep any number of pools far apart.
+        const STEP: usize = 0x9E37_79B9;
+        #[cfg(not(tensorheap_loom))]
+        let number = {
+            static POOLS: Word = Word::new(0);
+            POOLS.fetch_add(1, Relaxed)
+        };
+        // A model has no statics that hold atomics.
+        #[cfg(tensorheap_loom)]
+        let number = 0_usize;
+        let start = number.wrapping_add(1).wrapping_mul(STEP) as u32 as usize;
+        // It is even, as 0 is: a block's generation goes by the epoch's lowest bit.
+        let epoch = start >> Self::EPOCH_SHIFT & !1;
+        Self(epoch << Self::EPOCH_SHIFT | Self::IS_FIRST).with(Phase::Vacant)
+    }
 
     #[inline]
     pub(super) fn phase(self) -> Phase {
@@ -55,7 +89,7 @@ impl State {
 
     #[inline]
     pub(super) fn epoch(self) -> u32 {
-        (self.0 >> Self::PHASE_BITS) as u32
+        if self.0 & Self::IS_FIRST != 0 { 0 } else { (self.0 >> Self::EPOCH_SHIFT) as u32 }
     }
 
     /// The id of entry `index` in this state.
@@ -73,7 +107,16 @@ impl State {
     /// `phase`, in the next epoch.
     #[inline]
     pub(super) fn next(self, phase: Phase) -> Self {
-        Self(self.0.wrapping_add(1 << Self::PHASE_BITS)).with(phase)
+        Self(self.0.wrapping_add(1 << Self::EPOCH_SHIFT) & !Self::IS_FIRST).with(phase)
+    }
+
+    /// The state of a new allocation. A lease's id need not be one of `0..n`, so it never is.
+    #[inline]
+    pub(super) fn allocated(self, is_leased: bool) -> Self {
+        match is_leased {
+            true => Self(self.0 & !Self::IS_FIRST).with(Phase::Guarded),
+            false => self.with(Phase::Allocated),
+        }
     }
 
     /// The error for a call that names the entry by index and needs another status.
@@ -109,8 +152,8 @@ fn epoch_of(id: u64) -> u32 {
 pub(super) struct StateWord(Word);
 
 impl StateWord {
-    pub(super) fn vacant() -> Self {
-        Self(Word::new(Phase::Vacant as usize))
+    pub(super) fn new(state: State) -> Self {
+        Self(Word::new(state.0))
     }
 
     #[inline]

@@ -5,8 +5,9 @@ use core::ptr::NonNull;
 use core::slice;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
+use super::PoolError;
 use super::backing::{self, Backing, Fill};
-use super::{PoolError, state};
+use super::state::{self, State};
 use crate::free_list::{MAX_LEN, TreeList};
 use crate::sync::{self, Word};
 
@@ -43,13 +44,18 @@ pub(super) fn layout<E>(len: usize, classes: usize) -> Result<(Layout, usize), P
 
 impl<'a, A: Backing + ?Sized, E, const CLASSES: usize> Table<'a, A, E, CLASSES> {
     /// Entries are never dropped.
-    pub(super) fn new(len: usize, backing: &'a A, entry: fn() -> E) -> Result<Self, PoolError> {
+    pub(super) fn new(
+        len: usize,
+        backing: &'a A,
+        entry: fn(State) -> E,
+    ) -> Result<Self, PoolError> {
         let (layout, offset) = layout::<E>(len, CLASSES)?;
         let memory = backing::allocate(backing, layout, Fill::Anything)?;
         let (entries, words) = (memory.cast::<E>(), TreeList::words(len));
+        let first = State::first();
         for index in 0..len {
             // SAFETY: the allocation starts with room for `len` entries.
-            unsafe { entries.add(index).write(entry()) };
+            unsafe { entries.add(index).write(entry(first)) };
         }
         // SAFETY: `layout` checked the length and left room for `CLASSES + 1` lists at `offset`.
         // Each number is used once.

@@ -4,7 +4,8 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 
 use tensorheap::policy::PoolingPolicy;
-use tensorheap::{Backing, Heap, TensorPool, TensorPoolConfig, bucket_for};
+use tensorheap::pool::{Backing, bucket_for};
+use tensorheap::{Heap, TensorPool, TensorPoolConfig};
 
 use crate::audited::Audited;
 
@@ -37,7 +38,7 @@ fn only_classes_that_serve_the_policys_sizes_are_kept() {
 #[test]
 fn a_class_qualifies_by_its_requests_and_lapses_when_they_stop() {
     let pool = TensorPool::default();
-    let mut steering = PoolingPolicy::conservative().attach(&pool, || 0.0);
+    let mut steering = PoolingPolicy::conservative().attach(&pool, || 0.9);
     let mut round = |sizes: &[usize]| {
         infer(&pool, sizes);
         steering.update();
@@ -46,6 +47,30 @@ fn a_class_qualifies_by_its_requests_and_lapses_when_they_stop() {
     assert_eq!([(); 7].map(|()| round(&[20_000])), [0, 0, 0, 0, 0, 1, 1]);
     assert_eq!([(); 9].map(|()| round(&[])), [1, 1, 1, 1, 1, 1, 1, 0, 0]);
     assert_eq!(round(&[20_000]), 0);
+}
+
+#[test]
+fn every_preset_heeds_pressure() {
+    type Policy = PoolingPolicy;
+    let idle = |policy: &Policy, free: f64, requests: usize| {
+        let pool = TensorPool::default();
+        let mut steering = policy.attach(&pool, || free);
+        for _ in 0..8 {
+            infer(&pool, &vec![65_536; requests]);
+            steering.update();
+        }
+        depths(&pool, [65_536])[0]
+    };
+    let sparing = [Policy::conservative(), Policy::memory_constrained()];
+    for policy in sparing.iter().chain(&[Policy::new(), Policy::aggressive()]) {
+        assert_eq!([idle(policy, 0.45, 8), idle(policy, 0.05, 8)], [8, 1], "{policy:?}");
+    }
+    for (policy, requests) in sparing.iter().flat_map(|it| (1..8).map(move |n| (it, n))) {
+        assert!(idle(policy, 0.05, requests) <= idle(&Policy::new(), 0.05, requests));
+        assert_eq!(&policy.with_memory_pressure(0.05), policy);
+    }
+    let heedless = Policy { memory_pressure_threshold: 0.0, ..Policy::conservative() };
+    assert_eq!(idle(&heedless, 0.0, 8), 8);
 }
 
 #[test]

@@ -2,9 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use tensorheap::{
-    NUM_BUCKETS, PoolError, TensorPool, TensorPoolConfig, TensorPoolStats, bucket_for,
-};
+use tensorheap::pool::{NUM_BUCKETS, bucket_for};
+use tensorheap::{PoolError, TensorPool, TensorPoolConfig, TensorPoolStats};
 
 use crate::audited::Audited;
 use crate::tensor_pool_model::figures;
@@ -28,10 +27,7 @@ fn sizes_fall_in_buckets_that_hold_them() {
         (33_554_432, 47, 33_554_432),
     ] {
         let buffer = pool.acquire(bytes).unwrap();
-        assert_eq!(
-            [bucket_for(bytes), TensorPool::bucket_for(bytes), buffer.bucket()],
-            [bucket; 3]
-        );
+        assert_eq!([bucket_for(bytes), buffer.bucket()], [bucket; 2]);
         assert_eq!(
             (buffer.capacity(), buffer.len(), buffer.as_ptr().addr() % 64),
             (capacity, 0, 0)

@@ -1,4 +1,4 @@
-//! `BlockLease` and `SlotLease`.
+//! `Lease`, and ids that go to the wrong pool.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread;
@@ -52,5 +52,38 @@ fn a_panic_frees_what_was_leased() -> Result<(), PoolError> {
     };
     assert!(catch_unwind(AssertUnwindSafe(panic)).is_err());
     assert_eq!((blocks.allocated_count(), slots.stats().in_use_slots), (0, 0));
+    Ok(())
+}
+
+/// The pools are used in step, so their ids would be the same if they counted from the same start.
+#[test]
+fn an_id_from_another_pool_is_refused() -> Result<(), PoolError> {
+    let config = PoolConfig { initial_blocks: 1, block_size: 8, ..PoolConfig::default() };
+    let pools = [(); 8]
+        .map(|()| (TensorBlockPool::new(config).unwrap(), TensorMemoryPool::new(1).unwrap()));
+    for round in 0..4 {
+        // Only a lease gives a first id that is not the bare index.
+        let ids = pools.each_ref().map(|(blocks, slots)| match round {
+            0 => (blocks.lease("").unwrap().into_id(), slots.lease(1, 0).unwrap().into_id()),
+            _ => (blocks.allocate("").unwrap(), slots.allocate(1, 0).unwrap()),
+        });
+        for ((blocks, slots), own) in pools.iter().zip(ids) {
+            for (id, slot) in ids.into_iter().filter(|&other| other != own) {
+                let refusal = Err(PoolError::StaleId { id, status: BlockStatus::Allocated });
+                assert_eq!(
+                    [
+                        blocks.deallocate(id),
+                        blocks.access(id).map(drop),
+                        blocks.adopt(id).map(drop)
+                    ],
+                    [refusal; 3]
+                );
+                assert!(!slots.deallocate(slot, 0) && blocks.deallocate(slot).is_err());
+            }
+            assert_eq!(ids.iter().filter(|&&other| other == own).count(), 1);
+            blocks.deallocate(own.0)?;
+            slots.try_deallocate(own.1, 0)?;
+        }
+    }
     Ok(())
 }

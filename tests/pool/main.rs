@@ -9,6 +9,7 @@ mod block;
 mod block_pool_model;
 mod cache;
 mod front_end;
+mod idle;
 mod leases;
 #[path = "../support/memory_pool_model.rs"]
 mod memory_pool_model;

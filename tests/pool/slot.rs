@@ -1,9 +1,9 @@
 //! `TensorMemoryPool`.
 
 use tensorheap::SizeClass::{Huge, Large, Medium, Small};
+use tensorheap::pool::MemoryPoolStats;
 use tensorheap::{
-    BlockStatus, Heap, MemoryPoolStats, PoolError, PoolSlot, SizeClass, SizeClasses,
-    TensorMemoryPool,
+    BlockStatus, Heap, PoolError, PoolSlot, SizeClass, SizeClasses, TensorMemoryPool,
 };
 
 use crate::audited::Audited;
@@ -81,7 +81,8 @@ fn a_slot_is_real_memory_that_its_class_reuses() {
     let address = pool.access(0).unwrap().as_ptr();
     assert_eq!((&*pool.access(0).unwrap(), address.addr() % 64), (&[0; 100][..], 0));
     assert!(pool.deallocate(0, 7));
-    let (slot_id, size_class) = (1 << 32, Small);
+    let (slot_id, size_class) = (pool.get_slot(0).unwrap().slot_id, Small);
+    assert!(slot_id != 0 && index(slot_id) == 0);
     let idle =
         PoolSlot { slot_id, size_class, allocated_bytes: 100, in_use: false, last_used_tick: 7 };
     assert_eq!(Vec::from_iter(pool.slots_for_class(Small)), [idle]);
@@ -109,24 +110,36 @@ fn a_stale_or_guarded_id_frees_nothing() {
 }
 
 #[test]
-fn at_the_cap_an_idle_slot_changes_class_unless_memory_is_short() {
+fn at_the_cap_an_idle_slot_changes_class_without_needing_room_for_both() {
     let backing = Audited::default();
     let pool = TensorMemoryPool::new_in(1, &backing).unwrap();
     let table = backing.live_bytes();
     assert!(pool.deallocate(pool.allocate(10, 0).unwrap(), 0));
 
-    backing.set_budget(table + 5000);
-    let before = pool.get_slot(0);
-    assert_eq!(pool.try_allocate(5000, 1), Err(PoolError::OutOfMemory { bytes: 65_536 }));
-    assert_eq!(pool.get_slot(0), before);
-
-    backing.set_budget(1 << 20);
+    backing.set_budget(table + 65_536);
     let id = pool.allocate(5000, 1).unwrap();
     assert_eq!(
         (pool.get_slot(id).unwrap().size_class, backing.live_bytes() - table),
         (Medium, 65_536)
     );
     assert_eq!(pool.try_allocate(10, 1), Err(PoolError::Full { capacity: 1 }));
+}
+
+#[test]
+fn a_request_frees_as_many_idle_slots_as_it_needs_before_it_fails() {
+    let backing = Audited::default();
+    let pool = TensorMemoryPool::new_in(64, &backing).unwrap();
+    backing.set_budget(backing.live_bytes() + 21 * 4096);
+    let held = pool.lease(1, 0).unwrap();
+    drop(Vec::from_iter((0..20).map(|_| pool.lease(4000, 0).unwrap())));
+
+    let medium = pool.lease(60_000, 1).unwrap();
+    assert_eq!(pool.stats().free_slots, 20 - 16);
+    assert_eq!(pool.try_allocate(60_000, 1), Err(PoolError::OutOfMemory { bytes: 65_536 }));
+    assert_eq!((pool.stats().total_slots, held.len(), medium.len()), (2, 1, 60_000));
+    drop((held, medium));
+    assert_eq!([pool.reclaim(), pool.reclaim()], [true, false]);
+    assert_eq!(backing.live_blocks(), 1);
 }
 
 #[test]

@@ -10,7 +10,8 @@ use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{ptr, thread};
 
-use tensorheap::{External, FromRawError, Pool, PoolBox, PoolStorage};
+use tensorheap::pool::PoolStorage;
+use tensorheap::{External, FromRawError, Pool, PoolBox};
 
 fn drain<T, const N: usize, S: PoolStorage>(
     pool: &Pool<T, N, S>,

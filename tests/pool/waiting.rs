@@ -1,14 +1,17 @@
 //! `AsyncPool`: who gets a block, and when.
 
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use tensorheap::{AsyncBox, AsyncPool, FromRawError};
+use tensorheap::pool::{AsyncBox, AsyncPool, FromRawError, WaitError, Waiter};
 
 use crate::task::{Task, settle};
 
@@ -16,7 +19,7 @@ use crate::task::{Task, settle};
 fn a_new_pool_is_all_zeroes_and_as_large_as_its_page_says() {
     static POOL: AsyncPool<(), 32, 3> = AsyncPool::new();
     let words = size_of_val(&POOL) / size_of::<usize>();
-    assert_eq!(words, size_of::<tensorheap::Pool<(), 32>>() / size_of::<usize>() + 32 + 3 * 5 + 22);
+    assert_eq!(words, size_of::<tensorheap::Pool<(), 32>>() / size_of::<usize>() + 32 + 3 * 5 + 26);
     // SAFETY: nothing else uses the pool. Its empty wakers have bytes that are never written, which
     // a static has as zeroes.
     #[cfg(not(miri))]
@@ -57,9 +60,9 @@ fn a_cancelled_future_passes_on_its_block_and_drops_its_value() {
 fn the_pool_keeps_no_waker_of_a_task_that_has_gone() {
     let pool = AsyncPool::<u8, 1, 1>::new();
     let _held = pool.try_alloc(0).unwrap();
-    let [seated, unseated] = [(); 2].map(|()| Task::waiting(pool.alloc(0)));
-    assert!(!unseated.cancel_and_see_if_waker_is_kept());
-    assert!(!seated.cancel_and_see_if_waker_is_kept());
+    let [first, second] = [(); 2].map(|()| Task::waiting(pool.alloc(0)));
+    assert!(!second.cancel_and_see_if_waker_is_kept());
+    assert!(!first.cancel_and_see_if_waker_is_kept());
 }
 
 /// Receivers fill the table, and a sender must still get a block of the reserve.
@@ -74,22 +77,163 @@ fn waiting_honours_the_reserve() {
     assert_eq!((settle(&mut tasks).len(), pool.free_count()), (0, 1));
     drop(received);
     assert_eq!(*settle(&mut tasks)[0], "receive");
-    assert!(Task::new(pool.alloc_leaving(2, "never")).poll().is_none());
 }
 
-/// A task that kept waking itself would starve the lower-priority tasks that hold the blocks.
 #[test]
-fn tasks_beyond_the_table_sleep_and_all_get_their_blocks() {
-    let (pool, count) = (AsyncPool::<usize, 1, 2>::new(), if cfg!(miri) { 5 } else { 100 });
-    let mut held = vec![pool.try_alloc(0).unwrap()];
-    let mut tasks = Vec::from_iter((0..count).map(|value| Task::waiting(pool.alloc(value))));
-    assert!(!tasks.iter().any(Task::is_woken));
-    for _ in 0..count {
-        held.clear();
-        held = settle(&mut tasks);
-        assert_eq!(held.len(), 1);
+fn a_reserve_of_the_whole_pool_is_an_error() {
+    let pool = AsyncPool::<u32, 4>::new();
+    for reserve in [4, 5, usize::MAX] {
+        let error = block_on(pool.alloc_leaving(reserve, 7)).unwrap_err();
+        assert_eq!((error, error.into_inner()), (WaitError::ReserveTooLarge(7), 7));
     }
-    assert_eq!((tasks.len(), pool.waiter_count()), (0, 0));
+    assert_eq!(*block_on(pool.alloc_leaving(3, 7)).unwrap(), 7);
+}
+
+/// Every other task has wakers that never match.
+#[test]
+fn a_crowd_is_served_in_order_with_one_wake_each() {
+    let (pool, count) = (AsyncPool::<usize, 1, 2>::new(), if cfg!(miri) { 8 } else { 1000 });
+    let mut held = pool.try_alloc(0).unwrap();
+    let mut tasks = Vec::from_iter((0..count).map(|value| {
+        let task = Task::waiting(pool.alloc(value));
+        if value % 2 == 0 { task } else { task.with_fresh_wakers() }
+    }));
+    assert!(tasks.iter_mut().all(|task| task.poll().is_none()));
+    for value in 0..count {
+        assert!(!tasks.iter().any(Task::is_woken));
+        drop(held);
+        held = tasks.remove(0).poll_if_woken().unwrap();
+        assert_eq!(*held, value);
+    }
+    assert_eq!(pool.waiter_count(), 0);
+}
+
+#[test]
+fn futures_that_are_never_polled_again_hold_up_no_wake() {
+    let pool = AsyncPool::<u8, 3, 1>::new();
+    let [_bulk, reserved @ ..] = [(); 3].map(|()| pool.try_alloc(0).unwrap());
+    let set_aside = |reserve| Task::waiting(pool.alloc_leaving(reserve, 0));
+    let _before = ([2; 8].map(set_aside), set_aside(0));
+    let mut reply = Task::waiting(pool.alloc(0));
+    let _after = [0; 2].map(set_aside);
+    drop(reserved);
+    assert!(reply.poll_if_woken().is_some());
+}
+
+thread_local! {
+    static IS_OUT_OF_MEMORY: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Refuses the requests of a thread that has set [`IS_OUT_OF_MEMORY`].
+struct Refusing;
+
+#[global_allocator]
+static ALLOCATOR: Refusing = Refusing;
+
+// SAFETY: the memory is the system allocator's.
+unsafe impl GlobalAlloc for Refusing {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's contract is the same.
+        if IS_OUT_OF_MEMORY.get() { std::ptr::null_mut() } else { unsafe { System.alloc(layout) } }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(block, layout) };
+    }
+}
+
+/// The Embassy image checks the limit of a build without `alloc`.
+#[test]
+fn a_task_for_which_there_is_no_room_learns_of_it_at_once() {
+    let pool = AsyncPool::<u8, 1, 2>::new();
+    let _held = pool.try_alloc(0).unwrap();
+    let mut tasks = Vec::from_iter((0..2 + 4).map(|_| Task::waiting(pool.alloc(0))));
+    let without_memory = || {
+        IS_OUT_OF_MEMORY.set(true);
+        let polled = pin!(pool.alloc(7)).poll(&mut Context::from_waker(Waker::noop()));
+        IS_OUT_OF_MEMORY.set(false);
+        polled.map_ok(drop)
+    };
+    assert_eq!(without_memory(), Poll::Ready(Err(WaitError::TooManyWaiters(7))));
+    assert_eq!(pool.waiter_count(), 6);
+    tasks.remove(3);
+    assert_eq!(without_memory(), Poll::Pending);
+}
+
+/// Runs a function when it is woken.
+struct OnWake<F>(F);
+
+impl<F: Fn() + Send + Sync + 'static> Wake for OnWake<F> {
+    fn wake(self: Arc<Self>) {
+        self.0();
+    }
+}
+
+fn wait_with(waiter: &mut Waiter<u8>, waker: &Arc<impl Wake + Send + Sync + 'static>) {
+    assert!(waiter.poll_alloc(&mut Context::from_waker(&waker.clone().into())).is_pending());
+}
+
+#[test]
+fn wakes_that_drop_their_tasks_do_not_nest() {
+    static POOL: AsyncPool<u8, 1> = AsyncPool::new();
+    static DEPTH: AtomicUsize = AtomicUsize::new(0);
+    let held = POOL.try_alloc(0).unwrap();
+    for _ in 0..if cfg!(miri) { 3 } else { 200 } {
+        let task = Arc::new(Mutex::new(Some(POOL.alloc_uninit())));
+        let cancelled = task.clone();
+        let shut_down = Arc::new(OnWake(move || {
+            assert_eq!(DEPTH.fetch_add(1, Relaxed), 0);
+            *cancelled.lock().unwrap() = None;
+            DEPTH.fetch_sub(1, Relaxed);
+        }));
+        wait_with(task.lock().unwrap().as_mut().unwrap(), &shut_down);
+    }
+    let mut healthy = Task::waiting(POOL.alloc(7));
+    drop(held);
+    assert_eq!((healthy.poll_if_woken().as_deref(), POOL.waiter_count()), (Some(&7), 0));
+}
+
+#[test]
+fn a_wake_that_panics_loses_no_block_and_no_seat() {
+    static POOL: AsyncPool<u8, 1, 1> = AsyncPool::new();
+    static TASK: Mutex<Option<Waiter<u8>>> = Mutex::new(None);
+    for cancels_first in [false, true].repeat(6) {
+        let shut_down = Arc::new(OnWake(move || {
+            TASK.lock().unwrap().take_if(|_| cancels_first);
+            resume_unwind(Box::new(()))
+        }));
+        let held = POOL.try_alloc(0).unwrap();
+        wait_with(TASK.lock().unwrap().insert(POOL.alloc_uninit()), &shut_down);
+        let mut healthy = Task::waiting(POOL.alloc(0));
+        assert!(catch_unwind(AssertUnwindSafe(|| drop(held))).is_err());
+        TASK.lock().unwrap().take();
+        assert!(healthy.poll_if_woken().is_some());
+        assert!(cancels_first || Arc::strong_count(&shut_down) == 1);
+    }
+}
+
+#[test]
+fn a_stored_waiter_keeps_its_turn_between_polls_and_serves_again() {
+    let (pool, context) = (AsyncPool::<u8, 1>::new(), &mut Context::from_waker(Waker::noop()));
+    let mut waiter = pool.alloc_uninit();
+    for _ in 0..3 {
+        let held = waiter.poll_alloc(context);
+        assert!(matches!(held, Poll::Ready(Ok(_))) && pool.waiter_count() == 0);
+        assert!(waiter.poll_alloc(context).is_pending());
+        let later = Task::waiting(pool.alloc(0));
+        assert!(waiter.poll_alloc(context).is_pending());
+        drop(held);
+        assert!(!later.is_woken());
+    }
+    let mut next = Task::waiting(pool.alloc(0));
+    waiter.cancel();
+    assert!(next.poll_if_woken().is_some());
 }
 
 /// Each task asks again as soon as it has freed its block, and in each round the executor runs
@@ -101,10 +245,12 @@ fn no_task_starves_behind_greedy_ones() {
     for favours_the_first in [true, false] {
         let (pool, served) =
             (&AsyncPool::<(), 1, 2>::new(), [const { AtomicUsize::new(0) }; TASKS]);
-        let greedy = async |served: &AtomicUsize| loop {
-            let _block = pool.alloc(()).await;
-            served.fetch_add(1, Relaxed);
-            yield_once().await;
+        let greedy = async |served: &AtomicUsize| -> Result<(), WaitError> {
+            loop {
+                let _block = pool.alloc(()).await?;
+                served.fetch_add(1, Relaxed);
+                yield_once().await;
+            }
         };
         let mut tasks = Vec::from_iter(served.iter().map(|it| Task::waiting(greedy(it))));
         let total = || served.iter().map(|it| it.load(Relaxed)).sum::<usize>();
@@ -116,7 +262,7 @@ fn no_task_starves_behind_greedy_ones() {
             }
             woken.into_iter().for_each(|task| _ = task.poll());
         }
-        assert!(served.iter().all(|it| it.load(Relaxed) >= 40), "{served:?}");
+        assert!(served.iter().all(|it| it.load(Relaxed) >= 99), "{served:?}");
     }
 }
 
@@ -178,7 +324,8 @@ fn threads_wait_cancel_and_share_under_overload() {
             scope.spawn(move || {
                 for _ in 0..rounds {
                     drop(Task::new(pool.alloc([tag; 4])).poll());
-                    let block = AsyncBox::share(block_on(pool.alloc_leaving(tag % 2, [tag; 4])));
+                    let block =
+                        AsyncBox::share(block_on(pool.alloc_leaving(tag % 2, [tag; 4])).unwrap());
                     thread::yield_now();
                     assert_eq!(*block.clone(), [tag; 4]);
                 }

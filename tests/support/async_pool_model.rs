@@ -8,7 +8,7 @@ use tensorheap::{AsyncBox, AsyncPool, AsyncPoolRef, Pool, PoolArc};
 
 use crate::task::Task;
 
-/// A pool with this many seats has one for every task.
+/// A pool with fewer `WAITERS` has to add seats.
 pub const MAX_TASKS: usize = 12;
 
 /// The numbers are reserves, or pick a task or a handle.
@@ -35,9 +35,7 @@ struct Waiter<'a> {
 struct Model<'a> {
     pool: AsyncPoolRef<'a, u8>,
     base: usize,
-    /// Whether every task has a seat, which fixes who gets each block.
-    is_ordered: bool,
-    /// The blocks that have no handle and, as far as the model knows, no task.
+    /// The blocks that have no handle and no task.
     free: BTreeSet<usize>,
     /// In the order of arrival.
     waiters: Vec<Waiter<'a>>,
@@ -57,7 +55,7 @@ impl<'a> Model<'a> {
 
     fn release(&mut self, index: usize) {
         let wants = |waiter: &&mut Waiter| waiter.granted.is_none() && index < waiter.end;
-        match self.waiters.iter_mut().find(wants).filter(|_| self.is_ordered) {
+        match self.waiters.iter_mut().find(wants) {
             Some(oldest) => {
                 assert!(oldest.task.is_woken());
                 oldest.granted = Some(index);
@@ -74,8 +72,7 @@ impl<'a> Model<'a> {
                 self.waiters.remove(at);
                 self.keep(block, end, granted);
             }
-            None if self.is_ordered => assert!(granted.is_none() && !self.has_free_below(end)),
-            None => {}
+            None => assert!(granted.is_none() && !self.has_free_below(end)),
         }
     }
 
@@ -86,7 +83,7 @@ impl<'a> Model<'a> {
     fn settle(&mut self) {
         for polls in 0.. {
             let Some(at) = self.waiters.iter().position(|it| it.task.is_woken()) else { break };
-            assert!(polls < 20 * MAX_TASKS * MAX_TASKS, "the tasks keep waking each other");
+            assert!(polls < MAX_TASKS, "the tasks keep waking each other");
             self.poll(at, false);
         }
         assert!(!self.waiters.iter().any(|it| self.has_free_below(it.end)), "a wake was lost");
@@ -107,7 +104,7 @@ impl<'a> Model<'a> {
                 let end = blocks.saturating_sub(reserve);
                 match self.pool.try_alloc_leaving(reserve, 0) {
                     Ok(block) => self.keep(block, end, None),
-                    Err(_) => assert!(!self.is_ordered || !self.has_free_below(end)),
+                    Err(_) => assert!(!self.has_free_below(end)),
                 }
             }
             Op::Poll(pick) if tasks > 0 => self.poll(pick % tasks, false),
@@ -133,6 +130,7 @@ impl<'a> Model<'a> {
             _ => {}
         }
         assert_eq!(self.pool.waiter_count(), self.waiters.len());
+        assert!(self.waiters.iter().all(|it| it.task.is_woken() == it.granted.is_some()));
     }
 }
 
@@ -141,8 +139,7 @@ pub fn check<const N: usize, const WAITERS: usize>(ops: &[Op]) {
     let base = storage.as_ptr().addr();
     let pool = AsyncPool::<u8, N, WAITERS, _>::from_pool(Pool::with_storage(&mut storage));
     let (free, waiters, handles) = ((0..N).collect(), Vec::new(), Vec::new());
-    let is_ordered = WAITERS >= MAX_TASKS;
-    let mut model = Model { pool: pool.to_ref(), base, is_ordered, free, waiters, handles };
+    let mut model = Model { pool: pool.to_ref(), base, free, waiters, handles };
     (4..N).for_each(|_| model.apply(&Op::TryAlloc(0)));
     ops.iter().for_each(|op| model.apply(op));
 

@@ -31,8 +31,12 @@ impl Block {
         Self { id, status: Free, owner: None, generation: 0 }
     }
 
-    fn free(&mut self) {
-        (self.id, self.status, self.owner) = (self.id + (1 << 32), Free, None);
+    /// Call it after the pool has freed the block. Each pool picks the epoch that follows the first.
+    fn free(&mut self, pool: &TensorBlockPool<Audited>) {
+        let is_first = self.id == index(self.id);
+        let id = if is_first { pool.get_block(self.id).unwrap().id } else { self.id + (1 << 32) };
+        assert!(id > self.id);
+        (self.id, self.status, self.owner) = (id, Free, None);
     }
 }
 
@@ -90,7 +94,7 @@ impl Model {
                 assert_eq!(bytes, block.is_some().then(|| id.to_le_bytes().to_vec()));
                 assert_eq!(pool.deallocate(id).is_ok(), block.is_some());
                 if let Some(block) = block {
-                    block.free();
+                    block.free(pool);
                     block.generation += 1;
                     self.deallocations += 1;
                 }
@@ -106,8 +110,8 @@ impl Model {
             }
             Op::Release(pick) => {
                 let id = self.pick(pick);
-                let released = self.find(id, Reserved).map(Block::free);
-                assert_eq!(pool.release_reservation(id).ok(), released);
+                let released = pool.release_reservation(id).ok();
+                assert_eq!(released, self.find(id, Reserved).map(|block| block.free(pool)));
             }
             Op::Claim(pick) => {
                 let id = self.pick(pick);

@@ -60,7 +60,11 @@ impl Model {
         assert_eq!(pool.access(id).ok().map(|bytes| bytes.to_vec()), expected);
         assert_eq!(pool.deallocate(id, tick), slot.is_some());
         if let Some(slot) = slot {
-            (slot.slot_id, slot.in_use) = (id + (1 << 32), false);
+            // Each pool picks the epoch that follows the first.
+            let next =
+                if id == index(id) { pool.get_slot(id).unwrap().slot_id } else { id + (1 << 32) };
+            assert!(next > id);
+            (slot.slot_id, slot.in_use) = (next, false);
             slot.last_used_tick = slot.last_used_tick.max(tick);
             self.deallocations += 1;
         }

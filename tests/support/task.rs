@@ -1,6 +1,7 @@
 //! A future with a waker of its own, so that a test can act as the executor.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+use std::fmt::Debug;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,28 +17,46 @@ impl Wake for Woken {
     }
 }
 
+/// Wakes the same task as any other of its kind, though `will_wake` cannot tell.
+struct Fresh(Arc<Woken>);
+
+impl Wake for Fresh {
+    fn wake(self: Arc<Self>) {
+        self.0.clone().wake();
+    }
+}
+
 pub struct Task<'a, T> {
     future: Pin<Box<dyn Future<Output = T> + Send + 'a>>,
     woken: Arc<Woken>,
     waker: Waker,
+    never_matches: bool,
 }
 
 impl<'a, T> Task<'a, T> {
-    /// A task that has not been polled.
-    pub fn new(future: impl Future<Output = T> + Send + 'a) -> Self {
-        let woken = Arc::<Woken>::default();
-        Self { future: Box::pin(future), waker: woken.clone().into(), woken }
+    /// A task that has not been polled. Its future must not fail.
+    pub fn new<E: Debug>(future: impl Future<Output = Result<T, E>> + Send + 'a) -> Self {
+        let (future, woken) = (Box::pin(async { future.await.unwrap() }), Arc::<Woken>::default());
+        Self { future, waker: woken.clone().into(), woken, never_matches: false }
     }
 
     /// A task that has been polled once, and must wait.
-    pub fn waiting(future: impl Future<Output = T> + Send + 'a) -> Self {
+    pub fn waiting<E: Debug>(future: impl Future<Output = Result<T, E>> + Send + 'a) -> Self {
         let mut task = Self::new(future);
         assert!(task.poll().is_none(), "the task did not have to wait");
         task
     }
 
+    /// From now on, each poll has a waker that matches no earlier one.
+    pub fn with_fresh_wakers(self) -> Self {
+        Self { never_matches: true, ..self }
+    }
+
     pub fn poll(&mut self) -> Option<T> {
         self.woken.0.store(false, Relaxed);
+        if self.never_matches {
+            self.waker = Arc::new(Fresh(self.woken.clone())).into();
+        }
         match self.future.as_mut().poll(&mut Context::from_waker(&self.waker)) {
             Poll::Ready(output) => Some(output),
             Poll::Pending => None,
@@ -68,8 +87,10 @@ impl<'a, T> Task<'a, T> {
 }
 
 /// Polls the woken tasks until all of them sleep. Removes those that finish, and returns their outputs.
+///
+/// Each task may need one poll for a wake that came before, and one for its block.
 pub fn settle<T>(tasks: &mut Vec<Task<T>>) -> Vec<T> {
-    let (mut outputs, mut polls_left) = (Vec::new(), 20 * (tasks.len() + 1).pow(2));
+    let (mut outputs, mut polls_left) = (Vec::new(), 2 * tasks.len());
     while let Some(at) = tasks.iter().position(Task::is_woken) {
         polls_left = polls_left.checked_sub(1).expect("the tasks keep waking each other");
         if let Some(output) = tasks[at].poll() {

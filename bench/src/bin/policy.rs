@@ -14,7 +14,8 @@ use bench::lifetimes::{self, Moment};
 use bench::region::Region;
 use tensorheap::plan::Buffer;
 use tensorheap::policy::PoolingPolicy;
-use tensorheap::{Backing, Heap, TensorPool, TensorPoolConfig};
+use tensorheap::pool::Backing;
+use tensorheap::{Heap, TensorPool, TensorPoolConfig};
 
 const INFERENCES: usize = 100;
 

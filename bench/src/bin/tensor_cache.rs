@@ -11,7 +11,8 @@ use bench::client::layout;
 use bench::report::{Better, Class, Column, Report};
 use bench::timing::{Round, Schedule};
 use mimalloc::MiMalloc;
-use tensorheap::{NUM_BUCKETS, TensorPool, TensorPoolConfig, bucket_for};
+use tensorheap::pool::{NUM_BUCKETS, bucket_for};
+use tensorheap::{TensorPool, TensorPoolConfig};
 
 const STEP: usize = 1000;
 

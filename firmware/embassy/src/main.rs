@@ -1,9 +1,11 @@
 //! Starts the network stack in `network`, on three levels of priority. From the highest:
 //! SysTick plays the device, an interrupt executor runs the urgent tasks, and thread mode the rest.
+//! Then it sends TCP over the embassy-net driver in `link`. The image has no heap.
 
 #![no_std]
 #![no_main]
 
+mod link;
 mod network;
 
 use cortex_m::Peripherals;
@@ -12,6 +14,7 @@ use cortex_m::peripheral::syst::SystClkSource;
 use cortex_m::peripheral::{SYST, scb::SystemHandler};
 use cortex_m_rt::exception;
 use embassy_executor::{InterruptExecutor, Spawner};
+use embassy_time::{Duration, MockDriver};
 use semihosting::process;
 use workload::Random;
 
@@ -43,6 +46,7 @@ async fn main(spawner: Spawner) {
     core.SYST.enable_counter();
 
     network::check_when_done().await;
+    link::transfer().await;
     process::exit(0)
 }
 
@@ -54,6 +58,8 @@ fn SysTick() {
     // SAFETY: after `main` has started the timer, only this handler writes to it.
     unsafe { (*SYST::PTR).rvr.write(3200 + RANDOM.below(32_000) as u32) };
     network::on_device_interrupt(RANDOM);
+    link::on_device_interrupt();
+    MockDriver::get().advance(Duration::from_millis(1));
 }
 
 /// With a peripheral access crate for the chip, this would be an `#[interrupt]`.

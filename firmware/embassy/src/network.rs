@@ -6,13 +6,14 @@
 #![forbid(unsafe_code)]
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::task::{Context, Poll, Waker};
 
 use embassy_executor::{SendSpawner, Spawner};
 use embassy_futures::select::{Either, select};
 use embassy_sync::blocking_mutex::raw::CriticalSectionRawMutex;
 use embassy_sync::{channel::Channel, signal::Signal};
 use semihosting::println;
-use tensorheap::{AsyncBox, AsyncPool, AsyncPoolRef, PoolArc};
+use tensorheap::pool::{AsyncBox, AsyncPool, AsyncPoolRef, PoolArc, WaitError};
 use workload::Random;
 
 const BLOCKS: usize = 7;
@@ -23,8 +24,11 @@ const DEVICE_RESERVE: usize = 1;
 const BUSY_TICKS: u32 = 20_000;
 const DRAINING_TICKS: u32 = 200;
 
-/// There are seats for only two waiting tasks, so the others wait without one.
-static PACKETS: AsyncPool<Packet, BLOCKS, 2> = AsyncPool::new();
+/// The senders, the router and the impatient task. There is room for no more, though a task often
+/// waits again before the free that woke it has returned.
+const WAITERS: usize = SENDERS + 2;
+
+static PACKETS: AsyncPool<Packet, BLOCKS, WAITERS> = AsyncPool::new();
 
 type Queue<T> = Channel<CriticalSectionRawMutex, T, BLOCKS>;
 
@@ -92,7 +96,7 @@ pub fn spawn(urgent: SendSpawner, ordinary: Spawner) {
 /// Frees packets that have been transmitted, and takes blocks for those that have arrived.
 pub fn on_device_interrupt(random: &mut Random) {
     let tick = TICKS.next();
-    assert!(tick < BUSY_TICKS + 2 * DRAINING_TICKS, "thread mode has stopped");
+    assert!(tick < 2 * BUSY_TICKS, "thread mode has stopped");
     MOST_WAITERS.fetch_max(PACKETS.waiter_count() as u32, Relaxed);
     for packet in (0..random.below(4)).map_while(|_| TO_TRANSMIT.try_receive().ok()) {
         packet.number();
@@ -120,7 +124,7 @@ pub fn on_device_interrupt(random: &mut Random) {
 async fn router(pool: AsyncPoolRef<'static, Packet>) {
     loop {
         let packet = AsyncBox::share(RECEIVED.receive().await);
-        let reply = pool.alloc(Packet::new(packet.number())).await;
+        let reply = pool.alloc(Packet::new(packet.number())).await.unwrap();
         TO_TRANSMIT.send(reply).await;
         TO_READERS[0].send(packet.clone()).await;
         TO_READERS[1].send(packet).await;
@@ -138,7 +142,7 @@ async fn reader(number: usize) {
 #[embassy_executor::task(pool_size = SENDERS)]
 async fn sender(pool: AsyncPoolRef<'static, Packet>, number: usize) {
     while is_busy() {
-        let block = pool.alloc_uninit_leaving(SENDER_RESERVE).await;
+        let block = pool.alloc_uninit_leaving(SENDER_RESERVE).await.unwrap();
         TO_TRANSMIT.send(AsyncBox::write(block, Packet::new(SENT[number].next()))).await;
     }
 }
@@ -149,7 +153,10 @@ async fn impatient(pool: AsyncPoolRef<'static, Packet>) {
     while is_busy() {
         match select(TIMEOUT.wait(), pool.alloc_leaving(SENDER_RESERVE, Packet::new(0))).await {
             Either::First(()) => _ = CANCELLED.next(),
-            Either::Second(_unused) => TIMEOUT.wait().await,
+            Either::Second(packet) => {
+                let _unused = packet.unwrap();
+                TIMEOUT.wait().await;
+            }
         }
     }
 }
@@ -166,7 +173,23 @@ pub async fn check_when_done() {
 
     let was_overloaded = PACKETS.min_free() == 0 && MOST_WAITERS.load(Relaxed) > SENDERS as u32;
     assert!(was_overloaded && accepted.min(refused).min(cancelled) > 100);
-    // A block that no seated task wants goes to whoever runs first, so urgent senders get more.
+    // A block that no task is waiting for goes to whoever runs first, so urgent senders get more.
     let most = sent.into_iter().max().unwrap();
     assert!(sent.iter().all(|&count| 20 * count > most), "a sender was starved");
+    check_the_limit();
+}
+
+/// This image has no allocator, so a task past `WAITERS` is refused.
+fn check_the_limit() {
+    let context = &mut Context::from_waker(Waker::noop());
+    let _held = [(); BLOCKS].map(|()| PACKETS.try_alloc_uninit().unwrap());
+    let mut waiters = [(); WAITERS].map(|()| PACKETS.alloc_uninit());
+    assert!(waiters.iter_mut().all(|waiter| waiter.poll_alloc(context).is_pending()));
+    let mut one_more = PACKETS.alloc_uninit();
+    assert!(matches!(
+        one_more.poll_alloc(context),
+        Poll::Ready(Err(WaitError::TooManyWaiters(())))
+    ));
+    waiters[0].cancel();
+    assert!(one_more.poll_alloc(context).is_pending());
 }

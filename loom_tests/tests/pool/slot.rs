@@ -91,7 +91,13 @@ fn a_copy_is_of_one_moment() {
         };
         let (slot, ()) = race(|| pool.get_slot(0).unwrap(), change);
         let seen = (slot.slot_id >> 32, slot.in_use, slot.allocated_bytes, slot.last_used_tick);
-        let moments = [(1, false, 1, 1), (1, true, 2, 5), (2, false, 2, 6), (2, true, 1, 7)];
+        let last = pool.get_slot(0).unwrap().slot_id >> 32;
+        let moments = [
+            (last - 1, false, 1, 1),
+            (last - 1, true, 2, 5),
+            (last, false, 2, 6),
+            (last, true, 1, 7),
+        ];
         assert!(moments.contains(&seen), "{seen:?}");
     });
 }

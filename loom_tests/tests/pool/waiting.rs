@@ -3,7 +3,7 @@
 //! A task is polled again only if it was woken, so a lost wake shows as a task without a block.
 
 use loom::cell::UnsafeCell;
-use tensorheap_loom::{AsyncBox, AsyncPool, PoolArc};
+use tensorheap_loom::pool::{AsyncBox, AsyncPool, PoolArc, WaitError};
 
 use crate::support::{Memory, model, race};
 use crate::task::{Task, settle};
@@ -28,9 +28,9 @@ impl<const N: usize, const WAITERS: usize> Rig<N, WAITERS> {
     fn task(&self, reserve: usize) -> Task<'_, Block<'_>> {
         let (pool, memory) = (self.pool.to_ref(), &self.memory);
         Task::new(async move {
-            let block = pool.alloc_leaving(reserve, 0).await;
+            let block = pool.alloc_leaving(reserve, 0).await?;
             memory.write(&*block);
-            block
+            Ok::<_, WaitError<u8>>(block)
         })
     }
 
@@ -51,9 +51,9 @@ fn a_free_races_a_task_that_is_registering() {
     });
 }
 
-/// The seated task cannot use the block, which is in the reserve.
+/// The first task is never polled again, and cannot use the block, which is in the reserve.
 #[test]
-fn a_free_races_a_task_that_finds_no_seat() {
+fn a_free_races_a_task_that_adds_a_seat() {
     model(3, || {
         let rig = Rig::<2, 1>::default();
         let (_first, reserved) = (rig.take(), rig.take());
@@ -74,7 +74,7 @@ fn two_frees_race_for_two_waiting_tasks() {
     });
 }
 
-/// With one seat, one of the tasks goes to the overflow.
+/// With one seat, one of the tasks adds another.
 #[test]
 fn two_tasks_register_while_two_blocks_are_freed() {
     fn check<const WAITERS: usize>() {
@@ -131,32 +131,41 @@ fn a_cancelled_task_passes_its_block_to_one_that_is_registering() {
     check::<1>();
 }
 
-/// The task that is cancelled holds the other's waker, or is about to have its own displaced.
 #[test]
-fn a_task_leaves_the_overflow_while_another_joins_it() {
+fn two_tasks_add_seats_at_once() {
     model(2, || {
-        let rig = Rig::<2, 1>::default();
-        let (_first, reserved) = (rig.take(), rig.take());
-        let (_seated, cancelled, mut task) =
-            (rig.waiting_task(1), rig.waiting_task(0), rig.task(0));
-        assert!(race(|| task.poll(), || drop(cancelled)).0.is_none());
-        let mut tasks = vec![task];
-        assert!(settle(&mut tasks).is_empty());
-        rig.give(reserved);
-        assert_eq!(settle(&mut tasks).len(), 1);
+        let rig = Rig::<1, 1>::default();
+        let (held, first) = (rig.take(), rig.waiting_task(0));
+        let (mut a, mut b) = (rig.task(0), rig.task(0));
+        assert!(matches!(race(|| a.poll(), || b.poll()), (None, None)));
+        rig.give(held);
+        let mut tasks = vec![first, a, b];
+        while !settle(&mut tasks).is_empty() {}
+        assert!(tasks.is_empty());
     });
 }
 
-/// The first task's waker is in the cell that the free wants to read and the second task writes.
+/// One block may go to the future that is set aside. The other must reach the task behind it.
 #[test]
-fn a_free_races_a_task_that_displaces_another_from_the_overflow() {
+fn a_future_that_is_never_polled_again_holds_up_no_wake() {
+    model(2, || {
+        let rig = Rig::<2, 2>::default();
+        let (a, b) = (rig.take(), rig.take());
+        let (_set_aside, mut task) = (rig.waiting_task(0), rig.task(0));
+        let (block, ()) = race(|| task.poll(), || [a, b].into_iter().for_each(|it| rig.give(it)));
+        assert!(block.or_else(|| task.poll_if_woken()).is_some());
+    });
+}
+
+/// The second poll may find the free using the first one's waker, and then moves to another seat.
+#[test]
+fn a_free_races_a_task_whose_wakers_never_match() {
     model(3, || {
-        let rig = Rig::<3, 1>::default();
-        let (_first, _second, reserved) = (rig.take(), rig.take(), rig.take());
-        let (_seated, displaced, mut late) =
-            (rig.waiting_task(1), rig.waiting_task(0), rig.task(1));
-        assert!(race(|| late.poll(), || rig.give(reserved)).0.is_none());
-        assert_eq!(settle(&mut vec![late, displaced]).len(), 1);
+        let rig = Rig::<1, 2>::default();
+        let (held, mut task) = (rig.take(), rig.task(0).with_fresh_wakers());
+        let (block, ()) = race(|| task.poll().or_else(|| task.poll()), || rig.give(held));
+        assert!(block.or_else(|| task.poll_if_woken()).is_some());
+        assert_eq!((rig.pool.free_count(), rig.pool.waiter_count()), (1, 0));
     });
 }
 

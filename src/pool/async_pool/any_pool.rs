@@ -8,25 +8,17 @@ use crate::pool::shared_pool::{Block, Home};
 use crate::pool::{FromRawError, PoolStorage};
 use crate::sync::Word;
 
-pub(super) type AsyncBlock<'a> = Block<'a, dyn AnyAsyncPool + 'a>;
-
 /// An [`AsyncPool`], whatever its type of value, sizes and storage. Any thread may call these
 /// methods: none of them touches a block.
 pub(super) trait AnyAsyncPool: Home {
     /// Takes a block from the free list, if it has one whose index is below `end`.
-    fn take(&self, end: usize) -> Option<AsyncBlock<'_>>;
+    fn take(&self, end: usize) -> Option<Block<'_>>;
 
     /// # Safety
     /// The pool has block `index`.
     unsafe fn address(&self, index: usize) -> NonNull<()>;
 
-    /// Leaves block `index` taken, for [`Self::reclaim_raw`].
-    ///
-    /// # Safety
-    /// The caller holds that block, and gives it up.
-    unsafe fn lend_raw(&self, index: usize);
-
-    fn reclaim_raw(&self, address: usize) -> Result<AsyncBlock<'_>, FromRawError>;
+    fn reclaim_raw(&self, address: usize) -> Result<Block<'_>, FromRawError>;
     fn waiters(&self) -> &Waiters;
     fn capacity(&self) -> usize;
     fn free_count(&self) -> usize;
@@ -34,9 +26,10 @@ pub(super) trait AnyAsyncPool: Home {
 }
 
 impl<T, const N: usize, const WAITERS: usize, S: PoolStorage> Home for AsyncPool<T, N, WAITERS, S> {
-    unsafe fn free(&self, index: usize) {
+    unsafe fn give_up(&self, index: usize, as_raw: bool) {
         // SAFETY: the caller gives up the block, and this runs only if no task was given it.
-        self.waiters().free(index, || unsafe { self.pool.free(index) });
+        let give_up = || unsafe { self.pool.give_up(index, as_raw) };
+        if as_raw { give_up() } else { self.waiters().free(index, give_up) }
     }
 
     unsafe fn handles(&self, index: usize) -> &Word {
@@ -48,9 +41,9 @@ impl<T, const N: usize, const WAITERS: usize, S: PoolStorage> Home for AsyncPool
 impl<T, const N: usize, const WAITERS: usize, S: PoolStorage> AnyAsyncPool
     for AsyncPool<T, N, WAITERS, S>
 {
-    fn take(&self, end: usize) -> Option<AsyncBlock<'_>> {
+    fn take(&self, end: usize) -> Option<Block<'_>> {
         // SAFETY: the block has just been taken.
-        self.pool.take_index(end).map(|index| unsafe { AsyncBlock::new(self, index) })
+        self.pool.take_index(end).map(|index| unsafe { Block::new(self, index) })
     }
 
     unsafe fn address(&self, index: usize) -> NonNull<()> {
@@ -58,14 +51,9 @@ impl<T, const N: usize, const WAITERS: usize, S: PoolStorage> AnyAsyncPool
         unsafe { self.pool.block(index) }.cast()
     }
 
-    unsafe fn lend_raw(&self, index: usize) {
-        // SAFETY: the caller makes the same promise.
-        unsafe { self.pool.lend_raw_index(index) };
-    }
-
-    fn reclaim_raw(&self, address: usize) -> Result<AsyncBlock<'_>, FromRawError> {
+    fn reclaim_raw(&self, address: usize) -> Result<Block<'_>, FromRawError> {
         // SAFETY: the block has just been taken back, and only one caller can do that.
-        self.pool.reclaim_raw_index(address).map(|index| unsafe { AsyncBlock::new(self, index) })
+        self.pool.reclaim_raw_index(address).map(|index| unsafe { Block::new(self, index) })
     }
 
     fn waiters(&self) -> &Waiters {

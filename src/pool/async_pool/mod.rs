@@ -1,21 +1,24 @@
 //! [`AsyncPool`]: a pool in which tasks can wait for a block.
 
 mod any_pool;
-mod boxed;
-mod overflow;
+mod error;
+mod future;
 mod pool_ref;
 mod seat;
+mod table;
 mod wait;
 mod waiters;
 
 use core::fmt;
 use core::mem::MaybeUninit;
 
-pub use self::boxed::AsyncBox;
+pub use self::error::WaitError;
+pub use self::future::{Alloc, Waiter};
 pub use self::pool_ref::AsyncPoolRef;
 use self::seat::Seat;
 use self::waiters::Waiters;
-use super::{FromRawError, Full, Inline, Pool, PoolStorage, SharedPool};
+use super::reference::taking_methods;
+use super::{AsyncBox, FromRawError, Full, Inline, Pool, PoolStorage, SharedPool};
 use crate::sync::{const_unless_loom, constant};
 
 /// `N` blocks that each hold a `T`, which async tasks can wait for and share.
@@ -24,14 +27,15 @@ use crate::sync::{const_unless_loom, constant};
 /// `static` one lands in `.bss`.
 ///
 /// ```
-/// use tensorheap::{AsyncBox, AsyncPool};
+/// use tensorheap::pool::{AsyncBox, AsyncPool, WaitError};
 ///
 /// static PACKETS: AsyncPool<[u8; 64], 8> = AsyncPool::new();
 ///
 /// // A task sleeps until a block is free.
-/// async fn send() {
-///     let mut packet = PACKETS.alloc([0; 64]).await;
+/// async fn send() -> Result<(), WaitError<[u8; 64]>> {
+///     let mut packet = PACKETS.alloc([0; 64]).await?;
 ///     packet[0] = 0x45;
+///     Ok(())
 /// }
 ///
 /// // An interrupt handler cannot wait. This one leaves two blocks for the tasks.
@@ -44,35 +48,39 @@ use crate::sync::{const_unless_loom, constant};
 /// ```
 ///
 /// # Who gets a block
-/// The pool has a table with seats for `WAITERS` waiting tasks. A dropped block goes straight to the
-/// seated task that has waited longest among those that may use it. No other caller can take it
-/// first, not even an interrupt handler.
+/// A dropped block goes straight to the task that has waited longest among those that may use it. No
+/// other caller can take it first, not even an interrupt handler. So a task is woken once, when it has
+/// its block. Only a task that arrives in the middle of a free may be served out of turn, or woken early.
 ///
-/// Further tasks sleep too, and get seats in turn as these become vacant. Meanwhile they may take
-/// any block that no seated task can use. Each change wakes all of them, one through another, so
-/// choose `WAITERS` to cover the tasks that usually wait at once.
+/// # How many can wait
+/// The pool has room for `WAITERS` waiting futures. One more ends at once with
+/// [`WaitError::TooManyWaiters`]. With the feature `alloc` there is no such limit: the poll of that
+/// future takes room for 64 more from the global allocator, and the pool keeps it.
 ///
 /// # Cancelling
 /// A future may be dropped at any time. If a block had been handed to it, the block goes on to the
-/// next task. Do drop a future that you have stopped polling: while it lives it can hold a block,
-/// and if it has no seat it can hold up the wakes of other tasks that have none.
+/// next task. A future that is kept but not polled keeps its turn, and then its one block.
 ///
 /// # Progress
 /// Polling, cancelling and the `try_` calls are lock-free, and freeing is wait-free. None of them
-/// masks interrupts. A free calls [`Waker::wake_by_ref`](core::task::Waker::wake_by_ref), so in an
-/// interrupt handler it is as safe as the executor's wakers are. It never clones or drops a waker.
+/// masks interrupts. A poll that adds room has the allocator's progress.
 ///
-/// A caller that is stopped for good keeps at most one block and one seat from the others. A
-/// stopped task that has no seat also holds up the wakes of others that have none.
+/// A free calls [`Waker::wake_by_ref`](core::task::Waker::wake_by_ref), so in an interrupt handler it
+/// is as safe as the executor's wakers are. It never allocates, and never clones or drops a waker. A
+/// wake may panic or drop its task, and the pool goes on working.
+///
+/// A caller that is stopped for good keeps at most one block and the room of one future from the
+/// others. A free holds that room while it wakes a task, so the pool has room for four beyond
+/// `WAITERS`. Only with more frees than that under way at once can fewer than `WAITERS` tasks wait.
 ///
 /// # Cost
 /// While no task waits, allocating takes one atomic update and freeing takes two. Otherwise a free
-/// also reads the table of seats.
+/// also reads the table of waiting tasks twice.
 ///
-/// Beyond what a [`Pool`] needs, it takes a word for each block, five words for each seat, and 22
-/// words more.
+/// Beyond what a [`Pool`] needs, it takes a word for each block, five words for each of `WAITERS`,
+/// and 26 words more.
 #[repr(C)]
-pub struct AsyncPool<T, const N: usize, const WAITERS: usize = 8, S: PoolStorage = Inline> {
+pub struct AsyncPool<T, const N: usize, const WAITERS: usize = 16, S: PoolStorage = Inline> {
     waiters: Waiters<[Seat; WAITERS]>,
     pool: SharedPool<T, N, S>,
 }
@@ -92,7 +100,7 @@ impl<T, const N: usize, const WAITERS: usize, S: PoolStorage> AsyncPool<T, N, WA
         ///
         /// ```
         /// use core::mem::MaybeUninit;
-        /// use tensorheap::{AsyncPool, External, Pool};
+        /// use tensorheap::pool::{AsyncPool, External, Pool};
         ///
         /// // In firmware, add `#[unsafe(link_section = ".dma")]`.
         /// static mut DMA: [MaybeUninit<[u8; 512]>; 16] = [MaybeUninit::uninit(); 16];
@@ -111,64 +119,39 @@ impl<T, const N: usize, const WAITERS: usize, S: PoolStorage> AsyncPool<T, N, WA
     /// Waits for a block, and moves `value` into it.
     ///
     /// The future holds the value while it waits, and drops it if it is cancelled. For a large
-    /// value, [`alloc_uninit`](Self::alloc_uninit) keeps the task small.
-    pub fn alloc(&self, value: T) -> impl Future<Output = AsyncBox<'_, T>> + Unpin {
+    /// value, [`alloc_uninit`](Self::alloc_uninit) keeps the task small. If the task cannot wait, the
+    /// future ends at once with a [`WaitError`].
+    pub fn alloc(&self, value: T) -> Alloc<'_, T> {
         self.to_ref().alloc(value)
     }
 
-    /// Waits for a block to fill in place.
-    pub fn alloc_uninit(&self) -> impl Future<Output = AsyncBox<'_, MaybeUninit<T>>> + Unpin {
+    /// Waits for a block to fill in place. A driver can store the [`Waiter`], and poll it for each block.
+    pub fn alloc_uninit(&self) -> Waiter<'_, T> {
         self.to_ref().alloc_uninit()
     }
 
     /// As [`alloc`](Self::alloc), but never takes one of the last `reserve` blocks.
     ///
-    /// See [`Pool::alloc_leaving`]. If `reserve` is `N` or more, the future never finishes.
-    pub fn alloc_leaving(
-        &self,
-        reserve: usize,
-        value: T,
-    ) -> impl Future<Output = AsyncBox<'_, T>> + Unpin {
+    /// See [`Pool::alloc_leaving`]. If `reserve` is `N` or more, the future ends with an error.
+    pub fn alloc_leaving(&self, reserve: usize, value: T) -> Alloc<'_, T> {
         self.to_ref().alloc_leaving(reserve, value)
     }
 
     /// [`alloc_uninit`](Self::alloc_uninit) with the reserve of [`alloc_leaving`](Self::alloc_leaving).
-    pub fn alloc_uninit_leaving(
-        &self,
-        reserve: usize,
-    ) -> impl Future<Output = AsyncBox<'_, MaybeUninit<T>>> + Unpin {
+    pub fn alloc_uninit_leaving(&self, reserve: usize) -> Waiter<'_, T> {
         self.to_ref().alloc_uninit_leaving(reserve)
     }
 
-    /// Moves `value` into a free block without waiting, as [`Pool::alloc`] does.
-    ///
-    /// # Errors
-    /// [`Full`], with the value, if no block was free for the whole call.
-    pub fn try_alloc(&self, value: T) -> Result<AsyncBox<'_, T>, Full<T>> {
-        self.to_ref().try_alloc(value)
-    }
+    taking_methods!(
+        &Self,
+        AsyncBox<'_>,
+        try_alloc,
+        try_alloc_uninit,
+        try_alloc_leaving,
+        try_alloc_uninit_leaving
+    );
 
-    /// Takes a free block to fill in place without waiting, as [`Pool::alloc_uninit`] does.
-    ///
-    /// # Errors
-    /// [`Full`] if no block was free for the whole call.
-    pub fn try_alloc_uninit(&self) -> Result<AsyncBox<'_, MaybeUninit<T>>, Full<()>> {
-        self.to_ref().try_alloc_uninit()
-    }
-
-    /// As [`try_alloc`](Self::try_alloc), but never takes one of the last `reserve` blocks.
-    ///
-    /// # Errors
-    /// [`Full`], with the value, if none of the first `N - reserve` blocks is free.
-    pub fn try_alloc_leaving(&self, reserve: usize, value: T) -> Result<AsyncBox<'_, T>, Full<T>> {
-        self.to_ref().try_alloc_leaving(reserve, value)
-    }
-
-    /// As [`try_alloc_uninit`](Self::try_alloc_uninit), but never takes one of the last `reserve`
-    /// blocks.
-    ///
-    /// # Errors
-    /// [`Full`] if none of the first `N - reserve` blocks is free.
+    /// As [`Pool::alloc_uninit_leaving`].
     pub fn try_alloc_uninit_leaving(
         &self,
         reserve: usize,
@@ -176,22 +159,7 @@ impl<T, const N: usize, const WAITERS: usize, S: PoolStorage> AsyncPool<T, N, WA
         self.to_ref().try_alloc_uninit_leaving(reserve)
     }
 
-    /// Takes back the block that [`AsyncBox::into_raw`] gave out. Wait-free.
-    ///
-    /// # Errors
-    /// Any other pointer is refused, and nothing changes.
-    ///
-    /// # Safety
-    /// As for [`Pool::from_raw`].
-    pub unsafe fn from_raw(&self, pointer: *mut T) -> Result<AsyncBox<'_, T>, FromRawError> {
-        // SAFETY: the caller makes the same promise.
-        unsafe { self.to_ref().from_raw(pointer) }
-    }
-
     /// As [`from_raw`](Self::from_raw), for a block that may not have been filled.
-    ///
-    /// # Errors
-    /// As for [`from_raw`](Self::from_raw).
     ///
     /// # Safety
     /// As for [`Pool::from_raw_uninit`].
@@ -234,6 +202,6 @@ impl<T, const N: usize, const WAITERS: usize, S: PoolStorage> fmt::Debug
     for AsyncPool<T, N, WAITERS, S>
 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_ref().describe(f, "AsyncPool")
+        self.to_ref().fmt(f)
     }
 }

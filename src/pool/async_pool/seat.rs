@@ -1,35 +1,48 @@
 //! [`Seat`]: one waiting task's entry in the table.
+//!
+//! ```text
+//!        task       task        free          free has woken it        task leaves
+//! Vacant ----> Busy ----> Wants ----> Granted -----------------> Woken -----------> Vacant
+//!                                        |    task leaves first                free
+//!                                        +------------------> Busy or Declined ----> Vacant
+//! ```
+//!
+//! A task may also leave from `Wants`. Once a free has granted a block, the later of the two to
+//! finish vacates the seat. So a task that is cancelled by its own wake leaves the block to the
+//! free, which offers it to the next task in a loop: wakes do not nest.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::task::Waker;
 
+use crate::free_list::MAX_LEN;
 use crate::sync::{TryCell, Word, const_unless_loom};
 
-/// What a seat holds. Its task takes it from `Vacant` through `Changing` to `Wants`, and from any
-/// later state through `Changing` back to `Vacant`. A free takes it from `Wants` to `Granted`, and
-/// on to `Woken`.
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Vacant,
-    /// A task is arriving or leaving.
-    Changing,
+    /// A task is storing its waker. Or it has left with its block, and the free has not finished.
+    Busy,
     /// The task waits for any block up to this index. The limit is part of the state, so one
     /// compare-and-swap both checks it and grants the block, whichever task has the seat by then.
     Wants(usize),
-    /// The block with this index is the task's.
+    /// The block with this index is the task's, and the free that gave it is waking the task.
     Granted(usize),
-    /// As `Granted`, and the task has been woken.
+    /// As `Granted`, and that free has finished.
     Woken(usize),
+    /// The task has left without the block, which is the free's again.
+    Declined,
 }
 
+const _: () = assert!(MAX_LEN - 1 <= usize::MAX >> State::TAG_BITS, "an index fits beside a tag");
+
 impl State {
-    /// An index has at most 30 bits, which leaves two for the tag.
     const TAG_BITS: u32 = 2;
 
     fn encode(self) -> usize {
         let (number, tag) = match self {
             Self::Vacant => (0, 0),
-            Self::Changing => (1, 0),
+            Self::Busy => (1, 0),
+            Self::Declined => (2, 0),
             Self::Wants(last) => (last, 1),
             Self::Granted(index) => (index, 2),
             Self::Woken(index) => (index, 3),
@@ -40,30 +53,33 @@ impl State {
     fn decode(word: usize) -> Self {
         match (word >> Self::TAG_BITS, word % (1 << Self::TAG_BITS)) {
             (0, 0) => Self::Vacant,
-            (_, 0) => Self::Changing,
+            (1, 0) => Self::Busy,
+            (_, 0) => Self::Declined,
             (last, 1) => Self::Wants(last),
             (index, 2) => Self::Granted(index),
             (index, _) => Self::Woken(index),
         }
     }
+}
 
-    fn block(self) -> Option<usize> {
-        match self {
-            Self::Granted(index) | Self::Woken(index) => Some(index),
-            _ => None,
-        }
-    }
+/// What a task is waiting for.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    /// Any block up to this index will do.
+    pub(super) last: usize,
+    /// The task's number in the order of arrival. It decides only who is served first.
+    pub(super) arrival: usize,
 }
 
 pub(super) struct Seat {
     state: Word,
-    /// The task's number in the order of arrival. It decides only who is served first.
     arrival: Word,
     /// A free wakes it by reference, so one that is stopped halfway hides it from nobody.
     waker: TryCell<Option<Waker>>,
 }
 
-/// What the seat's task does.
+/// What the seat's task does. It swaps wakers with the seat and drops the old one later, so that no
+/// executor's code runs while the seat is half changed.
 impl Seat {
     const_unless_loom! {
         pub(super) const fn vacant() -> Self {
@@ -71,47 +87,55 @@ impl Seat {
         }
     }
 
-    /// Takes the seat for a task that wants a block up to index `last`. It fails if the seat is
-    /// taken, or if a free is still waking the task that had it before.
-    pub(super) fn try_sit(&self, arrival: usize, last: usize, waker: &Waker) -> bool {
-        let (vacant, changing) = (State::Vacant.encode(), State::Changing.encode());
-        // Acquire: pairs with the release in `leave`, so the last task has finished with the waker.
+    /// Takes the seat. It fails if the seat is taken, or if a free is still waking its last task.
+    pub(super) fn try_sit(&self, request: Request, waker: &mut Option<Waker>) -> bool {
+        let (vacant, busy) = (State::Vacant.encode(), State::Busy.encode());
+        // Acquire: pairs with the release that vacated the seat, so its waker is no longer in use.
         // Loom cannot check this: its update of the waker's cell always sees the latest write.
-        if self.state.compare_exchange(vacant, changing, Acquire, Relaxed).is_err() {
+        if self.state.compare_exchange(vacant, busy, Acquire, Relaxed).is_err() {
             return false;
         }
-        self.arrival.store(arrival, Relaxed);
-        let is_seated = self.set_waker(Some(waker.clone()));
-        let state = if is_seated { State::Wants(last) } else { State::Vacant };
+        self.arrival.store(request.arrival, Relaxed);
+        let is_seated = self.try_swap_waker(waker);
+        let state = if is_seated { State::Wants(request.last) } else { State::Vacant };
         // Release: pairs with the acquire in `state`, so a free sees the arrival and the waker.
         self.state.store(state.encode(), Release);
         is_seated
     }
 
-    /// Makes sure that the seat wakes `waker`. It fails if a free is waking another one just now.
-    pub(super) fn try_update_waker(&self, waker: &Waker) -> bool {
+    pub(super) fn will_wake(&self, waker: &Waker) -> bool {
         let is_same = |held: &Option<Waker>| held.as_ref().is_some_and(|it| it.will_wake(waker));
-        self.waker.try_read(is_same) == Some(true) || self.set_waker(Some(waker.clone()))
+        self.waker.try_read(is_same) == Some(true)
+    }
+
+    /// It fails if a free is using the seat's waker just now.
+    pub(super) fn try_swap_waker(&self, waker: &mut Option<Waker>) -> bool {
+        self.waker.try_write(|held| core::mem::swap(held, waker)).is_some()
     }
 
     pub(super) fn has_block(&self) -> bool {
-        self.state().block().is_some()
+        matches!(self.state(), State::Granted(_) | State::Woken(_))
     }
 
-    /// Gives up the seat. Returns the block that was granted to it, which is now the caller's.
-    pub(super) fn leave(&self) -> Option<usize> {
-        // Acquire: pairs with the release in `try_grant`, and so acquires the block.
-        let before = State::decode(self.state.swap(State::Changing.encode(), Acquire));
-        // If a free is using the waker, the seat's next task or the pool's own drop removes it.
-        self.set_waker(None);
-        // Release: pairs with the acquire in `try_sit`. Loom cannot check this: see there.
-        self.state.store(State::Vacant.encode(), Release);
-        before.block()
-    }
-
-    fn set_waker(&self, mut waker: Option<Waker>) -> bool {
-        // The old waker is dropped after the cell is open again.
-        self.waker.try_write(|held| core::mem::swap(held, &mut waker)).is_some()
+    /// Gives up the seat. Returns a block that is now the caller's, and the waker.
+    ///
+    /// If a free is using the waker, the seat's next task or the pool's own drop removes it.
+    pub(super) fn leave(&self, wants_block: bool) -> (Option<usize>, Option<Waker>) {
+        let waker = self.waker.try_write(Option::take).flatten();
+        let next = |word| match State::decode(word) {
+            State::Granted(_) if wants_block => Some(State::Busy.encode()),
+            State::Granted(_) => Some(State::Declined.encode()),
+            _ => Some(State::Vacant.encode()),
+        };
+        // Acquires the block from `offer`, and releases the seat to `try_sit`.
+        // Loom cannot check this: for the release, see there.
+        let (Ok(before) | Err(before)) = self.state.fetch_update(AcqRel, Relaxed, next);
+        let block = match State::decode(before) {
+            State::Granted(index) if wants_block => Some(index),
+            State::Woken(index) => Some(index),
+            _ => None,
+        };
+        (block, waker)
     }
 
     fn state(&self) -> State {
@@ -124,12 +148,25 @@ impl Seat {
 /// What a free does.
 impl Seat {
     /// The task's request, if it could use block `index`.
-    pub(super) fn request_for(&self, index: usize) -> Option<Request<'_>> {
+    pub(super) fn request_for(&self, index: usize) -> Option<Request> {
         match self.state() {
             State::Wants(last) if index <= last => {
-                Some(Request { seat: self, last, arrival: self.arrival.load(Relaxed) })
+                Some(Request { last, arrival: self.arrival.load(Relaxed) })
             }
             _ => None,
+        }
+    }
+
+    /// Gives the task block `index` and wakes it, unless it has left or got another block.
+    ///
+    /// `is_accepted` says whether the block is the task's. It is set even if the wake panics.
+    pub(super) fn offer(&self, request: Request, index: usize, is_accepted: &mut bool) {
+        let (wants, granted) =
+            (State::Wants(request.last).encode(), State::Granted(index).encode());
+        // Release: pairs with the acquire in `leave`.
+        if self.state.compare_exchange(wants, granted, Release, Relaxed).is_ok() {
+            let _ends_afterwards = Offer { seat: self, index, is_accepted };
+            self.wake();
         }
     }
 
@@ -140,31 +177,26 @@ impl Seat {
 
     /// Wakes the task. If it is changing its waker just now, it looks for a block afterwards.
     pub(super) fn wake(&self) {
-        // While this reads the waker no other task can sit down, so the state stays this task's.
-        self.waker.try_read(|waker| {
-            let before = self.state();
-            waker.iter().for_each(Waker::wake_by_ref);
-            if let State::Granted(index) = before {
-                let woken = State::Woken(index).encode();
-                // It fails only if the task has left, or another free has woken it too.
-                let _ = self.state.compare_exchange(before.encode(), woken, Relaxed, Relaxed);
-            }
-        });
+        self.waker.try_read(|waker| waker.iter().for_each(Waker::wake_by_ref));
     }
 }
 
-/// A task that was waiting a moment ago.
-pub(super) struct Request<'a> {
+/// A free's hold on a seat that it has made `Granted`.
+struct Offer<'a> {
     seat: &'a Seat,
-    last: usize,
-    pub(super) arrival: usize,
+    index: usize,
+    is_accepted: &'a mut bool,
 }
 
-impl Request<'_> {
-    /// Gives the task block `index`, unless it has left or got another. The caller then wakes it.
-    pub(super) fn try_grant(self, index: usize) -> bool {
-        let (wants, granted) = (State::Wants(self.last).encode(), State::Granted(index).encode());
-        // Release: pairs with the acquire in `Seat::leave`.
-        self.seat.state.compare_exchange(wants, granted, Release, Relaxed).is_ok()
+impl Drop for Offer<'_> {
+    fn drop(&mut self) {
+        let (granted, woken) = (State::Granted(self.index), State::Woken(self.index));
+        let state = &self.seat.state;
+        // Release, both: they pair with the acquire in `try_sit`. Loom cannot check this: see there.
+        let ended = state.compare_exchange(granted.encode(), woken.encode(), Release, Relaxed);
+        if ended.is_err() {
+            state.swap(State::Vacant.encode(), Release);
+        }
+        *self.is_accepted = ended != Err(State::Declined.encode());
     }
 }

@@ -1,10 +1,13 @@
-//! [`Wait`]: one task's wait for a block, from its first poll to its end or its cancellation.
+//! [`Wait`]: one task's wait for a block, whatever the type of its value.
 
+use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Poll, Waker};
 
-use super::any_pool::{AnyAsyncPool, AsyncBlock};
-use super::overflow::Member;
-use super::seat::Seat;
+use super::WaitError;
+use super::any_pool::AnyAsyncPool;
+use super::seat::{Request, Seat};
+use super::table::Row;
+use crate::pool::shared_pool::Block;
 
 pub(super) struct Wait<'a> {
     pool: &'a dyn AnyAsyncPool,
@@ -12,13 +15,7 @@ pub(super) struct Wait<'a> {
     end: usize,
     /// The task's number in the order of arrival, while it is counted as waiting.
     arrival: Option<usize>,
-    place: Place<'a>,
-}
-
-enum Place<'a> {
-    Nowhere,
-    Seated(&'a Seat),
-    Overflow(Member<'a>),
+    place: Option<(&'a Row, &'a Seat)>,
 }
 
 // SAFETY: any thread may call the pool's methods, which never touch a block, and the rest is atomics
@@ -27,85 +24,73 @@ unsafe impl Send for Wait<'_> {}
 // SAFETY: it has no methods that take `&self`.
 unsafe impl Sync for Wait<'_> {}
 
+type Found<'a> = Result<Option<Block<'a>>, WaitError>;
+
 impl<'a> Wait<'a> {
     pub(super) fn new(pool: &'a dyn AnyAsyncPool, reserve: usize) -> Self {
-        let end = pool.capacity().saturating_sub(reserve);
-        Self { pool, end, arrival: None, place: Place::Nowhere }
+        Self { pool, end: pool.capacity().saturating_sub(reserve), arrival: None, place: None }
     }
 
-    pub(super) fn poll(&mut self, waker: &Waker) -> Poll<AsyncBlock<'a>> {
-        // If the reserve is the whole pool, no block will ever do.
-        let Some(last) = self.end.checked_sub(1) else { return Poll::Pending };
-        // The second look finds a block that was freed before the task could be seen.
-        let block = self.look().or_else(|| self.register(last, waker)).or_else(|| self.look());
-        let Some(block) = block else { return Poll::Pending };
+    /// After it is ready, the next poll starts a new wait.
+    pub(super) fn poll(&mut self, waker: &Waker) -> Poll<Result<Block<'a>, WaitError>> {
+        let Some(outcome) = self.find(waker).transpose() else { return Poll::Pending };
         self.finish();
-        Poll::Ready(block)
+        Poll::Ready(outcome)
+    }
+
+    /// Ends the wait. A block that was handed over and not collected goes on to the next task.
+    pub(super) fn finish(&mut self) {
+        if self.arrival.take().is_some() {
+            let unwanted = self.leave(false);
+            self.pool.waiters().depart();
+            drop(unwanted);
+        }
+    }
+
+    fn find(&mut self, waker: &Waker) -> Found<'a> {
+        let last = self.end.checked_sub(1).ok_or(WaitError::ReserveTooLarge(()))?;
+        if let Some(block) = self.look() {
+            return Ok(Some(block));
+        }
+        // The second look finds a block that was freed before the task could be seen.
+        Ok(self.register(last, waker)?.or_else(|| self.look()))
     }
 
     /// Takes the block that was handed to this task, or else one from the free list.
-    fn look(&mut self) -> Option<AsyncBlock<'a>> {
+    fn look(&mut self) -> Option<Block<'a>> {
         match self.place {
-            Place::Seated(seat) if seat.has_block() => self.leave(),
+            Some((_, seat)) if seat.has_block() => self.leave(true).0,
             _ => self.pool.take(self.end),
         }
     }
 
     /// Makes sure that a free will wake `waker`. It may come upon a block on the way.
-    fn register(&mut self, last: usize, waker: &Waker) -> Option<AsyncBlock<'a>> {
-        let waiters = self.pool.waiters();
-        let arrival = *self.arrival.get_or_insert_with(|| waiters.arrive());
-        let sit = || waiters.seats.iter().find(|seat| seat.try_sit(arrival, last, waker));
-
-        let may_sit = match self.place {
-            Place::Seated(seat) if seat.try_update_waker(waker) => return None,
-            // A free is using the old waker and may be stopped there, so move to another seat.
-            Place::Seated(_) => match self.leave() {
-                Some(block) => return Some(block),
-                None => true,
-            },
-            // A new task does not pass those that are waiting for a seat.
-            Place::Nowhere => waiters.overflow.is_empty(),
-            Place::Overflow(_) => false,
-        };
-        if let Place::Nowhere = self.place {
-            self.place = match may_sit.then(sit).flatten() {
-                Some(seat) => Place::Seated(seat),
-                None => Place::Overflow(waiters.overflow.join()),
-            };
+    fn register(&mut self, last: usize, waker: &Waker) -> Found<'a> {
+        let seat = self.place.map(|(_, seat)| seat);
+        if seat.is_some_and(|seat| seat.will_wake(waker)) {
+            return Ok(None);
         }
-        if let Place::Overflow(member) = &mut self.place {
-            member.listen(waker);
-            // As with blocks: either this finds the seat, or the task that left it finds this one.
-            waiters.synchronize();
-            if let Some(seat) = member.may_sit().then(sit).flatten() {
-                self.place = Place::Seated(seat);
+        let (waiters, mut waker) = (self.pool.waiters(), Some(waker.clone()));
+        if !seat.is_some_and(|seat| seat.try_swap_waker(&mut waker)) {
+            // If the task has a seat, a free is using its waker and may be stopped there. So it moves.
+            if let (Some(block), _) = self.leave(true) {
+                return Ok(Some(block));
             }
+            self.arrival = self.arrival.or_else(|| waiters.arrive());
+            let sit = |arrival| waiters.table.sit(Request { last, arrival }, &mut waker);
+            self.place = Some(self.arrival.and_then(sit).ok_or(WaitError::TooManyWaiters(()))?);
         }
         waiters.synchronize();
-        None
+        Ok(None)
     }
 
-    /// Gives up the task's place. Returns the block that was handed to it there, if any.
-    fn leave(&mut self) -> Option<AsyncBlock<'a>> {
-        let Place::Seated(seat) = core::mem::replace(&mut self.place, Place::Nowhere) else {
-            return None;
-        };
+    /// Gives up the task's seat, if it has one. Returns the block and the waker that were there.
+    fn leave(&mut self, wants_block: bool) -> (Option<Block<'a>>, Option<Waker>) {
+        let Some((row, seat)) = self.place.take() else { return (None, None) };
+        row.tasks.fetch_sub(1, Relaxed);
+        let (index, waker) = seat.leave(wants_block);
         // SAFETY: a free gave up that block to the seat, and the seat gives it out once.
-        let block = seat.leave().map(|index| unsafe { AsyncBlock::new(self.pool, index) });
-        let waiters = self.pool.waiters();
-        waiters.synchronize();
-        waiters.overflow.alert();
-        block
-    }
-
-    /// Ends the wait. A block that was handed over and not collected goes on to the next task.
-    fn finish(&mut self) {
-        if self.arrival.take().is_some() {
-            let unwanted = self.leave();
-            self.pool.waiters().depart();
-            drop(unwanted);
-        }
+        (index.map(|index| unsafe { Block::new(self.pool, index) }), waker)
     }
 }
 

@@ -1,8 +1,8 @@
 //! [`Waiters`]: the tasks that wait for a block, and how a freed block reaches them.
 //!
-//! A waiting task has a [`Seat`] in a table, or else is in the [`Overflow`]. A free hands its block
-//! straight to the seated task that has waited longest, so no other caller can take it first. If no
-//! seated task can use the block, it goes to the free list. That can cross with a task's arrival:
+//! Every waiting task has a [`Seat`] with its waker, so no wake passes through another task. A free
+//! hands its block straight to the task that has waited longest, and no other caller can take it
+//! first. If no task can use the block, it goes to the free list. That can cross with an arrival:
 //!
 //! ```text
 //! task                              free
@@ -16,39 +16,43 @@
 //! `synchronize` updates one word, so one of the two calls comes second and sees what the other did
 //! before. Either the task finds the block, or the free finds the task.
 
-use core::sync::atomic::Ordering::{AcqRel, Relaxed};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::overflow::Overflow;
-use super::seat::Seat;
-use crate::sync::{Word, array_of, const_unless_loom};
+use super::seat::{Request, Seat};
+use super::table::{CAN_GROW, Table};
+use crate::sync::{Word, const_unless_loom};
 
 pub(super) struct Waiters<Seats: ?Sized = [Seat]> {
-    /// How many tasks are waiting, with a seat or without.
+    /// How many tasks are waiting.
     count: Word,
     /// How many tasks have ever begun to wait. It wraps.
     arrivals: Word,
-    pub(super) overflow: Overflow,
-    pub(super) seats: Seats,
+    pub(super) table: Table<Seats>,
 }
 
 impl<const SEATS: usize> Waiters<[Seat; SEATS]> {
     const_unless_loom! {
         pub(super) const fn new() -> Self {
-            Self { count: Word::new(0), arrivals: Word::new(0), overflow: Overflow::new(), seats: array_of![Seat::vacant(); SEATS] }
+            Self { count: Word::new(0), arrivals: Word::new(0), table: Table::new() }
         }
     }
 }
 
 impl Waiters {
-    /// Counts a task in, and returns its number in the order of arrival.
-    pub(super) fn arrive(&self) -> usize {
-        self.count.fetch_add(1, Relaxed);
-        self.arrivals.fetch_add(1, Relaxed)
+    /// Counts a task in, unless too many wait already. Returns its number in the order of arrival.
+    pub(super) fn arrive(&self) -> Option<usize> {
+        let one_more =
+            |count| (CAN_GROW || count < self.table.first.seats.len()).then(|| count + 1);
+        // Acquire: pairs with `depart`, so the task sees the seats that others have left.
+        // Loom cannot check this: its builds have `alloc`, where a task that misses a seat adds one.
+        self.count.fetch_update(Acquire, Relaxed, one_more).ok()?;
+        Some(self.arrivals.fetch_add(1, Relaxed))
     }
 
-    /// Counts a task out.
+    /// Counts out a task that has left its seat.
     pub(super) fn depart(&self) {
-        self.count.fetch_sub(1, Relaxed);
+        // Release: pairs with `arrive`. Loom cannot check this: see there.
+        self.count.fetch_sub(1, Release);
     }
 
     pub(super) fn count(&self) -> usize {
@@ -61,41 +65,57 @@ impl Waiters {
         self.count.fetch_add(0, AcqRel)
     }
 
-    /// Hands block `index` to a seated task. If there is none, it calls `put_on_free_list`, and
-    /// wakes the tasks that could use the block. Wait-free.
+    /// Hands block `index` to a task. If none takes it, this calls `put_on_free_list`. Wait-free.
     #[inline]
-    pub(super) fn free(&self, index: usize, put_on_free_list: impl FnOnce()) {
-        if self.count() != 0 && self.hand_over(index) {
-            return;
-        }
-        put_on_free_list();
-        if self.synchronize() != 0 {
-            self.announce(index);
+    pub(super) fn free(&self, index: usize, put_on_free_list: impl Fn()) {
+        let mut block = Freed { waiters: self, index, put_on_free_list, is_accepted: false };
+        if self.count() != 0 {
+            self.hand_over(index, &mut block.is_accepted);
         }
     }
 
-    fn hand_over(&self, index: usize) -> bool {
-        // Each failure means that a task has left its seat or been served.
-        for _ in &self.seats {
-            let now = self.arrivals.load(Relaxed);
-            let requests = self.seats.iter().filter_map(|seat| seat.request_for(index));
-            // Signed, so that a task which arrived after `now` is the youngest.
-            let oldest = requests.max_by_key(|request| now.wrapping_sub(request.arrival) as isize);
-            let Some(request) = oldest else { break };
-            if request.try_grant(index) {
-                // This also wakes a task that got its block from a free which was then stopped.
-                self.seats.iter().filter(|seat| seat.is_owed_a_wake()).for_each(Seat::wake);
-                return true;
+    fn hand_over(&self, index: usize, is_accepted: &mut bool) {
+        // An offer fails only if its task has been cancelled or served by another free.
+        for _ in 0..self.count() {
+            let Some((seat, request)) = self.oldest_request_for(index) else { return };
+            seat.offer(request, index, is_accepted);
+            if *is_accepted {
+                // Another free may have been stopped between giving its block and waking the task.
+                return self.wake_each(Seat::is_owed_a_wake);
             }
         }
-        false
     }
 
-    /// Wakes every task that could use block `index`, which is on the free list. One of them may be
-    /// cancelled before it looks, so waking only one would not do.
-    fn announce(&self, index: usize) {
-        let should_wake = |seat: &&Seat| seat.request_for(index).is_some() || seat.is_owed_a_wake();
-        self.seats.iter().filter(should_wake).for_each(Seat::wake);
-        self.overflow.alert();
+    fn oldest_request_for(&self, index: usize) -> Option<(&Seat, Request)> {
+        let now = self.arrivals.load(Relaxed);
+        let requests = self.table.seats().filter_map(|seat| Some((seat, seat.request_for(index)?)));
+        // Signed, so that a task which arrived after `now` is the youngest.
+        requests.max_by_key(|(_, request)| now.wrapping_sub(request.arrival) as isize)
+    }
+
+    fn wake_each(&self, should_wake: impl Fn(&Seat) -> bool) {
+        self.table.seats().filter(|seat| should_wake(seat)).for_each(Seat::wake);
+    }
+}
+
+/// A block that goes to the free list when this is dropped, by a waker's panic too, unless a task has it.
+struct Freed<'a, F: Fn()> {
+    waiters: &'a Waiters,
+    index: usize,
+    put_on_free_list: F,
+    is_accepted: bool,
+}
+
+impl<F: Fn()> Drop for Freed<'_, F> {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.is_accepted {
+            (self.put_on_free_list)();
+            if self.waiters.synchronize() != 0 {
+                // These arrived during this free. One may be cancelled, so waking one would not do.
+                let could_use_it = |seat: &Seat| seat.request_for(self.index).is_some();
+                self.waiters.wake_each(|seat| could_use_it(seat) || seat.is_owed_a_wake());
+            }
+        }
     }
 }

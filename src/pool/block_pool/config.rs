@@ -18,9 +18,6 @@ pub struct PoolConfig {
     pub allow_growth: bool,
 }
 
-/// [`PoolConfig`], under a name that says which pool it configures.
-pub type BlockPoolConfig = PoolConfig;
-
 impl Default for PoolConfig {
     fn default() -> Self {
         Self { initial_blocks: 64, block_size: 4096, max_blocks: 1024, allow_growth: true }

@@ -24,9 +24,9 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn vacant() -> Self {
+    pub(super) fn vacant(state: State) -> Self {
         Self {
-            state: StateWord::vacant(),
+            state: StateWord::new(state),
             memory: Pointer::null(),
             previous: Word::new(0),
             generation: Word::new(0),
@@ -36,12 +36,12 @@ impl Entry {
 
     /// Gives the block, whose index the caller took, to `owner`. The last store publishes the rest.
     #[inline]
-    pub(super) fn assign(&self, owner: ShortName<'_>, phase: Phase) -> State {
+    pub(super) fn assign(&self, owner: ShortName<'_>, to: impl Fn(State) -> State) -> State {
         let state = self.state.load();
         self.set_generation(state, self.generation(state));
         self.owner.store(owner);
-        self.state.publish(state.with(phase));
-        state
+        self.state.publish(to(state));
+        to(state)
     }
 
     /// A consistent copy, unless the entry is vacant.

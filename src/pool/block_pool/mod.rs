@@ -3,7 +3,6 @@
 mod compact;
 mod config;
 mod entry;
-mod lease;
 mod owner;
 mod types;
 
@@ -11,17 +10,17 @@ use core::alloc::Layout;
 use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 
-pub use self::config::{BlockPoolConfig, PoolConfig};
+pub use self::config::PoolConfig;
 use self::entry::Entry;
-pub use self::lease::BlockLease;
 pub use self::owner::OwnerName;
 use self::owner::ShortName;
 pub use self::types::{BlockPoolStats, MemoryBlock};
 use super::backing::{self, Backing, Fill, Global};
+use super::lease::Lender;
 use super::state::{Phase, State, index_of};
 use super::table::Table;
 use super::wide_counter::WideCounter;
-use super::{BlockGuard, BlockStatus, PoolError};
+use super::{BlockGuard, BlockStatus, Lease, PoolError};
 use crate::sync::Word;
 use crate::tuning::pools::DEFAULT_ALIGN;
 use crate::util::share;
@@ -33,7 +32,7 @@ const BLOCKS: usize = 0;
 ///
 /// ```
 /// use std::alloc::System;
-/// use tensorheap::{BlockStatus, PoolConfig, PoolError, TensorBlockPool};
+/// use tensorheap::pool::{BlockStatus, PoolConfig, PoolError, TensorBlockPool};
 ///
 /// let config = PoolConfig { initial_blocks: 2, block_size: 1024, ..PoolConfig::default() };
 /// let pool = TensorBlockPool::new_in(config, &System)?;
@@ -50,14 +49,15 @@ const BLOCKS: usize = 0;
 /// ```
 ///
 /// # Ids
-/// An id is `epoch << 32 | index`, and the first ones are `0..initial_blocks`. A block's epoch
-/// advances whenever it becomes free, so [`deallocate`](Self::deallocate) and
-/// [`access`](Self::access) refuse an id from an earlier allocation. The other calls go by the
-/// index alone.
+/// Prefer a [`Lease`], which cannot be misused. An id is `epoch << 32 | index`. A block's epoch
+/// advances whenever it becomes free, and each pool counts from its own start. So
+/// [`deallocate`](Self::deallocate), [`access`](Self::access) and [`adopt`](Self::adopt) refuse an id
+/// from an earlier allocation or from another pool. The other calls go by the index alone.
 ///
-/// An id from another pool, or one kept while the epoch wraps (2³² frees of that block; 2²⁹ on a
-/// 32-bit target), may name someone else's block here. That is a logic error but is memory-safe:
-/// a block has one guard at a time, and cannot be freed under it.
+/// There are two exceptions. Unless it is leased, a block's first id is its bare index, which is the
+/// same in every pool. And epochs can meet: one wraps after 2³² frees of its block (2²⁸ on a 32-bit
+/// target), and those of `n` pools start about 2²⁷ / `n` frees apart. Such an id may name someone
+/// else's block. That is memory-safe: a block has one guard at a time, and cannot be freed under it.
 ///
 /// # Progress and cost
 /// Every call through `&self` is lock-free or wait-free, and its cost does not depend on the size
@@ -145,6 +145,27 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
         Ok(pool)
     }
 
+    /// Gives a free block to `owner`, as bytes that go back to the pool when they are dropped. Lock-free.
+    ///
+    /// # Errors
+    /// As for [`allocate`](Self::allocate).
+    #[inline]
+    pub fn lease(&self, owner: &str) -> Result<Lease<'_>, PoolError> {
+        let (id, entry) = self.allocate_as(owner, true)?;
+        // SAFETY: this call made the state of that id `Guarded`.
+        Ok(unsafe { Lease::new(self, id, self.guard(entry)) })
+    }
+
+    /// Puts a block that is already allocated under a lease: one from
+    /// [`allocate_reserved`](Self::allocate_reserved), for example. Wait-free.
+    ///
+    /// # Errors
+    /// As for [`deallocate`](Self::deallocate).
+    pub fn adopt(&self, block_id: u64) -> Result<Lease<'_>, PoolError> {
+        // SAFETY: it is that id's guard.
+        self.access(block_id).map(|guard| unsafe { Lease::new(self, block_id, guard) })
+    }
+
     /// Gives a free block to `owner` and returns its id. Lock-free.
     ///
     /// The block stays allocated until [`deallocate`](Self::deallocate) gets that id, so an early
@@ -157,13 +178,13 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
     /// `OwnerTooLong`, or `Full` or `OutOfMemory` if no block was free and none could be made.
     #[inline]
     pub fn allocate(&self, owner: &str) -> Result<u64, PoolError> {
-        self.allocate_as(owner, Phase::Allocated).map(|(id, _)| id)
+        self.allocate_as(owner, false).map(|(id, _)| id)
     }
 
     /// Frees an allocated block, clears its owner and adds one to its generation. Wait-free.
     ///
     /// # Errors
-    /// `UnknownId`, `StaleId` if it was freed already, `WrongStatus` if it is not allocated, and
+    /// `UnknownId`, `StaleId` if it was freed already or is another pool's, `WrongStatus` if it is not allocated, and
     /// `Busy` while it has a guard.
     #[inline]
     pub fn deallocate(&self, block_id: u64) -> Result<(), PoolError> {
@@ -202,7 +223,7 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
             });
         }
         self.reserved.fetch_add(1, Relaxed);
-        entry.assign(owner, Phase::Reserved);
+        entry.assign(owner, |state| state.with(Phase::Reserved));
         Ok(())
     }
 
@@ -304,16 +325,16 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
         }
     }
 
-    /// Takes a block for `owner`, publishes it in `phase`, and returns its id.
+    /// Takes a block for `owner`, publishes it, and returns its id.
     #[inline]
-    fn allocate_as(&self, owner: &str, phase: Phase) -> Result<(u64, &Entry), PoolError> {
+    fn allocate_as(&self, owner: &str, is_leased: bool) -> Result<(u64, &Entry), PoolError> {
         let owner = ShortName::new(owner)?;
         let (index, entry) = match self.table.take_free(BLOCKS) {
             Some(found) => found,
             None => self.search_or_grow()?,
         };
         self.count_allocation();
-        Ok((entry.assign(owner, phase).id(index), entry))
+        Ok((entry.assign(owner, |state| state.allocated(is_leased)).id(index), entry))
     }
 
     /// Counts and gives up block `index`, which the caller has made `Deallocated`.
@@ -369,6 +390,16 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
         let state = changed.map_err(|state| state.wrong_status(id))?;
         self.reserved.fetch_sub(1, Relaxed);
         Ok(state)
+    }
+}
+
+impl<A: Backing + ?Sized> Lender for TensorBlockPool<'_, A> {
+    #[inline]
+    unsafe fn end_lease(&self, index: usize, _tick: u64) {
+        if let Some(entry) = self.table.entries().get(index) {
+            entry.state.publish(entry.state.load().next(Phase::Deallocated));
+            self.finish_deallocation(index);
+        }
     }
 }
 

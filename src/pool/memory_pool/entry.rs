@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{PoolSlot, SizeClasses};
 use crate::pool::BlockStatus;
-use crate::pool::state::StateWord;
+use crate::pool::state::{State, StateWord};
 use crate::sync::{Pointer, Word};
 
 /// A slot's latest request, which also decides its class, and the tick of its latest use.
@@ -61,9 +61,9 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn vacant() -> Self {
+    pub(super) fn vacant(state: State) -> Self {
         let (taken, freed) = (UseCell::new(), UseCell::new());
-        Self { state: StateWord::vacant(), memory: Pointer::null(), taken, freed }
+        Self { state: StateWord::new(state), memory: Pointer::null(), taken, freed }
     }
 
     /// A consistent copy, unless the entry is vacant.

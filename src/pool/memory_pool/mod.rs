@@ -1,20 +1,19 @@
 //! [`TensorMemoryPool`]: slots in four size classes, with ids and idle times.
 
 mod entry;
-mod lease;
 mod types;
 
 use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 
 use self::entry::{Entry, Use};
-pub use self::lease::SlotLease;
 pub use self::types::{MemoryPoolStats, PoolSlot, SizeClass, SizeClasses};
 use super::backing::{self, Backing, Fill, Global};
+use super::lease::Lender;
 use super::state::{Phase, index_of};
 use super::table::Table;
 use super::wide_counter::WideCounter;
-use super::{BlockGuard, PoolError};
+use super::{BlockGuard, Lease, PoolError};
 
 /// Up to `max_slots` buffers in four size classes, which are made on demand, reused by class and
 /// evicted when they have been idle for long enough.
@@ -38,9 +37,8 @@ use super::{BlockGuard, PoolError};
 /// ```
 ///
 /// # Ids
-/// An id is `epoch << 32 | index`, and stops working when its slot is freed. As with
-/// [`TensorBlockPool`](super::TensorBlockPool#ids), an id from another pool may happen to name a
-/// slot here, which is a logic error but is memory-safe.
+/// Prefer a [`Lease`]. An id stops working when its slot is freed, and is checked as a
+/// [`TensorBlockPool`](super::TensorBlockPool#ids)'s is.
 ///
 /// # Progress and cost
 /// Every call is lock-free or wait-free. Reusing and freeing a slot take six atomic updates
@@ -52,7 +50,8 @@ use super::{BlockGuard, PoolError};
 ///
 /// # Failure
 /// [`allocate`](Self::allocate) says only `None`. [`try_allocate`](Self::try_allocate) names the
-/// cause: a request above the largest class, a full pool, or a backing allocator that has no room.
+/// cause: a request above the largest class, a full pool, or a backing allocator that has no room
+/// even after the pool has freed its idle slots.
 pub struct TensorMemoryPool<'a, A: Backing + ?Sized = Global> {
     table: Table<'a, A, Entry, { SizeClass::ALL.len() }>,
     classes: SizeClasses,
@@ -106,6 +105,27 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
         })
     }
 
+    /// As [`try_allocate`](Self::try_allocate), but returns the slot's bytes in an owner that makes the
+    /// slot idle when it is dropped. Lock-free.
+    ///
+    /// # Errors
+    /// As for [`try_allocate`](Self::try_allocate).
+    #[inline]
+    pub fn lease(&self, requested_bytes: u64, tick: u64) -> Result<Lease<'_>, PoolError> {
+        let (id, entry) = self.allocate_as(requested_bytes, tick, true)?;
+        // SAFETY: this call made the state of that id `Guarded`.
+        Ok(unsafe { Lease::new(self, id, self.guard(entry)) })
+    }
+
+    /// Puts a slot that is already in use under a lease. Wait-free.
+    ///
+    /// # Errors
+    /// As for [`try_deallocate`](Self::try_deallocate).
+    pub fn adopt(&self, slot_id: u64) -> Result<Lease<'_>, PoolError> {
+        // SAFETY: it is that id's guard.
+        self.access(slot_id).map(|guard| unsafe { Lease::new(self, slot_id, guard) })
+    }
+
     /// [`try_allocate`](Self::try_allocate), without the cause of a failure.
     #[inline]
     #[must_use = "the slot stays in use until its id is deallocated"]
@@ -116,7 +136,8 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     /// Takes a slot for `requested_bytes`, which may be 0, and returns its id. Lock-free.
     ///
     /// It reuses an idle slot of the same class, or else makes one. At the cap it replaces an idle
-    /// slot of another class, the largest first, and frees the old memory once it has the new.
+    /// slot of another class, the largest first. While the allocator has no room, it frees one
+    /// idle slot after another and tries again.
     ///
     /// The slot stays in use until its id is deallocated, so an early return in between leaks it.
     /// [`lease`](Self::lease) avoids that.
@@ -126,7 +147,7 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     /// call other callers had every slot. That includes slots that they were freeing or evicting.
     #[inline]
     pub fn try_allocate(&self, requested_bytes: u64, tick: u64) -> Result<u64, PoolError> {
-        self.allocate_as(requested_bytes, tick, Phase::Allocated).map(|(id, _)| id)
+        self.allocate_as(requested_bytes, tick, false).map(|(id, _)| id)
     }
 
     /// [`try_deallocate`](Self::try_deallocate), saying only whether it worked.
@@ -139,7 +160,7 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     /// Makes a slot idle as of `tick`, or of its allocation if that is later. Wait-free.
     ///
     /// # Errors
-    /// `UnknownId`, `StaleId` if it was freed already, `WrongStatus` if it is not in use, and
+    /// `UnknownId`, `StaleId` if it was freed already or is another pool's, `WrongStatus` if it is not in use, and
     /// `Busy` while it has a guard.
     #[inline]
     pub fn try_deallocate(&self, slot_id: u64, tick: u64) -> Result<(), PoolError> {
@@ -185,6 +206,14 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
                 self.table.give_free(class as usize, index);
             }
         }
+    }
+
+    /// Frees every idle slot, and says whether there was one. Lock-free if the allocator is.
+    ///
+    /// An allocator may call it when it runs short, even from inside a request of this pool's.
+    pub fn reclaim(&self) -> bool {
+        // The limit ends the loop even if other callers keep freeing slots.
+        (0..self.max_slots()).take_while(|_| self.evict_largest()).count() > 0
     }
 
     /// A consistent copy of what the pool knows about a slot, by the id's index alone. Lock-free.
@@ -245,13 +274,13 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
         self.classes.classify(request.bytes as u64)
     }
 
-    /// Takes a slot, publishes it in `phase`, and returns its id.
+    /// Takes a slot, publishes it, and returns its id.
     #[inline]
     fn allocate_as(
         &self,
         requested_bytes: u64,
         tick: u64,
-        phase: Phase,
+        is_leased: bool,
     ) -> Result<(u64, &Entry), PoolError> {
         let class = self.classes.classify(requested_bytes);
         let limit = self.classes.bucket_size(class);
@@ -266,7 +295,8 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
         let last_used = if state.phase() == Phase::Vacant { 0 } else { entry.freed.load().tick };
         entry.taken.store(Use { bytes: requested_bytes as usize, tick: tick.max(last_used) });
         self.allocations.increment();
-        entry.state.publish(state.with(phase));
+        let state = state.allocated(is_leased);
+        entry.state.publish(state);
         Ok((state.id(index), entry))
     }
 
@@ -302,18 +332,31 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
         if old == Some(class) {
             return Ok((index, entry));
         }
-        let layout = self.classes.layout(class);
-        let memory = backing::allocate(self.table.backing, layout, Fill::Zeroes);
-        let memory = memory.inspect_err(|_| match old {
-            Some(old) => self.table.give_free(old as usize, index),
-            None => self.table.give_vacant(index),
-        })?;
         if let Some(old) = old {
             // SAFETY: it came from that class's free list.
             unsafe { self.vacate(entry, old) };
         }
+        let (layout, mut evictions) = (self.classes.layout(class), 0..self.max_slots());
+        let memory = loop {
+            let memory = backing::allocate(self.table.backing, layout, Fill::Zeroes);
+            if memory.is_ok() || evictions.next().is_none() || !self.evict_largest() {
+                break memory.inspect_err(|_| self.table.give_vacant(index))?;
+            }
+        };
         entry.memory.store(memory.as_ptr(), Relaxed);
         Ok((index, entry))
+    }
+
+    /// Frees an idle slot of the largest class that has one, and says whether there was one.
+    fn evict_largest(&self) -> bool {
+        let idle = |class| Some((self.table.take_free(class as usize)?, class));
+        let Some(((index, entry), class)) = SizeClass::ALL.into_iter().rev().find_map(idle) else {
+            return false;
+        };
+        // SAFETY: it came from that class's free list.
+        unsafe { self.vacate(entry, class) };
+        self.table.give_vacant(index);
+        true
     }
 
     /// Frees an entry's memory.
@@ -324,6 +367,15 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
         entry.state.publish(entry.state.load().next(Phase::Vacant));
         // SAFETY: the memory has that class's layout, and a free slot has no guard.
         unsafe { backing::free_in(self.table.backing, &entry.memory, self.classes.layout(class)) };
+    }
+}
+
+impl<A: Backing + ?Sized> Lender for TensorMemoryPool<'_, A> {
+    #[inline]
+    unsafe fn end_lease(&self, index: usize, tick: u64) {
+        if let Some(entry) = self.table.entries().get(index) {
+            self.release(index, entry, tick);
+        }
     }
 }
 

@@ -39,7 +39,7 @@ impl SizeClass {
 /// The sizes and the alignment of a pool's four classes.
 ///
 /// ```
-/// use tensorheap::{SizeClass, SizeClasses, TensorMemoryPool};
+/// use tensorheap::pool::{SizeClass, SizeClasses, TensorMemoryPool};
 ///
 /// // For a microcontroller with 64 KiB.
 /// let classes = SizeClasses::new([64, 256, 1024, 4096], 8)?;

@@ -3,7 +3,6 @@
 use core::ptr::NonNull;
 
 use super::{FromRawError, Pool, PoolBox, PoolStorage};
-use crate::free_list::Ticket;
 
 impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     /// Takes a free block whose index is below `end`.
@@ -11,18 +10,14 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
         self.list.take_below(end).map(|ticket| self.list.index_of(&ticket))
     }
 
-    /// # Safety
-    /// The caller holds block `index`, and does not use it again.
-    pub(in crate::pool) unsafe fn free_index(&self, index: usize) {
-        self.list.ticket(index).into_iter().for_each(Ticket::give);
-    }
-
-    /// Does what [`PoolBox::into_raw`] does.
+    /// Frees block `index`, or with `as_raw` does what [`PoolBox::into_raw`] does.
     ///
     /// # Safety
-    /// The caller holds block `index`, and gives it up.
-    pub(in crate::pool) unsafe fn lend_raw_index(&self, index: usize) {
-        self.list.ticket(index).into_iter().for_each(Ticket::into_raw);
+    /// The caller holds that block, and gives it up.
+    pub(in crate::pool) unsafe fn give_up_index(&self, index: usize, as_raw: bool) {
+        if let Some(ticket) = self.list.ticket(index) {
+            if as_raw { ticket.into_raw() } else { ticket.give() }
+        }
     }
 
     /// Takes back the raw block at `address`.
@@ -32,12 +27,12 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
 
     /// Whether `boxed` is from this pool.
     pub(in crate::pool) fn owns(&self, boxed: &PoolBox<'_, T>) -> bool {
-        self.list.owns(PoolBox::ticket(boxed))
+        self.list.owns(&PoolBox::block(boxed).0)
     }
 
     /// Gives up one of this pool's boxes for its value and its index. The block stays taken.
     pub(in crate::pool) fn detach(&self, boxed: PoolBox<'_, T>) -> (NonNull<T>, usize) {
-        let (value, ticket) = PoolBox::into_parts(boxed);
-        (value, self.list.index_of(&ticket))
+        let (value, block) = PoolBox::into_parts(boxed);
+        (value, self.list.index_of(&block.into_ticket()))
     }
 }

@@ -1,6 +1,6 @@
 //! [`Pool`]: `N` blocks of one type.
 
-mod boxed;
+mod block;
 mod by_index;
 mod error;
 mod pool_ref;
@@ -12,10 +12,11 @@ use core::mem::MaybeUninit;
 use core::panic::RefUnwindSafe;
 use core::ptr::NonNull;
 
-pub use self::boxed::PoolBox;
+pub(super) use self::block::PlainBlock;
 pub use self::error::{FromRawError, Full};
 pub use self::pool_ref::PoolRef;
 pub use self::storage::{External, Inline, PoolStorage};
+use super::PoolBox;
 use crate::free_list::{FreeList, Ticket};
 use crate::sync::{const_unless_loom, constant};
 
@@ -340,7 +341,7 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     #[inline]
     fn boxed<'a>(&'a self, ticket: Ticket<'a>) -> PoolBox<'a, MaybeUninit<T>> {
         // SAFETY: the ticket's index is below `N`, and the ticket makes that block the box's alone.
-        unsafe { PoolBox::new(self.block(self.list.index_of(&ticket)).cast(), ticket) }
+        unsafe { PoolBox::new(self.block(self.list.index_of(&ticket)).cast(), PlainBlock(ticket)) }
     }
 }
 

@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use core::panic::RefUnwindSafe;
 
 use super::{FromRawError, Full, Pool, PoolBox, PoolStorage};
+use crate::pool::reference::{pool_reference, taking_methods};
 
 type Uninit<'a, T> = PoolBox<'a, MaybeUninit<T>>;
 
@@ -29,109 +30,42 @@ type Uninit<'a, T> = PoolBox<'a, MaybeUninit<T>>;
 /// static UART: Uart = Uart { buffers: BUFFERS.to_ref() };
 /// assert!(UART.receive().is_some());
 /// ```
-pub struct PoolRef<'a, T>(&'a dyn AnyPool<T>);
+pub struct PoolRef<'a, T> {
+    pool: &'a dyn AnyPool<T>,
+}
 
-// SAFETY: it stands for a `&Pool`, and a pool is `Sync` if its values are `Send`.
-unsafe impl<T: Send> Send for PoolRef<'_, T> {}
-// SAFETY: as above.
-unsafe impl<T: Send> Sync for PoolRef<'_, T> {}
+pool_reference!(PoolRef);
 
 impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
     /// A reference to this pool whose type has no `N`.
     pub const fn to_ref(&self) -> PoolRef<'_, T> {
-        PoolRef(self)
+        PoolRef { pool: self }
     }
 }
 
 impl<'a, T> PoolRef<'a, T> {
-    /// As [`Pool::alloc`].
-    ///
-    /// # Errors
-    /// [`Full`], with the value, if no block is free.
-    pub fn alloc(self, value: T) -> Result<PoolBox<'a, T>, Full<T>> {
-        self.alloc_leaving(0, value)
-    }
-
-    /// As [`Pool::alloc_uninit`].
-    ///
-    /// # Errors
-    /// [`Full`] if no block is free.
-    pub fn alloc_uninit(self) -> Result<PoolBox<'a, MaybeUninit<T>>, Full<()>> {
-        self.alloc_uninit_leaving(0)
-    }
-
-    /// As [`Pool::alloc_leaving`].
-    ///
-    /// # Errors
-    /// [`Full`], with the value, if no block outside the reserve is free.
-    pub fn alloc_leaving(self, reserve: usize, value: T) -> Result<PoolBox<'a, T>, Full<T>> {
-        match self.alloc_uninit_leaving(reserve) {
-            Ok(block) => Ok(PoolBox::write(block, value)),
-            Err(_) => Err(Full(value)),
-        }
-    }
+    taking_methods!(Self, PoolBox<'a>, alloc, alloc_uninit, alloc_leaving, alloc_uninit_leaving);
 
     /// As [`Pool::alloc_uninit_leaving`].
-    ///
-    /// # Errors
-    /// [`Full`] if no block outside the reserve is free.
     pub fn alloc_uninit_leaving(
         self,
         reserve: usize,
     ) -> Result<PoolBox<'a, MaybeUninit<T>>, Full<()>> {
-        self.0.take(reserve)
-    }
-
-    /// As [`Pool::from_raw`].
-    ///
-    /// # Errors
-    /// As for [`Pool::from_raw`].
-    ///
-    /// # Safety
-    /// As for [`Pool::from_raw`].
-    pub unsafe fn from_raw(self, pointer: *mut T) -> Result<PoolBox<'a, T>, FromRawError> {
-        // SAFETY: the caller vouches for the value, and has finished with the pointer.
-        unsafe { self.from_raw_uninit(pointer.cast()).map(|block| PoolBox::assume_init(block)) }
+        self.pool.take(reserve)
     }
 
     /// As [`Pool::from_raw_uninit`].
     ///
-    /// # Errors
-    /// As for [`Pool::from_raw`].
-    ///
     /// # Safety
-    /// As for [`Pool::from_raw_uninit`].
+    /// As for that method.
     pub unsafe fn from_raw_uninit(
         self,
         pointer: *mut MaybeUninit<T>,
     ) -> Result<PoolBox<'a, MaybeUninit<T>>, FromRawError> {
         // SAFETY: the caller makes the same promise.
-        unsafe { self.0.reclaim(pointer) }
-    }
-
-    /// The number of blocks in the pool.
-    pub fn capacity(self) -> usize {
-        self.0.capacity()
-    }
-
-    /// As [`Pool::free_count`].
-    pub fn free_count(self) -> usize {
-        self.0.free_count()
-    }
-
-    /// As [`Pool::min_free`].
-    pub fn min_free(self) -> usize {
-        self.0.min_free()
+        unsafe { self.pool.reclaim(pointer) }
     }
 }
-
-impl<T> Clone for PoolRef<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for PoolRef<'_, T> {}
 
 impl<'a, T, const N: usize, S: PoolStorage> From<&'a Pool<T, N, S>> for PoolRef<'a, T> {
     fn from(pool: &'a Pool<T, N, S>) -> Self {

@@ -7,6 +7,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::{Block, Home};
+use crate::pool::AsyncBox;
 use crate::pool::forward::forward_to_value;
 use crate::sync::Word;
 
@@ -61,7 +62,7 @@ unsafe impl<T: Send + Sync> Sync for PoolArc<'_, T> {}
 impl<'a, T> PoolArc<'a, T> {
     /// # Safety
     /// The caller holds block `index` of `home`, and gives it up. It is at `value`, and holds a `T`.
-    pub(in crate::pool) unsafe fn new(value: NonNull<T>, home: &'a dyn Home, index: usize) -> Self {
+    pub(super) unsafe fn new(value: NonNull<T>, home: &'a dyn Home, index: usize) -> Self {
         let first = Self { value, home, index, owns: PhantomData };
         first.handles().store(1, Relaxed);
         first
@@ -95,7 +96,7 @@ impl<'a, T> PoolArc<'a, T> {
     ///
     /// # Safety
     /// It is called once, and the handle is not used again unless it was the last.
-    unsafe fn leave(&self) -> Option<Block<'a, dyn Home + 'a>> {
+    unsafe fn leave(&self) -> Option<Block<'a>> {
         let handles = self.handles();
         // Releases this handle's reads of the value, and the last handle acquires them all.
         let before = handles.fetch_sub(1, AcqRel);
@@ -107,6 +108,22 @@ impl<'a, T> PoolArc<'a, T> {
     fn handles(&self) -> &'a Word {
         // SAFETY: `new` was given one of the pool's blocks.
         unsafe { self.home.handles(self.index) }
+    }
+}
+
+impl<'a, T> AsyncBox<'a, T> {
+    /// Turns the box into the first of many handles to its value, which stays in place. Wait-free.
+    pub fn share(boxed: Self) -> PoolArc<'a, T> {
+        let (value, block) = Self::into_parts(boxed);
+        let block = ManuallyDrop::new(block);
+        // SAFETY: the box held that block and its value, and is gone.
+        unsafe { PoolArc::new(value, block.home, block.index) }
+    }
+}
+
+impl<'a, T> From<AsyncBox<'a, T>> for PoolArc<'a, T> {
+    fn from(boxed: AsyncBox<'a, T>) -> Self {
+        AsyncBox::share(boxed)
     }
 }
 

@@ -3,14 +3,17 @@
 use core::mem::ManuallyDrop;
 use core::panic::RefUnwindSafe;
 
+use crate::pool::boxed::BoxedBlock;
 use crate::sync::Word;
 
 /// A pool that has a count of handles for each block, whatever its type of value, size and storage.
 /// Any thread may call these methods: none of them touches a block.
 pub(in crate::pool) trait Home: RefUnwindSafe {
+    /// Frees block `index`, or with `as_raw` leaves it taken for the pool's `from_raw`.
+    ///
     /// # Safety
-    /// The caller holds block `index`, and does not use it again.
-    unsafe fn free(&self, index: usize);
+    /// The caller holds that block, and gives it up.
+    unsafe fn give_up(&self, index: usize, as_raw: bool);
 
     /// How many handles share block `index`. It means nothing while the block is not shared.
     ///
@@ -20,28 +23,31 @@ pub(in crate::pool) trait Home: RefUnwindSafe {
 }
 
 /// A taken block, which is freed when this is dropped, even by a panic in its value's `drop`.
-pub(in crate::pool) struct Block<'a, H: Home + ?Sized> {
-    index: usize,
-    home: &'a H,
+#[expect(missing_debug_implementations, reason = "users cannot name it")]
+pub struct Block<'a> {
+    pub(in crate::pool) index: usize,
+    pub(super) home: &'a dyn Home,
 }
 
-impl<'a, H: Home + ?Sized> Block<'a, H> {
+impl<'a> Block<'a> {
     /// # Safety
     /// The caller holds block `index` of `home`, and gives it up.
-    pub(in crate::pool) unsafe fn new(home: &'a H, index: usize) -> Self {
+    pub(in crate::pool) unsafe fn new(home: &'a dyn Home, index: usize) -> Self {
         Self { index, home }
-    }
-
-    /// Leaves the block taken.
-    pub(in crate::pool) fn into_parts(self) -> (&'a H, usize) {
-        let block = ManuallyDrop::new(self);
-        (block.home, block.index)
     }
 }
 
-impl<H: Home + ?Sized> Drop for Block<'_, H> {
+impl BoxedBlock for Block<'_> {
+    fn into_raw(self) {
+        let block = ManuallyDrop::new(self);
+        // SAFETY: `new` was given the block, and this is not dropped.
+        unsafe { block.home.give_up(block.index, true) };
+    }
+}
+
+impl Drop for Block<'_> {
     fn drop(&mut self) {
         // SAFETY: `new` was given the block.
-        unsafe { self.home.free(self.index) };
+        unsafe { self.home.give_up(self.index, false) };
     }
 }

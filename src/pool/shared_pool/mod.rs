@@ -82,9 +82,9 @@ impl<T, const N: usize, S: PoolStorage> SharedPool<T, N, S> {
 }
 
 impl<T, const N: usize, S: PoolStorage> Home for SharedPool<T, N, S> {
-    unsafe fn free(&self, index: usize) {
+    unsafe fn give_up(&self, index: usize, as_raw: bool) {
         // SAFETY: the caller makes the same promise.
-        unsafe { self.pool.free_index(index) };
+        unsafe { self.pool.give_up_index(index, as_raw) };
     }
 
     unsafe fn handles(&self, index: usize) -> &Word {

@@ -77,10 +77,10 @@ impl<const CLASSES: usize> Accounting<CLASSES> {
 
     /// Makes room under `cap` for `bytes` that are about to become idle. Lock-free.
     #[inline]
-    pub(super) fn charge(&self, shard: usize, bytes: usize, cap: usize) -> bool {
+    pub(super) fn charge(&self, shard: usize, bytes: usize, cap: impl FnOnce() -> usize) -> bool {
         let spend = |credit: usize| credit.checked_sub(bytes);
         self.shard(shard).credit.fetch_update(Relaxed, Relaxed, spend).is_ok()
-            || self.borrow(bytes, cap)
+            || self.borrow(bytes, cap())
     }
 
     /// Undoes a charge, for bytes that are no longer idle.

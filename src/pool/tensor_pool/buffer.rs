@@ -7,6 +7,7 @@ use core::{fmt, slice};
 
 use super::bucket_for;
 use crate::pool::PoolError;
+use crate::pool::forward::forward_to_slice;
 
 /// The pool that a buffer came from, whatever its allocator and size.
 pub(super) trait Home: Sync {
@@ -185,21 +186,7 @@ impl DerefMut for PooledBuffer<'_> {
     }
 }
 
-// SAFETY: as for a `Vec`, the bytes move only in `&mut self` methods other than `deref_mut`.
-#[cfg(feature = "stable_deref_trait")]
-unsafe impl stable_deref_trait::StableDeref for PooledBuffer<'_> {}
-
-impl AsRef<[u8]> for PooledBuffer<'_> {
-    fn as_ref(&self) -> &[u8] {
-        self
-    }
-}
-
-impl AsMut<[u8]> for PooledBuffer<'_> {
-    fn as_mut(&mut self) -> &mut [u8] {
-        self
-    }
-}
+forward_to_slice!(PooledBuffer<'_>, u8);
 
 impl fmt::Debug for PooledBuffer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -14,7 +14,7 @@ pub const NUM_BUCKETS: usize = 8;
 /// doubling (40, 48, 56 and 64 KiB, and so on), so rounding adds less than a quarter.
 ///
 /// ```
-/// use tensorheap::bucket_for;
+/// use tensorheap::pool::bucket_for;
 ///
 /// assert_eq!([0, 256, 257, 32_768, 32_769].map(bucket_for), [0, 0, 1, 7, 8]);
 /// ```
@@ -71,7 +71,9 @@ pub struct TensorPoolConfig {
     /// The pool has the classes up to the one that holds this many bytes. Larger requests go
     /// straight to the backing allocator, unrounded. The default is 128 MiB.
     pub max_size_bytes: usize,
-    /// The most bytes in all idle buffers together. The default is 256 MiB.
+    /// The most bytes in all idle buffers together. The default is 256 MiB, and stands for a quarter of
+    /// the allocator if that is less and the allocator holds its own memory, as a `Heap<N>` does. Any
+    /// other value is taken as it is.
     pub max_idle_bytes: usize,
     /// The alignment of buffers, a power of two. The default is 64.
     pub alignment: usize,

@@ -30,10 +30,15 @@ pub use self::typed_buffer::TypedBuffer;
 use super::PoolError;
 use super::backing::{self, Backing, Fill, Global};
 use crate::sync::{self, const_unless_loom, constant};
-use crate::tuning::pools::DEFAULT_DEPTH;
+use crate::tuning::pools::{DEFAULT_DEPTH, IDLE_SHARE};
 use crate::util::min;
 
 const DEFAULT_CLASSES: usize = TensorPoolConfig::DEFAULT.classes();
+
+const _: () = assert!(
+    TensorPoolConfig::DEFAULT.max_per_bucket <= DEFAULT_DEPTH,
+    "the default table has room for the default configuration"
+);
 
 /// A cache of buffers in front of another allocator, for code that asks for the same sizes again
 /// and again.
@@ -69,7 +74,7 @@ const DEFAULT_CLASSES: usize = TensorPoolConfig::DEFAULT.classes();
 ///
 /// fn main() {
 ///     drop(std::hint::black_box(vec![0_f32; 1000]));
-///     assert_eq!(CACHED.pool_depth(tensorheap::bucket_for(4000)), 1);
+///     assert_eq!(CACHED.pool_depth(tensorheap::pool::bucket_for(4000)), 1);
 /// }
 /// ```
 ///
@@ -107,11 +112,6 @@ impl TensorPool<'static> {
         pub const fn new(config: TensorPoolConfig) -> Self {
             Self::new_in(config, &Global)
         }
-    }
-
-    /// The same as [`bucket_for`]: every pool rounds alike.
-    pub const fn bucket_for(size: usize) -> usize {
-        bucket_for(size)
     }
 }
 
@@ -211,6 +211,14 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
         }
     }
 
+    /// Frees every idle buffer, and says whether there was one. It has the allocator's progress.
+    ///
+    /// An allocator may call it when it runs short, even from inside a request of this pool's.
+    pub fn reclaim(&self) -> bool {
+        (0..self.rounding.classes)
+            .fold(false, |freed, class| freed | (self.trim(Class(class), 0) > 0))
+    }
+
     /// A consistent copy of the counters. Lock-free.
     pub fn stats(&self) -> TensorPoolSnapshot {
         self.counters().snapshot()
@@ -304,7 +312,7 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
         if let Some(class) = class {
             let mut vacancies = self.idle().vacancies(class, shard);
             if let Some(first) = vacancies.next()
-                && self.accounting.charge(shard, layout.size(), self.config.max_idle_bytes)
+                && self.accounting.charge(shard, layout.size(), || self.idle_cap(memory))
             {
                 if first.fill(memory) || vacancies.any(|vacancy| vacancy.fill(memory)) {
                     return;
@@ -314,6 +322,17 @@ impl<'a, A: Backing + ?Sized, const CLASSES: usize, const DEPTH: usize>
         }
         // SAFETY: it was allocated with the rounded layout, and was not kept.
         unsafe { backing::free(self.backing, memory.as_ptr(), layout) };
+    }
+
+    /// The most idle bytes, now that `memory` has come back.
+    fn idle_cap(&self, memory: NonNull<u8>) -> usize {
+        let cap = self.config.max_idle_bytes;
+        match backing::known_size(self.backing, memory) {
+            Some(size) if cap == TensorPoolConfig::DEFAULT.max_idle_bytes => {
+                cap.min(size / IDLE_SHARE)
+            }
+            _ => cap,
+        }
     }
 
     /// Frees the idle buffers of `class` beyond `keep` or beyond its limit. Returns their bytes.

@@ -9,6 +9,7 @@ use bytemuck::Pod;
 use super::{PooledBuffer, TensorPool};
 use crate::pool::PoolError;
 use crate::pool::backing::{Backing, Fill};
+use crate::pool::forward::forward_to_slice;
 use crate::util::shape_product;
 
 /// A slice of plain data that returns to its [`TensorPool`] when dropped (feature `bytemuck`).
@@ -69,21 +70,7 @@ impl<T: Pod> DerefMut for TypedBuffer<'_, T> {
     }
 }
 
-// SAFETY: the elements are in the backing allocator's memory, and never move.
-#[cfg(feature = "stable_deref_trait")]
-unsafe impl<T: Pod> stable_deref_trait::StableDeref for TypedBuffer<'_, T> {}
-
-impl<T: Pod> AsRef<[T]> for TypedBuffer<'_, T> {
-    fn as_ref(&self) -> &[T] {
-        self
-    }
-}
-
-impl<T: Pod> AsMut<[T]> for TypedBuffer<'_, T> {
-    fn as_mut(&mut self) -> &mut [T] {
-        self
-    }
-}
+forward_to_slice!(TypedBuffer<'_, T>, T: Pod);
 
 impl<T> fmt::Debug for TypedBuffer<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -9,9 +9,10 @@ use core::hint::black_box;
 use core::pin::pin;
 
 use tensorheap::arena::{Arena, ArenaError, Storage};
+use tensorheap::pool::PoolStorage;
 use tensorheap::{
-    AsyncBox, AsyncPool, External, Grant, Heap, HeapOptions, Pool, PoolBox, PoolStorage,
-    TensorBlockPool, TensorMemoryPool, TensorPool,
+    AsyncBox, AsyncPool, External, Grant, Heap, HeapOptions, Pool, PoolBox, TensorBlockPool,
+    TensorMemoryPool, TensorPool,
 };
 
 #[panic_handler]

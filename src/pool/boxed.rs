@@ -1,18 +1,23 @@
 //! [`PoolBox`]: the owner of one block.
 
+use core::borrow::BorrowMut;
 use core::marker::PhantomData;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ops::{Deref, DerefMut};
 use core::pin::Pin;
 use core::ptr::{self, NonNull};
 
-use crate::free_list::Ticket;
-use crate::pool::forward::forward_to_value;
+use super::forward::forward_to_value;
+use super::plain_pool::PlainBlock;
+use super::shared_pool::Block;
 
 /// A value in a block of a [`Pool`](super::Pool). Dropping it drops the value and frees the block.
 ///
 /// The block is freed even if the value's `Drop` panics. Freeing is wait-free, and may happen on
 /// any thread or in an interrupt handler. A box is three words, and so is an `Option` of one.
+///
+/// The last parameter is the way back to the pool, and is never written out: an
+/// [`AsyncPool`](super::AsyncPool)'s box is called [`AsyncBox`].
 ///
 /// As with `Box`, its own functions are called as `PoolBox::into_inner(boxed)`, so that they do
 /// not hide the value's methods.
@@ -70,76 +75,73 @@ use crate::pool::forward::forward_to_value;
 /// let raw = tensorheap::PoolBox::into_raw(pool.alloc(0).unwrap());
 /// drop(pool.from_raw(raw));
 /// ```
-pub struct PoolBox<'a, T> {
+pub struct PoolBox<'a, T, B = PlainBlock<'a>> {
     value: NonNull<T>,
     /// Fields are dropped even when `drop` unwinds, so this frees the block in every case.
-    block: Block<'a>,
-    owns: PhantomData<T>,
+    block: B,
+    owns: PhantomData<(&'a (), T)>,
 }
 
-/// Gives its ticket back when dropped.
-struct Block<'a>(Ticket<'a>);
+/// The [`PoolBox`] of an [`AsyncPool`](super::AsyncPool). Dropping it gives the block to a waiting
+/// task, or back to the pool. It is four words.
+pub type AsyncBox<'a, T> = PoolBox<'a, T, Block<'a>>;
 
-impl Drop for Block<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: the field is not used again.
-        unsafe { ptr::read(&self.0) }.give();
-    }
+/// A taken block of some kind of pool. Dropping it, on any thread, frees the block.
+pub trait BoxedBlock {
+    /// Leaves the block taken, for its pool's `from_raw`.
+    fn into_raw(self);
 }
 
-// SAFETY: a box owns its value as `Box` does, and a ticket may be given back from any thread.
-unsafe impl<T: Send> Send for PoolBox<'_, T> {}
+// SAFETY: a box owns its value as `Box` does, and its block may be freed from any thread.
+unsafe impl<T: Send, B> Send for PoolBox<'_, T, B> {}
 // SAFETY: a shared box gives only `&T`.
-unsafe impl<T: Sync> Sync for PoolBox<'_, T> {}
+unsafe impl<T: Sync, B> Sync for PoolBox<'_, T, B> {}
 
-impl<'a, T> PoolBox<'a, T> {
+impl<'a, T, B: BoxedBlock> PoolBox<'a, T, B> {
     /// # Safety
-    /// `value` is the block of `ticket`, lasts for `'a`, and holds a valid `T`.
+    /// `value` is the address of `block`, lasts for `'a`, and holds a valid `T`.
     #[inline]
-    pub(super) unsafe fn new(value: NonNull<T>, ticket: Ticket<'a>) -> Self {
-        Self { value, block: Block(ticket), owns: PhantomData }
+    pub(super) unsafe fn new(value: NonNull<T>, block: B) -> Self {
+        Self { value, block, owns: PhantomData }
     }
 
     /// Moves the value out and frees the block.
     pub fn into_inner(boxed: Self) -> T {
-        let (value, ticket) = Self::into_parts(boxed);
+        let (value, _freed_afterwards) = Self::into_parts(boxed);
         // SAFETY: the block holds a `T`, which nobody else will read or drop.
-        let value = unsafe { value.read() };
-        ticket.give();
-        value
+        unsafe { value.read() }
     }
 
     /// Gives up the box for a pointer to its value, for a C driver or a DMA ring.
     ///
-    /// The block stays taken until [`Pool::from_raw`](super::Pool::from_raw) gets the pointer back.
+    /// The block stays taken until its pool's [`from_raw`](super::Pool::from_raw) gets the pointer back.
     /// The pointer is valid while the pool is neither moved nor dropped. Wait-free: one atomic update.
     #[must_use = "the block is lost without its pointer"]
     pub fn into_raw(boxed: Self) -> *mut T {
-        let (value, ticket) = Self::into_parts(boxed);
-        ticket.into_raw();
+        let (value, block) = Self::into_parts(boxed);
+        block.into_raw();
         value.as_ptr()
     }
 
     /// Gives up the box for a plain reference. The value is never dropped, and the block stays taken.
     pub fn leak(boxed: Self) -> &'a mut T {
-        // SAFETY: the block lasts for `'a`, and without its ticket nobody else can get it.
-        unsafe { Self::into_parts(boxed).0.as_mut() }
+        // SAFETY: the block lasts for `'a`, and is never freed, so nobody else can get it.
+        unsafe { ManuallyDrop::new(boxed).value.as_mut() }
     }
 
-    pub(super) fn ticket(boxed: &Self) -> &Ticket<'a> {
-        &boxed.block.0
+    pub(super) fn block(boxed: &Self) -> &B {
+        &boxed.block
     }
 
     #[inline]
-    pub(super) fn into_parts(boxed: Self) -> (NonNull<T>, Ticket<'a>) {
+    pub(super) fn into_parts(boxed: Self) -> (NonNull<T>, B) {
         let boxed = ManuallyDrop::new(boxed);
-        // SAFETY: the box is not dropped, so this is the only ticket.
-        (boxed.value, unsafe { ptr::read(&boxed.block.0) })
+        // SAFETY: the box is not dropped, so this is the block's only owner.
+        (boxed.value, unsafe { ptr::read(&boxed.block) })
     }
 }
 
-impl<T> PoolBox<'static, T> {
+impl<T, B: BoxedBlock> PoolBox<'static, T, B> {
     /// Pins the value in its block.
     ///
     /// The pool must last for good, as a `static` does. Otherwise the box could be forgotten and
@@ -150,10 +152,10 @@ impl<T> PoolBox<'static, T> {
     }
 }
 
-impl<'a, T> PoolBox<'a, MaybeUninit<T>> {
+impl<'a, T, B: BoxedBlock> PoolBox<'a, MaybeUninit<T>, B> {
     /// Fills the block with `value`.
     #[inline]
-    pub fn write(mut boxed: Self, value: T) -> PoolBox<'a, T> {
+    pub fn write(mut boxed: Self, value: T) -> PoolBox<'a, T, B> {
         (*boxed).write(value);
         // SAFETY: it was just written.
         unsafe { Self::assume_init(boxed) }
@@ -164,14 +166,14 @@ impl<'a, T> PoolBox<'a, MaybeUninit<T>> {
     /// # Safety
     /// The block holds a valid `T`.
     #[inline]
-    pub unsafe fn assume_init(boxed: Self) -> PoolBox<'a, T> {
-        let (value, ticket) = Self::into_parts(boxed);
+    pub unsafe fn assume_init(boxed: Self) -> PoolBox<'a, T, B> {
+        let (value, block) = Self::into_parts(boxed);
         // SAFETY: it is the same block, and the caller vouches for the value.
-        unsafe { PoolBox::new(value.cast(), ticket) }
+        unsafe { PoolBox::new(value.cast(), block) }
     }
 }
 
-impl<T> Drop for PoolBox<'_, T> {
+impl<T, B> Drop for PoolBox<'_, T, B> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the box owns a valid `T`, and does not use it again.
@@ -179,7 +181,7 @@ impl<T> Drop for PoolBox<'_, T> {
     }
 }
 
-impl<T> Deref for PoolBox<'_, T> {
+impl<T, B> Deref for PoolBox<'_, T, B> {
     type Target = T;
 
     #[inline]
@@ -189,7 +191,7 @@ impl<T> Deref for PoolBox<'_, T> {
     }
 }
 
-impl<T> DerefMut for PoolBox<'_, T> {
+impl<T, B> DerefMut for PoolBox<'_, T, B> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: the box owns a valid `T`, and is borrowed exclusively.
@@ -197,4 +199,16 @@ impl<T> DerefMut for PoolBox<'_, T> {
     }
 }
 
-forward_to_value!(mut PoolBox);
+impl<T, B> AsMut<T> for PoolBox<'_, T, B> {
+    fn as_mut(&mut self) -> &mut T {
+        self
+    }
+}
+
+impl<T, B> BorrowMut<T> for PoolBox<'_, T, B> {
+    fn borrow_mut(&mut self) -> &mut T {
+        self
+    }
+}
+
+forward_to_value!(PoolBox, B);
