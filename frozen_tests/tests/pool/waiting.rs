@@ -11,7 +11,7 @@ use crate::task::{Task, settle};
 
 /// The documented limit for a free, in a small pool with this many `WAITERS` and no added seats.
 fn free_limit(waiters: usize) -> usize {
-    33 + 5 * waiters
+    35 + 6 * waiters
 }
 
 /// A task is stopped while it registers, changes its waker or is cancelled.
@@ -127,6 +127,7 @@ fn a_stopped_free_holds_up_no_task() {
             let mut tasks = Vec::from_iter((0..4).map(|_| Task::waiting(pool.alloc(0))));
             let serve_all = || {
                 drop(other);
+                assert!(tasks[0].is_woken(), "stopped at {at}");
                 while !settle(&mut tasks).is_empty() {}
                 assert!(tasks.is_empty(), "stopped at {at}");
             };

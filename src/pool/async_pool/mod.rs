@@ -75,7 +75,7 @@ use crate::sync::{const_unless_loom, constant};
 ///
 /// # Cost
 /// While no task waits, allocating takes one atomic update and freeing takes two. Otherwise a free
-/// also reads the table of waiting tasks twice.
+/// also reads the table of waiting tasks, so its time grows with their number.
 ///
 /// Beyond what a [`Pool`] needs, it takes a word for each block, five words for each of `WAITERS`,
 /// and 26 words more.

@@ -38,6 +38,7 @@ const _: () = assert!(MAX_LEN - 1 <= usize::MAX >> State::TAG_BITS, "an index fi
 impl State {
     const TAG_BITS: u32 = 2;
 
+    #[inline]
     fn encode(self) -> usize {
         let (number, tag) = match self {
             Self::Vacant => (0, 0),
@@ -50,6 +51,7 @@ impl State {
         number << Self::TAG_BITS | tag
     }
 
+    #[inline]
     fn decode(word: usize) -> Self {
         match (word >> Self::TAG_BITS, word % (1 << Self::TAG_BITS)) {
             (0, 0) => Self::Vacant,
@@ -138,6 +140,7 @@ impl Seat {
         (block, waker)
     }
 
+    #[inline]
     fn state(&self) -> State {
         // Acquire: pairs with the release in `try_sit`, so a free does not read an earlier waker.
         // Loom cannot check this: its update of the waker's cell always sees the latest write.
@@ -148,10 +151,17 @@ impl Seat {
 /// What a free does.
 impl Seat {
     /// The task's request, if it could use block `index`.
+    ///
+    /// If the task has been given a block, this wakes it: that free may have been stopped before it could.
+    #[inline]
     pub(super) fn request_for(&self, index: usize) -> Option<Request> {
         match self.state() {
             State::Wants(last) if index <= last => {
                 Some(Request { last, arrival: self.arrival.load(Relaxed) })
+            }
+            State::Granted(_) => {
+                self.wake();
+                None
             }
             _ => None,
         }
@@ -168,11 +178,6 @@ impl Seat {
             let _ends_afterwards = Offer { seat: self, index, is_accepted };
             self.wake();
         }
-    }
-
-    /// Whether the task has a block and may not know it yet.
-    pub(super) fn is_owed_a_wake(&self) -> bool {
-        matches!(self.state(), State::Granted(_))
     }
 
     /// Wakes the task. If it is changing its waker just now, it looks for a block afterwards.

@@ -27,6 +27,7 @@ unsafe impl Sync for Wait<'_> {}
 type Found<'a> = Result<Option<Block<'a>>, WaitError>;
 
 impl<'a> Wait<'a> {
+    #[inline]
     pub(super) fn new(pool: &'a dyn AnyAsyncPool, reserve: usize) -> Self {
         Self { pool, end: pool.capacity().saturating_sub(reserve), arrival: None, place: None }
     }
@@ -39,6 +40,7 @@ impl<'a> Wait<'a> {
     }
 
     /// Ends the wait. A block that was handed over and not collected goes on to the next task.
+    #[inline]
     pub(super) fn finish(&mut self) {
         if self.arrival.take().is_some() {
             let unwanted = self.leave(false);
@@ -95,6 +97,7 @@ impl<'a> Wait<'a> {
 }
 
 impl Drop for Wait<'_> {
+    #[inline]
     fn drop(&mut self) {
         self.finish();
     }

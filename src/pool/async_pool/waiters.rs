@@ -55,11 +55,13 @@ impl Waiters {
         self.count.fetch_sub(1, Release);
     }
 
+    #[inline]
     pub(super) fn count(&self) -> usize {
         self.count.load(Relaxed)
     }
 
     /// Stands between a write and the second look that must not pass it. Returns [`Self::count`].
+    #[inline]
     pub(super) fn synchronize(&self) -> usize {
         // Pairs with itself: see the diagram above.
         self.count.fetch_add(0, AcqRel)
@@ -68,54 +70,61 @@ impl Waiters {
     /// Hands block `index` to a task. If none takes it, this calls `put_on_free_list`. Wait-free.
     #[inline]
     pub(super) fn free(&self, index: usize, put_on_free_list: impl Fn()) {
-        let mut block = Freed { waiters: self, index, put_on_free_list, is_accepted: false };
-        if self.count() != 0 {
-            self.hand_over(index, &mut block.is_accepted);
-        }
+        let list = || {
+            put_on_free_list();
+            if self.synchronize() != 0 {
+                self.announce(index);
+            }
+        };
+        if self.count() == 0 { list() } else { self.hand_over(index, list) }
     }
 
-    fn hand_over(&self, index: usize, is_accepted: &mut bool) {
+    #[inline(never)]
+    fn hand_over(&self, index: usize, list: impl Fn()) {
+        let mut block = Freed { list, is_accepted: false };
         // An offer fails only if its task has been cancelled or served by another free.
         for _ in 0..self.count() {
             let Some((seat, request)) = self.oldest_request_for(index) else { return };
-            seat.offer(request, index, is_accepted);
-            if *is_accepted {
-                // Another free may have been stopped between giving its block and waking the task.
-                return self.wake_each(Seat::is_owed_a_wake);
+            seat.offer(request, index, &mut block.is_accepted);
+            if block.is_accepted {
+                return;
             }
         }
     }
 
     fn oldest_request_for(&self, index: usize) -> Option<(&Seat, Request)> {
-        let now = self.arrivals.load(Relaxed);
-        let requests = self.table.seats().filter_map(|seat| Some((seat, seat.request_for(index)?)));
-        // Signed, so that a task which arrived after `now` is the youngest.
-        requests.max_by_key(|(_, request)| now.wrapping_sub(request.arrival) as isize)
+        let mut oldest: Option<(&Seat, Request)> = None;
+        self.table.seats().for_each(|seat| {
+            // Signed, because the numbers wrap.
+            let is_before =
+                |a: Request, b: Request| (a.arrival.wrapping_sub(b.arrival) as isize) < 0;
+            if let Some(request) = seat.request_for(index)
+                && oldest.is_none_or(|(_, other)| is_before(request, other))
+            {
+                oldest = Some((seat, request));
+            }
+        });
+        oldest
     }
 
-    fn wake_each(&self, should_wake: impl Fn(&Seat) -> bool) {
-        self.table.seats().filter(|seat| should_wake(seat)).for_each(Seat::wake);
+    /// Wakes every task that could use block `index`, which is on the free list. They arrived during
+    /// this free. One of them may be cancelled before it looks, so waking only one would not do.
+    #[cold]
+    fn announce(&self, index: usize) {
+        self.table.seats().filter(|seat| seat.request_for(index).is_some()).for_each(Seat::wake);
     }
 }
 
-/// A block that goes to the free list when this is dropped, by a waker's panic too, unless a task has it.
-struct Freed<'a, F: Fn()> {
-    waiters: &'a Waiters,
-    index: usize,
-    put_on_free_list: F,
+/// A block that is listed when this is dropped, by a waker's panic too, unless a task has it.
+struct Freed<F: Fn()> {
+    list: F,
     is_accepted: bool,
 }
 
-impl<F: Fn()> Drop for Freed<'_, F> {
-    #[inline]
+impl<F: Fn()> Drop for Freed<F> {
     fn drop(&mut self) {
         if !self.is_accepted {
-            (self.put_on_free_list)();
-            if self.waiters.synchronize() != 0 {
-                // These arrived during this free. One may be cancelled, so waking one would not do.
-                let could_use_it = |seat: &Seat| seat.request_for(self.index).is_some();
-                self.waiters.wake_each(|seat| could_use_it(seat) || seat.is_owed_a_wake());
-            }
+            (self.list)();
         }
     }
 }

@@ -326,7 +326,7 @@ impl<'a, A: Backing + ?Sized> TensorBlockPool<'a, A> {
     }
 
     /// Takes a block for `owner`, publishes it, and returns its id.
-    #[inline]
+    #[inline(always)]
     fn allocate_as(&self, owner: &str, is_leased: bool) -> Result<(u64, &Entry), PoolError> {
         let owner = ShortName::new(owner)?;
         let (index, entry) = match self.table.take_free(BLOCKS) {

@@ -275,7 +275,7 @@ impl<'a, A: Backing + ?Sized> TensorMemoryPool<'a, A> {
     }
 
     /// Takes a slot, publishes it, and returns its id.
-    #[inline]
+    #[inline(always)]
     fn allocate_as(
         &self,
         requested_bytes: u64,

@@ -25,14 +25,15 @@ impl<T, const N: usize, S: PoolStorage> Pool<T, N, S> {
         self.reclaim_raw(address).map(|ticket| self.list.index_of(&ticket))
     }
 
-    /// Whether `boxed` is from this pool.
-    pub(in crate::pool) fn owns(&self, boxed: &PoolBox<'_, T>) -> bool {
-        self.list.owns(&PoolBox::block(boxed).0)
-    }
-
-    /// Gives up one of this pool's boxes for its value and its index. The block stays taken.
-    pub(in crate::pool) fn detach(&self, boxed: PoolBox<'_, T>) -> (NonNull<T>, usize) {
+    /// Gives up a box for its value and its index, if it is this pool's. The block stays taken.
+    pub(in crate::pool) fn detach<'a>(
+        &self,
+        boxed: PoolBox<'a, T>,
+    ) -> Result<(NonNull<T>, usize), PoolBox<'a, T>> {
+        if !self.list.owns(&PoolBox::block(&boxed).0) {
+            return Err(boxed);
+        }
         let (value, block) = PoolBox::into_parts(boxed);
-        (value, self.list.index_of(&block.into_ticket()))
+        Ok((value, self.list.index_of(&block.into_ticket())))
     }
 }

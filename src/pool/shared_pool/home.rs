@@ -32,6 +32,7 @@ pub struct Block<'a> {
 impl<'a> Block<'a> {
     /// # Safety
     /// The caller holds block `index` of `home`, and gives it up.
+    #[inline]
     pub(in crate::pool) unsafe fn new(home: &'a dyn Home, index: usize) -> Self {
         Self { index, home }
     }
@@ -46,6 +47,7 @@ impl BoxedBlock for Block<'_> {
 }
 
 impl Drop for Block<'_> {
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: `new` was given the block.
         unsafe { self.home.give_up(self.index, false) };

@@ -56,8 +56,7 @@ impl<T, const N: usize, S: PoolStorage> SharedPool<T, N, S> {
     /// # Errors
     /// [`Full`], with the value, if no block is free.
     pub fn alloc_shared(&self, value: T) -> Result<PoolArc<'_, T>, Full<T>> {
-        // SAFETY: the box is this pool's.
-        self.pool.alloc(value).map(|boxed| unsafe { self.share_own(boxed) })
+        self.share(self.pool.alloc(value)?).map_err(|boxed| Full(PoolBox::into_inner(boxed)))
     }
 
     /// Turns a box from this pool into the first handle to its value, which stays in place. Wait-free.
@@ -65,19 +64,9 @@ impl<T, const N: usize, S: PoolStorage> SharedPool<T, N, S> {
     /// # Errors
     /// The box comes back unchanged if it is from another pool.
     pub fn share<'a>(&'a self, boxed: PoolBox<'a, T>) -> Result<PoolArc<'a, T>, PoolBox<'a, T>> {
-        if !self.pool.owns(&boxed) {
-            return Err(boxed);
-        }
-        // SAFETY: the box is this pool's.
-        Ok(unsafe { self.share_own(boxed) })
-    }
-
-    /// # Safety
-    /// The box is from this pool.
-    unsafe fn share_own<'a>(&'a self, boxed: PoolBox<'a, T>) -> PoolArc<'a, T> {
-        let (value, index) = self.pool.detach(boxed);
+        let (value, index) = self.pool.detach(boxed)?;
         // SAFETY: the box held that block and its value, and is gone.
-        unsafe { PoolArc::new(value, self, index) }
+        Ok(unsafe { PoolArc::new(value, self, index) })
     }
 }
 

@@ -64,19 +64,7 @@ const _: () = assert!(
 /// Over a `GlobalAlloc`, the pool is one too. Small requests then have classes of their own (16,
 /// 32, 64 and 128 bytes, aligned to 16), and `realloc` within a class stays in place. A request
 /// that is larger or more aligned than the classes is not rounded, and is never kept.
-///
-/// ```
-/// use std::alloc::System;
-/// use tensorheap::{TensorPool, TensorPoolConfig};
-///
-/// #[global_allocator]
-/// static CACHED: TensorPool<System> = TensorPool::new_in(TensorPoolConfig::DEFAULT, &System);
-///
-/// fn main() {
-///     drop(std::hint::black_box(vec![0_f32; 1000]));
-///     assert_eq!(CACHED.pool_depth(tensorheap::pool::bucket_for(4000)), 1);
-/// }
-/// ```
+/// `docs/pools.md` has examples.
 ///
 /// # Progress and cost
 /// Taking an idle buffer is wait-free, and keeping a released one is lock-free. Each takes three
