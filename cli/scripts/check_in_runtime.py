@@ -1,13 +1,13 @@
 #!/usr/bin/env python3
 """Checks rewritten models in the real TFLite Micro runtime.
 
-Each model is planned with `tensorheap plan MODEL --word-size 64 --output ...`. Then:
+Each model is planned with `tensorheap plan MODEL --kernels reference --word-size 64 --output ...`. Then:
 
 - it must give the same outputs as the original on random inputs, in an arena that is no larger;
-- `runtime_arena` must be at least the runtime's total, and at most 10% plus 1 KiB more;
+- the estimate of the bytes in use must be at least the runtime's total, and at most 10% plus 1 KiB more;
 - it must load and run in an arena of `tensor_arena_size` bytes.
 
-With --kernels reference, a control moves each output that overlaps its input to half the distance
+With --overlap, a control moves each output that overlaps its input to half the distance
 that it needs. `tensorheap check` must reject that model, and if there are such controls, at least
 one must give other outputs, which shows that the comparison can fail.
 
@@ -120,13 +120,14 @@ def compare(model: Path, arguments: argparse.Namespace, directory: Path) -> Verd
         return Verdict(None, "the original does not run in this runtime")
     rewritten, plan = directory / "rewritten.tflite", directory / "plan.json"
     command = [arguments.tensorheap, "plan", str(model), "--json", "--word-size=64",
-               "--rewrite-subgraphs", f"--output={rewritten}", f"--output={plan}"]
-    command += [f"--kernels={arguments.kernels}"] if arguments.kernels else []
+               "--kernels=reference", "--rewrite-subgraphs", f"--output={rewritten}", f"--output={plan}"]
+    command += ["--overlap", "--unguarded"] * arguments.overlap + ["--split"] * arguments.split
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         return Verdict(None if result.returncode == 2 else False, result.stderr.strip())
     report = json.loads(result.stdout)
-    estimate, reserved = report["runtime_arena"], report["runtime"]["tensor_arena_size"]
+    reserved = report["runtime"]["tensor_arena_size"]
+    estimate = reserved - report["runtime"]["loading"]
     after = run_apart(rewritten, arguments.runs, reserved)
     if after is None:
         return Verdict(False, f"the rewritten model does not run in {reserved} bytes")
@@ -155,7 +156,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL")
     parser.add_argument("--tensorheap", default="tensorheap", help="the command to check")
-    parser.add_argument("--kernels", choices=["reference"], help="the library that this runtime has")
+    parser.add_argument("--split", action="store_true", help="plan with --split")
+    parser.add_argument("--overlap", action="store_true", help="plan with --overlap --unguarded")
     parser.add_argument("--runs", type=int, default=20, help="random inputs for each model")
     parser.add_argument("--arena-size", type=int, default=64 << 20, help="bytes to give the runtime")
     parser.add_argument("--run-here", action="store_true", help=argparse.SUPPRESS)

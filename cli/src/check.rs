@@ -3,10 +3,11 @@
 use crate::collision::{Collision, first_collision};
 use crate::error::{Error, Result, quoted};
 use crate::input::Input;
+use crate::options::Options;
 use crate::read::{Source, Table};
 use crate::replay::replay_limit;
-use crate::target::{Kernels, Target, WordSize};
-use crate::tflite::Model;
+use crate::target::{Libraries, Targets};
+use crate::tflite::{Model, largest};
 use std::fmt;
 use tensorheap::arena::Memory;
 
@@ -18,8 +19,11 @@ pub struct Checked {
     pub(crate) capacity: Option<u64>,
     pub(crate) fault: Option<Fault>,
     pub(crate) is_model: bool,
-    /// The library that a model says that its plan is for.
-    pub(crate) kernels: Option<Kernels>,
+    /// For a model that the runtime can load: its whole arena, and the libraries that this is for.
+    pub(crate) tensor_arena: Option<(u64, Libraries)>,
+    /// The libraries that a model says that its overlaps are for.
+    pub(crate) overlapped_for: Option<Libraries>,
+    pub(crate) is_guarded: bool,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -44,7 +48,12 @@ impl Checked {
         self.fault.is_none()
     }
 
-    /// The bytes of main memory that the plan needs.
+    /// For a model: the value for `kTensorArenaSize`.
+    pub fn tensor_arena_size(&self) -> Option<u64> {
+        self.tensor_arena.map(|(size, _)| size)
+    }
+
+    /// The bytes of main memory that the plan needs. For a model, these are the activations.
     pub fn size(&self) -> u64 {
         self.size
     }
@@ -56,34 +65,48 @@ impl Checked {
 }
 
 impl Input {
-    /// Verifies the plan that this input holds: a CSV with offsets, a JSON plan, or a model with an
-    /// embedded plan. It allows for gaps, for the overlaps that a table states, and for those that
-    /// the kernels named in a model permit.
+    /// [`Options::check`] with no other option than a capacity.
+    ///
+    /// # Errors
+    /// As for that function.
+    pub fn check(&self, capacity: Option<u64>) -> Result<Checked> {
+        Options { capacity, ..Options::new() }.check(self)
+    }
+}
+
+impl Options {
+    /// Verifies the plan that `input` holds: a CSV with offsets, a JSON plan, or a model with an
+    /// embedded plan. It allows for gaps and views, for the overlaps that a table states, and for
+    /// those that the kernels named in a model permit. The options that matter are the capacity, the
+    /// kernels and the word size.
     ///
     /// # Errors
     /// If it holds no plan. A plan that is wrong is a [`Checked`] that is not valid.
-    pub fn check(&self, capacity: Option<u64>) -> Result<Checked> {
+    pub fn check(&self, input: &Input) -> Result<Checked> {
+        let capacity = self.capacity;
         let mut checked = Checked {
             size: 0,
             fast_size: 0,
             capacity,
             fault: None,
             is_model: false,
-            kernels: None,
-            warnings: self.warnings.clone(),
+            tensor_arena: None,
+            overlapped_for: None,
+            is_guarded: false,
+            warnings: input.warnings.clone(),
         };
-        match &self.source {
+        match &input.source {
             Source::Graph(_) => {
                 return Err(Error::bad_input(
                     "this is a graph, which has no offsets to check; plan it",
                 ));
             }
             Source::Table(table) => check_table(table, &mut checked)?,
-            Source::Model(model) => check_model(model, &mut checked)?,
+            Source::Model(model) => check_model(model, self, &mut checked)?,
         }
-        if let Some(capacity) = capacity.filter(|&capacity| checked.size > capacity) {
-            let excess =
-                format!("the plan needs {} bytes, but the capacity is {capacity}", checked.size);
+        let needed = checked.tensor_arena_size().unwrap_or(checked.size);
+        if let Some(capacity) = capacity.filter(|&capacity| needed > capacity) {
+            let excess = format!("the plan needs {needed} bytes, but the capacity is {capacity}");
             checked.fault.get_or_insert(Fault::Other(excess));
         }
         Ok(checked)
@@ -104,7 +127,7 @@ fn check_table(table: &Table, checked: &mut Checked) -> Result<()> {
         let mut entries = table.entries.iter().filter(|entry| entry.memory == memory);
         let needed = entries.try_fold(0, |top, entry| entry.end().map(|end| end.max(top)))?;
         let collision =
-            first_collision(&table.entries, |entry| entry.memory == memory, &table.overlaps)?;
+            first_collision(&table.entries, |entry| entry.memory == memory, &table.sharing)?;
         faults.extend(collision.map(Fault::Overlap));
         *size = table.stated.size(memory).unwrap_or(needed);
         if *size < needed {
@@ -133,36 +156,53 @@ fn check_table(table: &Table, checked: &mut Checked) -> Result<()> {
     Ok(())
 }
 
-fn check_model(model: &Model, checked: &mut Checked) -> Result<()> {
+fn check_model(model: &Model, options: &Options, checked: &mut Checked) -> Result<()> {
     let plan = model
         .embedded()?
         .ok_or_else(|| Error::bad_input("the model has no embedded plan to check; plan it"))?;
-    let kernels = model.contents.kernels;
+    let overlapped_for = model.contents.overlapped_for;
     if plan.unplaced > 0 {
         checked.warnings.push(format!(
             "the plan leaves {} of the activations for the runtime to place",
             plan.unplaced
         ));
     }
-    if plan.fault.is_some() && kernels.is_none() {
+    if plan.fault.is_some() && overlapped_for.is_none() {
         checked
             .warnings
             .push("compilers for accelerators, such as Vela, overlap tensors on purpose".into());
     }
-    if checked.capacity.is_some() {
-        let footprints = kernels.unwrap_or(Kernels::Reference).builds().iter().map(|&build| {
-            let target = Target { build, word: WordSize::default() };
-            model.footprint(
-                &model.timeline,
-                model.contents.embedded.as_deref(),
-                target,
-                replay_limit(),
-            )
-        });
-        let largest = footprints.max_by_key(|footprint| footprint.to_reserve());
-        checked.warnings.extend(largest.and_then(|it| it.capacity_warning(checked.capacity)));
-    }
     (checked.size, checked.fault) = (plan.size, plan.fault.map(Fault::Overlap));
-    (checked.is_model, checked.kernels) = (true, kernels);
+    if let (Some(named), Some(Libraries(Some(own)))) = (options.kernels, overlapped_for)
+        && named != own
+        && plan.overlap.is_some()
+    {
+        let fault = format!("its overlaps are for {own}, and give wrong results on {named}");
+        checked.fault.get_or_insert(Fault::Other(fault));
+    }
+    match model.check_loadable() {
+        Ok(()) => {
+            let libraries = Libraries(options.kernels.or(overlapped_for.and_then(|it| it.0)));
+            let targets = Targets { builds: libraries.builds(), word: options.word_size };
+            checked.tensor_arena = Some((whole_arena(model, targets), libraries));
+        }
+        Err(error) if checked.capacity.is_some() => return Err(error),
+        Err(error) => checked.warnings.push(error.to_string()),
+    }
+    (checked.is_model, checked.overlapped_for) = (true, overlapped_for);
+    checked.is_guarded = model.is_guarded();
     Ok(())
+}
+
+/// What a model needs under its embedded plan, with the trials of its guard.
+fn whole_arena(model: &Model, targets: Targets) -> u64 {
+    let (timeline, offsets) = (&model.timeline, model.contents.embedded.as_deref());
+    let mut footprints = model.footprints(timeline, offsets, targets, replay_limit());
+    if let Some((offsets, libraries)) =
+        offsets.zip(model.contents.overlapped_for).filter(|_| model.is_guarded())
+    {
+        let operators = model.overlapped_operators(timeline, offsets, libraries);
+        model.guard(&operators, offsets, targets.word, &mut footprints);
+    }
+    largest(&footprints).to_reserve()
 }

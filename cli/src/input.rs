@@ -115,11 +115,11 @@ impl Input {
         read::refuse_foreign(&bytes, "")?;
         let (mut warnings, mut surroundings) = (Vec::new(), None);
         let source = match format {
-            InputFormat::Tflite => Source::Model(Model::read(bytes, &mut warnings)?),
+            InputFormat::Tflite => Source::Model(Model::read(bytes, &mut warnings)?.into()),
             InputFormat::CArray => {
                 let (model, around) = read::array(&bytes, &mut warnings)?;
                 surroundings = Some(around);
-                Source::Model(Model::read(model, &mut warnings)?)
+                Source::Model(Model::read(model, &mut warnings)?.into())
             }
             InputFormat::Csv => Source::Table(read::csv(&bytes, &mut warnings)?),
             InputFormat::Json => read::json(&bytes)?,

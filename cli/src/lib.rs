@@ -38,6 +38,7 @@
 
 mod check;
 mod collision;
+mod effort;
 mod entry;
 mod error;
 mod input;
@@ -47,6 +48,7 @@ mod planning;
 mod read;
 mod replay;
 mod report;
+mod sharing;
 mod target;
 mod tflite;
 mod write;
@@ -54,7 +56,7 @@ mod write;
 pub use check::Checked;
 pub use error::{Error, ErrorKind};
 pub use input::{Input, InputFormat};
-pub use options::Options;
+pub use options::{Options, Overlaps};
 pub use planned::{Planned, Verdict};
 pub use target::{Kernels, WordSize};
 pub use write::OutputFormat;

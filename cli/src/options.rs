@@ -2,14 +2,31 @@
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
-use crate::planned::Planned;
-use crate::target::{Kernels, WordSize};
+use crate::planned::{Planned, Verdict};
+use crate::target::{Kernels, Libraries, Targets, WordSize};
+use crate::write::OutputFormat;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use tensorheap::plan::{Budget, Progress};
 
+/// Whether a model's operators may write over their inputs, where the library's loops allow it.
+///
+/// Such a model computes wrong results on another library.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Overlaps {
+    /// They may not, so the model is right on every library.
+    #[default]
+    Off,
+    /// The model does not load until a test of its overlaps has passed on the target's kernels.
+    /// [`Planned::write`] writes that test, a C++ header, to this path.
+    Guarded(PathBuf),
+    /// Nothing stops the model from running on the wrong library.
+    Unguarded,
+}
+
 /// How to plan an [`Input`]. The [crate's page](crate) has examples.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Options {
     pub(crate) capacity: Option<u64>,
     pub(crate) alignment: Option<u64>,
@@ -17,16 +34,42 @@ pub struct Options {
     pub(crate) kernels: Option<Kernels>,
     pub(crate) word_size: WordSize,
     pub(crate) rewrites_subgraphs: bool,
+    pub(crate) overlaps: Overlaps,
+    /// The budget of a split, if one is wanted.
+    pub(crate) extra_work: Option<f64>,
+    pub(crate) folds: bool,
+    /// Whether a model's plan is for the user's own kernels, and not for TFLite Micro.
+    pub(crate) has_own_kernels: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Options {
+    /// The usual budget for [`with_split`](Self::with_split), in percent.
+    pub const DEFAULT_EXTRA_WORK: f64 = 10.0;
+
     /// Minimises within [`Budget::DEFAULT`], which gives the same plan on every machine.
     pub fn new() -> Self {
-        Self::default()
+        Self {
+            capacity: None,
+            alignment: None,
+            budget: Budget::DEFAULT,
+            kernels: None,
+            word_size: WordSize::default(),
+            rewrites_subgraphs: false,
+            overlaps: Overlaps::Off,
+            extra_work: None,
+            folds: true,
+            has_own_kernels: false,
+        }
     }
 
-    /// Stops at the first plan that fits in `bytes` of main memory. For a model this counts the
-    /// activations, and there is a warning if the runtime's whole arena does not fit.
+    /// Stops at the first plan that fits in `bytes` of main memory. For a model that is the
+    /// runtime's whole arena.
     #[must_use]
     pub fn with_capacity(self, bytes: u64) -> Self {
         Self { capacity: Some(bytes), ..self }
@@ -45,11 +88,39 @@ impl Options {
         Self { budget, ..self }
     }
 
-    /// Plans a model for one kernel library. Operators may then write over their inputs and run in
-    /// another order, so the rewritten model is wrong on any other library.
+    /// Names the library that a model's sizes are for. Without this they hold for all of them.
     #[must_use]
     pub fn with_kernels(self, kernels: Kernels) -> Self {
         Self { kernels: Some(kernels), ..self }
+    }
+
+    /// Lets a model's heavy layers run in strips, for at most `percent` more multiply-adds. With a
+    /// capacity, the split is the cheapest that fits.
+    #[must_use]
+    pub fn with_split(self, percent: f64) -> Self {
+        Self { extra_work: Some(percent), ..self }
+    }
+
+    /// Sets whether a model's operators may write over their inputs, and run in another order.
+    #[must_use]
+    pub fn with_overlaps(self, overlaps: Overlaps) -> Self {
+        Self { overlaps, ..self }
+    }
+
+    /// Says what the plan of a model will be written as. Offsets without a rewritten model are for
+    /// the operators as they are, so no pad is folded. Generated code alone is for your own kernels,
+    /// so the capacity then counts only the activations.
+    #[must_use]
+    pub fn for_outputs(self, formats: &[OutputFormat]) -> Self {
+        use OutputFormat::{C, CArray, Csv, Json, Rust, Tflite};
+        let has = |wanted: [OutputFormat; 2]| formats.iter().any(|format| wanted.contains(format));
+        let (has_model, has_code) = (has([Tflite, CArray]), has([Rust, C]));
+        let folds = !has_code && (has_model || !has([Csv, Json]) || self.extra_work.is_some());
+        Self { folds, has_own_kernels: has_code && !has_model, ..self }
+    }
+
+    pub(crate) fn targets(&self) -> Targets {
+        Targets { builds: Libraries(self.kernels).builds(), word: self.word_size }
     }
 
     /// Sets the word size that [`Planned::tensor_arena_size`] is for. The default is 32 bits.
@@ -58,15 +129,15 @@ impl Options {
         Self { word_size, ..self }
     }
 
-    /// Sets whether a model with `IF` or `WHILE` may be rewritten. The result needs TFLite Micro
-    /// from March 2023 or later, so the default is to refuse.
+    /// Sets whether a model may be rewritten although a subgraph that it runs has activations. The
+    /// Arduino library, Chirale's and Edge Impulse's SDK misplace those, so the default is to refuse.
     #[must_use]
     pub fn with_subgraph_rewriting(self, rewrites_subgraphs: bool) -> Self {
         Self { rewrites_subgraphs, ..self }
     }
 
     /// For a build script: plans the file `input` and writes `output` in Cargo's `OUT_DIR`, in the
-    /// format of its extension. Cargo is told of warnings, and to rerun when `input` changes.
+    /// format of its extension. A guard goes there too. Cargo is told of warnings, and to rerun when `input` changes.
     ///
     /// # Errors
     /// If a step fails, or if no plan fits the capacity. Then the message says how many bytes are
@@ -77,17 +148,21 @@ impl Options {
             .ok_or_else(|| Error::io("OUT_DIR is not set: this is not a build script"))?;
         println!("cargo::rerun-if-changed={}", path.display());
         let input = Input::open(path)?;
-        let planned = self.plan(&input).map_err(|error| error.in_file(path))?;
-        let outputs = [PathBuf::from(directory).join(output)];
+        let outputs = [Path::new(&directory).join(output)];
+        let mut options = self.clone().for_outputs(&[OutputFormat::from_path(&outputs[0])?]);
+        if let Overlaps::Guarded(guard) = &mut options.overlaps {
+            *guard = Path::new(&directory).join(&guard);
+        }
+        options.check_output(&input, &outputs[0])?;
+        let planned = options.plan(&input).map_err(|error| error.in_file(path))?;
         for warning in planned.warnings().iter().chain(&planned.output_warnings(&outputs)) {
             println!("cargo::warning={}: {warning}", path.display());
         }
-        match self.capacity {
-            // What is written is our own plan, even where the verdict is on an embedded one.
-            Some(capacity) if planned.size() > capacity => {
+        match self.capacity.filter(|_| planned.verdict() != Verdict::Fits) {
+            Some(capacity) => {
                 Err(Error::new(ErrorKind::DoesNotFit, planned.shortfall(capacity)).in_file(path))
             }
-            _ => planned.write(&outputs),
+            None => planned.write(&outputs),
         }
     }
 

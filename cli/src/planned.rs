@@ -3,11 +3,12 @@
 use crate::entry::Entry;
 use crate::error::Error;
 use crate::input::Input;
-use crate::read::Source;
-use crate::target::{Kernels, WordSize};
-use crate::tflite::{Embedded, Footprint, Model, Rewrite, Tensor, Timeline};
+use crate::options::Options;
+use crate::sharing::{self, Sharing};
+use crate::target::Kernels;
+use crate::tflite::{Embedded, Footprint, Model, Rewrite, Split, Tensor, Timeline, largest};
+use std::sync::Arc;
 use tensorheap::graph::GraphPlan;
-use tensorheap::plan::{Load, Overlap};
 
 /// Whether a plan fits the capacity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,8 +27,8 @@ pub struct Planned<'i> {
     pub(crate) input: &'i Input,
     /// Each has its offset.
     pub(crate) entries: Vec<Entry>,
-    /// The pairs of entries that may share bytes.
-    pub(crate) overlaps: Vec<Overlap>,
+    /// How they may share bytes.
+    pub(crate) sharing: Sharing,
     /// What their sizes were rounded up to.
     pub(crate) unit: u64,
     pub(crate) size: u64,
@@ -37,32 +38,82 @@ pub struct Planned<'i> {
     pub(crate) verdict: Verdict,
     /// The size under TFLite Micro's rule, unless that took too long.
     pub(crate) greedy_size: Option<u64>,
-    /// The busiest step of main memory, with indices into `entries`.
-    pub(crate) peak: Load,
+    pub(crate) peak: Peak,
     pub(crate) graph: Option<GraphResult>,
+    /// The model that the entries are of, after any passes.
+    pub(crate) model: Option<Arc<Model>>,
     pub(crate) runtime: Option<Runtime>,
     pub(crate) warnings: Vec<String>,
+}
+
+/// The busiest step of main memory.
+#[derive(Debug)]
+pub(crate) struct Peak {
+    pub(crate) step: i64,
+    pub(crate) bytes: u64,
+    /// The indices of the entries that are live then, in order.
+    pub(crate) live: Vec<usize>,
 }
 
 /// What a model's plan means for TFLite Micro.
 #[derive(Debug)]
 pub(crate) struct Runtime {
-    /// Of the rewritten model, or of the original if there is a `refusal`.
-    pub(crate) footprint: Footprint,
-    /// Of the original.
-    pub(crate) before: Footprint,
-    pub(crate) word: WordSize,
-    pub(crate) kernels: Option<Kernels>,
-    /// For each library that was not asked for: the arena that it would give, and what that saves.
-    pub(crate) savings: Vec<(Kernels, u64, u64)>,
+    /// On each target: of the rewritten model, or of the original if there is a `refusal`.
+    pub(crate) footprints: Vec<Footprint>,
+    /// The same for the original.
+    pub(crate) before: Vec<Footprint>,
+    pub(crate) options: Options,
+    /// The model that is rewritten: the input, without what an earlier rewrite did to it.
+    pub(crate) original: Arc<Model>,
     /// The order that the entries' steps count in.
     pub(crate) timeline: Timeline,
     pub(crate) embedded: Option<Embedded>,
-    /// Whether the embedded plan overlaps, and so is the one that runs.
-    pub(crate) is_kept: bool,
     pub(crate) rewrite: Rewrite,
+    pub(crate) changes: Changes,
+    pub(crate) hints: Vec<Hint>,
     /// Why the model cannot be rewritten.
     pub(crate) refusal: Option<Error>,
+}
+
+/// What the passes have done to a model's operators.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Changes {
+    /// How many pads are folded.
+    pub(crate) folded: usize,
+    pub(crate) split: Option<Split>,
+}
+
+/// The whole arena before and after options that were not given.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Hint {
+    pub(crate) flag: Flag,
+    /// A library to name with it.
+    pub(crate) kernels: Option<Kernels>,
+    pub(crate) before: u64,
+    pub(crate) after: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flag {
+    Split,
+    Overlap,
+}
+
+impl Runtime {
+    /// Of the target that needs the most.
+    pub(crate) fn footprint(&self) -> Footprint {
+        largest(&self.footprints)
+    }
+
+    /// The arena that is enough for every build of one of the libraries.
+    pub(crate) fn size_on(&self, kernels: Kernels) -> u64 {
+        largest(self.footprints.iter().filter(|it| it.build.kernels() == kernels)).to_reserve()
+    }
+
+    /// The embedded plan, if it overlaps and so is the one that runs.
+    pub(crate) fn kept_plan(&self) -> Option<&Embedded> {
+        self.embedded.as_ref().filter(|plan| plan.overlap.is_some())
+    }
 }
 
 #[derive(Debug)]
@@ -72,24 +123,63 @@ pub(crate) struct GraphResult {
     pub(crate) entries: Vec<Option<usize>>,
 }
 
-impl Planned<'_> {
+impl<'i> Planned<'i> {
+    /// A plan in which some entries lie inside others. Its bound holds for those views.
+    pub(crate) fn of_views(
+        input: &'i Input,
+        entries: &[Entry],
+        offsets: &[u64],
+        sharing: Sharing,
+        unit: u64,
+    ) -> Self {
+        let (entries, sharing) = placed(entries, offsets, sharing);
+        let (spans, times) = sharing::spans(&entries, unit);
+        let loads = sharing.loads(&spans).into_iter().zip(times);
+        let (bytes, step) =
+            loads.min_by_key(|&(load, _)| std::cmp::Reverse(load)).unwrap_or_default();
+        let tops = spans.iter().zip(offsets).map(|(span, offset)| offset + span.size);
+        Self {
+            input,
+            sharing,
+            unit,
+            size: tops.max().unwrap_or(0),
+            fast_size: 0,
+            lower_bound: bytes,
+            capacity: None,
+            verdict: Verdict::Fits,
+            greedy_size: None,
+            peak: Peak { step, bytes, live: live_at(&entries, step) },
+            entries,
+            graph: None,
+            model: None,
+            runtime: None,
+            warnings: input.warnings.clone(),
+        }
+    }
+
+    /// Replaces the entries, which are all in main memory. The peak stays at its step.
+    pub(crate) fn set_entries(&mut self, entries: &[Entry], offsets: &[u64], sharing: Sharing) {
+        (self.entries, self.sharing) = placed(entries, offsets, sharing);
+        self.peak.live = live_at(entries, self.peak.step);
+    }
+
     /// The bytes of main memory that it needs. For a model, these are the activations.
     pub fn size(&self) -> u64 {
         self.size
     }
 
     /// For a model: the value for `kTensorArenaSize`, in which TFLite Micro loads and runs the
-    /// rewritten model. If the model cannot be rewritten, this is for the original.
+    /// rewritten model on the library that was named, or else on any. If the model cannot be
+    /// rewritten, this is for the original.
     ///
     /// It is an estimate from the runtime's source, which errs upwards.
     pub fn tensor_arena_size(&self) -> Option<u64> {
-        Some(self.runtime.as_ref()?.footprint.to_reserve())
+        Some(self.runtime.as_ref()?.footprint().to_reserve())
     }
 
-    /// For a model: the part of [`tensor_arena_size`](Self::tensor_arena_size) that is in use once
-    /// the model is loaded, as the runtime's `arena_used_bytes()` reports it.
-    pub fn runtime_arena(&self) -> Option<u64> {
-        Some(self.runtime.as_ref()?.footprint.in_use())
+    /// What the capacity is compared with: a model's whole arena, or else the size.
+    pub(crate) fn needed(&self) -> u64 {
+        self.tensor_arena_size().unwrap_or(self.size)
     }
 
     /// A size below which no plan exists.
@@ -102,8 +192,7 @@ impl Planned<'_> {
         self.size == self.lower_bound
     }
 
-    /// Whether it fits the capacity. For a model whose embedded plan overlaps on purpose, this is
-    /// the verdict on that plan, since that is the one that runs.
+    /// Whether it fits the capacity. For a model, that is its whole arena.
     pub fn verdict(&self) -> Verdict {
         self.verdict
     }
@@ -124,11 +213,23 @@ impl Planned<'_> {
     }
 
     pub(crate) fn model(&self) -> Option<&Model> {
-        if let Source::Model(model) = &self.input.source { Some(model) } else { None }
+        self.model.as_deref()
     }
 
-    /// The busiest step.
-    pub(crate) fn peak_step(&self) -> i64 {
-        if self.peak.live.is_empty() { 0 } else { crate::entry::signed_time(self.peak.time) }
+    /// For a model: the order that the entries' steps count in.
+    pub(crate) fn timeline(&self) -> Option<&Timeline> {
+        Some(self.runtime.as_ref().map_or(&self.model()?.timeline, |runtime| &runtime.timeline))
     }
+}
+
+fn placed(entries: &[Entry], offsets: &[u64], mut sharing: Sharing) -> (Vec<Entry>, Sharing) {
+    let placed = |(entry, &offset): (&Entry, _)| Entry { offset: Some(offset), ..entry.clone() };
+    let entries: Vec<_> = entries.iter().zip(offsets).map(placed).collect();
+    sharing.keep_views_in_use(&entries);
+    (entries, sharing)
+}
+
+fn live_at(entries: &[Entry], step: i64) -> Vec<usize> {
+    let is_live = |entry: &Entry| entry.size > 0 && entry.lifetime.contains(&step);
+    (0..entries.len()).filter(|&index| is_live(&entries[index])).collect()
 }

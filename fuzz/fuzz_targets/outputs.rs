@@ -1,7 +1,7 @@
 //! What must hold for any file that the command can read.
 
 use tensorheap::plan::Budget;
-use tensorheap_cli::{Input, InputFormat, Kernels, Options, OutputFormat, Verdict};
+use tensorheap_cli::{Input, InputFormat, Kernels, Options, OutputFormat, Overlaps, Verdict};
 use tensorheap_fuzz::Choices;
 
 fn assert_json(text: &str) {
@@ -15,10 +15,10 @@ pub fn exercise(file: &[u8], choices: &Choices) {
         Err(error) => return assert!(!error.to_string().is_empty()),
     };
     let capacity = choices.one_in(4).then(|| choices.wild(256));
-    let before = input.check(capacity).inspect(|checked| {
+    if let Ok(checked) = input.check(capacity) {
         assert!(!checked.to_string().is_empty());
         assert_json(&checked.report_json());
-    });
+    }
 
     let mut options = Options::new().with_budget(Budget::new(10_000));
     if let Some(capacity) = capacity {
@@ -28,9 +28,19 @@ pub fn exercise(file: &[u8], choices: &Choices) {
         options = options.with_alignment(choices.wild(65));
     }
     if choices.one_in(2) && file.get(4..8) == Some(b"TFL3") {
-        options = options
-            .with_kernels(choices.pick(&[Kernels::Reference, Kernels::CmsisNn]))
-            .with_subgraph_rewriting(true);
+        let overlaps = [Overlaps::Off, Overlaps::Unguarded, Overlaps::Guarded("guard.h".into())];
+        options =
+            options.with_subgraph_rewriting(true).with_overlaps(overlaps[choices.below(3)].clone());
+        if !choices.one_in(4) {
+            options = options.with_kernels(choices.pick(&[
+                Kernels::Reference,
+                Kernels::CmsisNn,
+                Kernels::EspNn,
+            ]));
+        }
+        if choices.one_in(2) {
+            options = options.with_split(100.0).with_budget(Budget::new(2_000_000));
+        }
     }
     let planned = match options.plan(&input) {
         Ok(planned) => planned,
@@ -38,10 +48,9 @@ pub fn exercise(file: &[u8], choices: &Choices) {
     };
     assert!(planned.lower_bound() <= planned.size() && !planned.to_string().is_empty());
     assert_json(&planned.report_json());
-    // A model keeps an embedded plan that overlaps, and the verdict is on that one.
-    let is_ours = before.is_err() || file.get(4..8) != Some(b"TFL3");
-    let fits = capacity.is_none_or(|capacity| planned.size() <= capacity);
-    assert!(!is_ours || fits == (planned.verdict() == Verdict::Fits));
+    let needed = planned.tensor_arena_size().unwrap_or(planned.size());
+    let fits = capacity.is_none_or(|capacity| needed <= capacity);
+    assert_eq!(fits, planned.verdict() == Verdict::Fits);
 
     let render = |format| planned.render(format, "plan");
     for (output, format) in
@@ -61,7 +70,7 @@ pub fn exercise(file: &[u8], choices: &Choices) {
     if let Ok(model) = render(OutputFormat::Tflite) {
         let model = Input::from_bytes(model, InputFormat::Tflite).unwrap();
         let checked = model.check(None).unwrap();
-        assert!(!is_ours || checked.is_valid(), "{checked}");
+        assert!(checked.is_valid(), "{checked}");
         let array = Input::from_bytes(render(OutputFormat::CArray).unwrap(), InputFormat::CArray);
         assert_eq!(array.unwrap().check(None).unwrap().size(), checked.size());
     }

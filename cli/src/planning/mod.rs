@@ -1,16 +1,20 @@
 //! Plans each kind of input, and gathers what the report says about the result.
 
+mod blocks;
+mod hints;
 mod model;
 mod scratch_room;
 mod search;
+mod strips;
 mod watcher;
+mod whole;
 
 use crate::entry::Entry;
 use crate::error::{Error, Result};
 use crate::input::Input;
-use crate::options::Options;
+use crate::options::{Options, Overlaps};
 use crate::planned::{GraphResult, Planned};
-use crate::read::{GraphFile, Source};
+use crate::read::{GraphFile, Source, Table};
 use tensorheap::arena::{Memory, TensorId};
 use watcher::{Callback, Watcher};
 
@@ -23,23 +27,44 @@ impl Options {
         if self.alignment == Some(0) {
             return Err(Error::bad_input("the alignment must be at least 1"));
         }
-        if self.kernels.is_some() && !matches!(input.source, Source::Model(_)) {
+        if self.extra_work.is_some_and(|percent| percent.is_nan() || percent < 0.0) {
+            return Err(Error::bad_input("a split's budget must be a percentage of 0 or more"));
+        }
+        let is_for_model =
+            self.kernels.is_some() || self.extra_work.is_some() || self.overlaps != Overlaps::Off;
+        if is_for_model && !matches!(input.source, Source::Model(_)) {
             return Err(Error::bad_input(
-                "only a model can be planned for a kernel library; a graph states its own overlaps",
+                "only a model has a kernel library, or can be split or overlapped; a graph states its own overlaps",
             ));
         }
         let watcher = &mut Watcher::new(progress);
         match &input.source {
+            Source::Table(table) if !table.sharing.views.is_empty() => self.convert(input, table),
             Source::Table(table) => self.search(
                 input,
                 table.entries.clone(),
-                table.overlaps.clone(),
+                table.sharing.overlaps.clone(),
                 self.alignment.unwrap_or(1),
                 watcher,
             ),
             Source::Graph(file) => self.plan_graph(input, file, watcher),
             Source::Model(model) => self.plan_model(input, model, watcher),
         }
+    }
+
+    /// A table with views has all its offsets, so it is only checked.
+    fn convert<'i>(&self, input: &'i Input, table: &Table) -> Result<Planned<'i>> {
+        let unit = self.alignment.unwrap_or(1);
+        let offsets: Vec<_> = table.entries.iter().filter_map(|entry| entry.offset).collect();
+        if let Some(fault) = input.check(None)?.fault {
+            return Err(Error::bad_input(fault));
+        }
+        if offsets.iter().any(|offset| offset % unit != 0) {
+            return Err(Error::bad_input("a plan with views cannot be given another alignment"));
+        }
+        let planned = Planned::of_views(input, &table.entries, &offsets, table.sharing.clone(), 1);
+        let verdict = self.verdict(planned.size, planned.lower_bound);
+        Ok(Planned { capacity: self.capacity, verdict, ..planned })
     }
 
     fn plan_graph<'i>(

@@ -1,11 +1,12 @@
 //! Gives a list of entries their offsets, whatever kind of file they came from.
 
 use super::watcher::Watcher;
-use crate::entry::{Entry, buffer, explain, renumbered};
+use crate::entry::{Entry, buffer, explain, renumbered, signed_time};
 use crate::error::Result;
 use crate::input::Input;
 use crate::options::Options;
-use crate::planned::{Planned, Verdict};
+use crate::planned::{Peak, Planned, Verdict};
+use crate::sharing::Sharing;
 use std::ops::ControlFlow;
 use tensorheap::arena::Memory;
 use tensorheap::plan::{self, Budget, Buffer, Overlap, Planner};
@@ -55,8 +56,10 @@ impl Options {
 
         let (buffers, main_overlaps) = (rounded(&main)?, renumbered(&overlaps, &main));
         // This comes first, so that little is left to do once the search is stopped.
-        let mut peak = peak(&buffers, &main_overlaps).map_err(named)?;
-        peak.live.iter_mut().for_each(|index| *index = main[*index]);
+        let load = peak(&buffers, &main_overlaps).map_err(named)?;
+        let step = if load.live.is_empty() { 0 } else { signed_time(load.time) };
+        let live = load.live.into_iter().map(|index| main[index]).collect();
+        let peak = Peak { step, bytes: load.bytes, live };
         let (mut best, greedy_size) =
             self.best_offsets(&buffers, &main_overlaps, watcher).map_err(named)?;
 
@@ -75,7 +78,7 @@ impl Options {
         Ok(Planned {
             input,
             entries,
-            overlaps,
+            sharing: Sharing { overlaps, views: Vec::new() },
             unit,
             size: best.size,
             fast_size,
@@ -85,6 +88,7 @@ impl Options {
             greedy_size,
             peak,
             graph: None,
+            model: None,
             runtime: None,
             warnings,
         })

@@ -10,6 +10,9 @@ pub(crate) const MEMORY_COLUMN: &str = "tensorheap_memory";
 /// The column that a plan has if some outputs may overlap their inputs.
 pub(crate) const OVERLAPS_COLUMN: &str = "tensorheap_overlaps";
 
+/// The column that a plan has if some buffers lie inside others.
+pub(crate) const INSIDE_COLUMN: &str = "tensorheap_inside";
+
 /// How many lines, blank ones aside, may stand above the header.
 const MAX_TITLE_LINES: usize = 1000;
 
@@ -23,6 +26,7 @@ pub(super) enum Column {
     Gaps,
     Offset,
     Memory,
+    Inside,
     Overlaps,
 }
 
@@ -36,12 +40,13 @@ const REQUIRED: [(Column, &str); 4] = [
 ];
 
 /// The optional columns, by what their names look like. To ignore one changes the plan's meaning.
-const OPTIONAL: [(Column, &str); 6] = [
+const OPTIONAL: [(Column, &str); 7] = [
     (Column::Alignment, "alignment"),
     (Column::Alignment, "align"),
     (Column::Offset, "offset"),
     (Column::Gaps, "gaps"),
     (Column::Memory, MEMORY_COLUMN),
+    (Column::Inside, INSIDE_COLUMN),
     (Column::Overlaps, OVERLAPS_COLUMN),
 ];
 
@@ -64,6 +69,7 @@ impl Column {
             "upper" | "end" => Self::Upper,
             "gaps" => Self::Gaps,
             MEMORY_COLUMN => Self::Memory,
+            INSIDE_COLUMN => Self::Inside,
             OVERLAPS_COLUMN => Self::Overlaps,
             _ => return in_bytes,
         })

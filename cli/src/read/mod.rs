@@ -7,41 +7,42 @@ mod header;
 mod json;
 mod lengths;
 mod number;
-mod overlaps;
 mod plan;
 mod rows;
+mod sharing;
 mod tokens;
 mod totals;
 
 pub(crate) use array::{Piece, Surroundings, array};
 pub(crate) use foreign::refuse_foreign;
 pub(crate) use graph::GraphFile;
-pub(crate) use header::{MEMORY_COLUMN, OVERLAPS_COLUMN};
+pub(crate) use header::{INSIDE_COLUMN, MEMORY_COLUMN, OVERLAPS_COLUMN};
 pub(crate) use plan::PLAN_FORMAT;
 pub(crate) use rows::{csv, looks_like_formula};
 
 use crate::entry::Entry;
 use crate::error::{Error, Result, quoted};
+use crate::sharing::Sharing;
 use crate::tflite::Model;
 use encoding_rs::UTF_8;
 use number::Whole;
 use serde::Deserialize;
+use std::sync::Arc;
 use tensorheap::arena::Memory;
-use tensorheap::plan::Overlap;
 
 /// What a file holds.
 #[derive(Debug)]
 pub(crate) enum Source {
     Table(Table),
     Graph(GraphFile),
-    Model(Model),
+    Model(Arc<Model>),
 }
 
 /// Buffers from a CSV file or a JSON plan.
 #[derive(Debug, Default)]
 pub(crate) struct Table {
     pub(crate) entries: Vec<Entry>,
-    pub(crate) overlaps: Vec<Overlap>,
+    pub(crate) sharing: Sharing,
     pub(crate) has_alignment: bool,
     pub(crate) has_gaps: bool,
     /// What a JSON plan says beyond its buffers.

@@ -1,6 +1,6 @@
 //! Version 1 of the JSON plan. Unknown fields are ignored, so that a release can add some.
 
-use super::overlaps::{self, Distances};
+use super::sharing::{self, Distances};
 use super::{MemoryName, Table, Whole, json};
 use crate::entry::{Entry, Gap, MAX_ENTRIES, too_many};
 use crate::error::{Error, Result, quoted};
@@ -38,6 +38,7 @@ struct BufferItem {
     gaps: Option<Vec<GapItem>>,
     #[serde(rename = "may_overlap")]
     overlaps: Option<Distances>,
+    inside: Option<String>,
     memory: Option<MemoryName>,
     offset: Whole<u64>,
 }
@@ -65,15 +66,14 @@ pub(super) fn read(text: &str) -> Result<Table> {
     if file.buffers.len() > MAX_ENTRIES {
         return Err(too_many("buffers"));
     }
-    let distances = file
-        .buffers
-        .iter_mut()
-        .enumerate()
-        .filter_map(|(index, item)| Some((index, item.overlaps.take()?)));
-    let distances: Vec<_> = distances.collect();
+    let mut stated = sharing::Stated::default();
+    for (index, item) in file.buffers.iter_mut().enumerate() {
+        stated.distances.extend(item.overlaps.take().map(|distances| (index, distances)));
+        stated.wholes.extend(item.inside.take().map(|id| (index, id)));
+    }
     let entries: Vec<_> = file.buffers.into_iter().map(BufferItem::entry).collect::<Result<_>>()?;
     Ok(Table {
-        overlaps: overlaps::resolve(&entries, &distances)?,
+        sharing: stated.resolve(&entries)?,
         has_alignment: entries.iter().any(|entry| entry.alignment > 1),
         has_gaps: entries.iter().any(|entry| !entry.gaps.is_empty()),
         entries,

@@ -1,7 +1,7 @@
 //! The rows of a CSV file.
 
 use super::header::{Column, Header, fields, line_at, reader};
-use super::overlaps::{self, Distances};
+use super::sharing::{Distances, Stated};
 use super::totals::Totals;
 use super::{Table, check_is_text, number, trim_marks};
 use crate::entry::{Entry, Gap, MAX_ENTRIES, too_many};
@@ -41,7 +41,7 @@ pub(crate) fn csv(bytes: &[u8], warnings: &mut Vec<String>) -> Result<Table> {
         return Err(too_many("rows"));
     }
 
-    let (mut entries, mut distances, mut totals) = (Vec::new(), Vec::new(), Totals::default());
+    let (mut entries, mut stated, mut totals) = (Vec::new(), Stated::default(), Totals::default());
     let mut reader = reader(body.as_bytes().take(0), header.delimiter);
     let mut record = StringRecord::new();
     loop {
@@ -76,7 +76,9 @@ pub(crate) fn csv(bytes: &[u8], warnings: &mut Vec<String>) -> Result<Table> {
                 position + 1
             ))
         })?;
-        distances.extend(own_distances.map(|own| (entries.len(), own)));
+        stated.distances.extend(own_distances.map(|own| (entries.len(), own)));
+        let whole = Some(row.id(Column::Inside)).filter(|id| !id.is_empty());
+        stated.wholes.extend(whole.map(|id| (entries.len(), id.into())));
         totals.add(entry.size);
         entries.push(entry);
     }
@@ -89,7 +91,7 @@ pub(crate) fn csv(bytes: &[u8], warnings: &mut Vec<String>) -> Result<Table> {
     }
     let has = |column| header.position(column).is_some();
     Ok(Table {
-        overlaps: overlaps::resolve(&entries, &distances)?,
+        sharing: stated.resolve(&entries)?,
         entries,
         has_alignment: has(Column::Alignment),
         has_gaps: has(Column::Gaps),
@@ -140,6 +142,11 @@ impl Row<'_> {
             .unwrap_or("")
     }
 
+    fn id(&self, column: Column) -> &str {
+        let text = self.text(column);
+        text.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).unwrap_or(text)
+    }
+
     fn problem(&self, column: Column, cause: &str) -> Problem {
         let cause = match self.text(column) {
             "" => "the value is missing".into(),
@@ -176,11 +183,10 @@ impl Row<'_> {
         if source.trim().contains(['\n', '\r']) && source.matches('"').count() % 2 == 1 {
             return Err((self.fields.len().saturating_sub(1), "a quote is not closed".into()));
         }
-        let id = self.text(Column::Id);
+        let id = self.id(Column::Id);
         if self.is_malformed && id.contains(char::REPLACEMENT_CHARACTER) {
             return Err(self.problem(Column::Id, "cannot be decoded; save the file as UTF-8"));
         }
-        let id = id.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).unwrap_or(id);
         let (lower, upper) = (self.number(Column::Lower)?, self.number(Column::Upper)?);
         let upper =
             self.exclusive(upper).ok_or_else(|| self.problem(Column::Upper, "is out of range"))?;

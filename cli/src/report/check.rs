@@ -1,29 +1,37 @@
 //! The report of `check`.
 
-use super::{Bytes, pretty, row};
+use super::runtime::{overlaps_json, write_overlaps};
+use super::{Bytes, MODEL_VERSION, pretty, row};
 use crate::check::{Checked, Fault};
 use serde_json::json;
 use std::fmt;
 
-const ACTIVATIONS_ONLY: &str =
-    "This covers activations only. `tensorheap plan` gives the runtime's whole arena.";
-
 impl Checked {
     /// The report as JSON, as `--json` prints it.
     pub fn report_json(&self) -> String {
-        pretty(&json!({
+        let common = json!({
             "format": "tensorheap-check",
-            "version": 1,
             "valid": self.is_valid(),
-            "size": self.size,
-            "fast_size": self.fast_size,
             "capacity": self.capacity,
             "fault": self.fault.as_ref().map(Fault::to_string),
             "overlap": if let Some(Fault::Overlap(overlap)) = &self.fault { Some(overlap) } else { None },
-            "activations_only": self.is_model,
-            "kernels": self.kernels.map(|kernels| kernels.to_string()),
             "warnings": self.warnings,
-        }))
+        });
+        let runtime = self.tensor_arena.map(|(size, libraries)| {
+            json!({
+                "tensor_arena_size": size,
+                "activations": self.size,
+                "kernels": libraries.0.map(|kernels| kernels.to_string()),
+                "overlaps": self.overlapped_for.map(|libraries| overlaps_json(libraries, self.is_guarded)),
+            })
+        });
+        pretty(
+            common,
+            match self.is_model {
+                true => json!({"version": MODEL_VERSION, "runtime": runtime}),
+                false => json!({"version": 1, "size": self.size, "fast_size": self.fast_size}),
+            },
+        )
     }
 }
 
@@ -33,17 +41,30 @@ impl fmt::Display for Checked {
             Some(fault) => writeln!(f, "invalid: {fault}")?,
             None => writeln!(f, "valid")?,
         }
-        row(f, "arena", Bytes(self.size))?;
-        if let Some(kernels) = self.kernels {
-            row(f, "kernels", format_args!("{kernels} only: wrong results on any other"))?;
+        if let Some((size, libraries)) = self.tensor_arena {
+            row(
+                f,
+                "tensor arena",
+                format_args!("{}: kTensorArenaSize with {libraries} kernels", Bytes(size)),
+            )?;
+            row(f, "  activations", Bytes(self.size))?;
+        } else if !self.is_model {
+            row(f, "arena", Bytes(self.size))?;
+        }
+        if let Some(libraries) = self.overlapped_for {
+            write_overlaps(f, libraries, self.is_guarded)?;
         }
         if self.fast_size > 0 {
             row(f, "fast memory", Bytes(self.fast_size))?;
         }
-        if let Some(capacity) = self.capacity.filter(|&capacity| self.size <= capacity) {
-            let spare = capacity - self.size;
-            row(f, "capacity", format_args!("{}: {spare} to spare", Bytes(capacity)))?;
+        let needed = self.tensor_arena_size().unwrap_or(self.size);
+        if let Some(capacity) = self.capacity.filter(|&capacity| needed <= capacity) {
+            row(
+                f,
+                "capacity",
+                format_args!("{}: {} to spare", Bytes(capacity), capacity - needed),
+            )?;
         }
-        if self.is_model { writeln!(f, "\n{ACTIVATIONS_ONLY}") } else { Ok(()) }
+        Ok(())
     }
 }

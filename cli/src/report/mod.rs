@@ -1,12 +1,16 @@
 //! What the command prints, for people and for scripts.
 
+mod changes;
 mod check;
 mod peak;
 mod runtime;
 
-use crate::planned::{Planned, Verdict};
+use crate::planned::{Planned, Runtime, Verdict};
 use serde_json::{Value, json};
 use std::fmt;
+
+/// The version of the reports on a model.
+const MODEL_VERSION: u32 = 2;
 
 /// A size, exactly and then in a round unit.
 pub(crate) struct Bytes(pub(crate) u64);
@@ -31,46 +35,46 @@ fn row(f: &mut fmt::Formatter<'_>, label: &str, value: impl fmt::Display) -> fmt
 impl Planned<'_> {
     /// The report as JSON, as `--json` prints it.
     pub fn report_json(&self) -> String {
-        let runtime = self.runtime.as_ref();
-        pretty(&json!({
+        let common = json!({
             "format": "tensorheap-report",
-            "version": 1,
             "buffers": self.entries.len(),
-            "size": self.size,
-            "fast_size": self.fast_size,
-            "lower_bound": self.lower_bound,
-            "optimal": self.is_optimal(),
             "capacity": self.capacity,
             "verdict": match self.verdict {
                 Verdict::Fits => "fits",
                 Verdict::Impossible => "impossible",
                 Verdict::NotFound => "not_found",
             },
-            "greedy_size": self.greedy_size,
-            "saving": self.saving(),
+            "optimal": self.is_optimal(),
             "peak": self.peak_json(),
-            "activations_only": self.model().is_some(),
-            "embedded_plan": runtime.and_then(|runtime| runtime.embedded.as_ref()),
-            "runtime_arena": self.runtime_arena(),
-            "runtime": runtime.map(|runtime| runtime.json(self.size)),
             "warnings": self.warnings,
-        }))
-    }
-
-    /// The bytes saved on TFLite Micro's rule. For a model, both sides include kernel scratch.
-    fn saving(&self) -> Option<u64> {
-        let with_scratch = self
-            .runtime
-            .as_ref()
-            .filter(|runtime| runtime.refusal.is_none() && runtime.footprint.has_scratch);
-        Some(
-            self.greedy_size?
-                .saturating_sub(with_scratch.map_or(self.size, |runtime| runtime.footprint.head)),
+        });
+        // A model has one size at the top of its part, so that no other is taken for the arena's.
+        pretty(
+            common,
+            match &self.runtime {
+                Some(runtime) => json!({
+                    "version": MODEL_VERSION,
+                    "runtime": runtime.json(self.size),
+                    "activations": {
+                        "planned": self.size,
+                        "lower_bound": self.lower_bound,
+                        "embedded": runtime.embedded,
+                    },
+                }),
+                None => json!({
+                    "version": 1,
+                    "size": self.size,
+                    "fast_size": self.fast_size,
+                    "lower_bound": self.lower_bound,
+                    "greedy_size": self.greedy_size,
+                    "saving": self.greedy_size.map(|greedy| greedy.saturating_sub(self.size)),
+                }),
+            },
         )
     }
 
-    fn write_capacity(&self, f: &mut fmt::Formatter<'_>, size: u64) -> fmt::Result {
-        let Some(capacity) = self.capacity else { return Ok(()) };
+    fn write_capacity(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Some(capacity), size) = (self.capacity, self.needed()) else { return Ok(()) };
         let verdict = match self.verdict {
             Verdict::Fits => format!("fits, with {} to spare", capacity - size),
             Verdict::Impossible => format!("cannot fit; the plan is {} over", size - capacity),
@@ -92,71 +96,81 @@ pub(crate) fn shortened(name: &str, most: usize) -> String {
 
 impl fmt::Display for Planned<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let embedded = self.runtime.as_ref().and_then(|runtime| runtime.embedded.as_ref());
-        let kept =
-            embedded.filter(|_| self.runtime.as_ref().is_some_and(|runtime| runtime.is_kept));
-        let binding = kept.and_then(|plan| Some((plan.size, plan.overlap.as_ref()?)));
-        if let Some(runtime) = &self.runtime {
-            runtime.write(f, kept.map_or(self.size, |plan| plan.size))?;
-        }
-        if let Some((size, overlap)) = binding {
-            row(
-                f,
-                "embedded plan",
-                format_args!("{}; the runtime obeys it, and it is left alone", Bytes(size)),
-            )?;
-            row(f, "", format_args!("it overlaps on purpose: {overlap}"))?;
-            self.write_capacity(f, size)?;
-            writeln!(f, "\nIf no tensors overlapped:")?;
-        }
-        let proof = if self.is_optimal() { "optimal" } else { "not proved optimal" };
-        if self.runtime.is_some() {
-            row(f, "plan", format_args!("{}, {proof}; activations only", Bytes(self.size)))?;
-        } else {
-            row(f, "arena", format_args!("{}, {proof}", Bytes(self.size)))?;
-        }
-        if self.fast_size > 0 {
-            row(f, "fast memory", Bytes(self.fast_size))?;
-        }
-        row(f, "lower bound", Bytes(self.lower_bound))?;
-        let has_scratch = self.runtime.as_ref().is_some_and(|runtime| runtime.before.has_scratch);
-        let aside = if has_scratch { " with scratch" } else { "" };
-        match self.greedy_size.zip(self.saving()) {
-            Some((greedy, saving @ 1..)) => {
-                let greedy = Bytes(greedy);
-                let percent = 100.0 * saving as f64 / greedy.0 as f64;
-                row(
-                    f,
-                    "saving",
-                    format_args!(
-                        "{saving} bytes ({percent:.1}%) on TFLite Micro's greedy rule, which needs {greedy}{aside}"
-                    ),
-                )?;
-            }
-            Some((greedy, _)) => row(
-                f,
-                "saving",
-                format_args!(
-                    "none on TFLite Micro's greedy rule, which needs {}{aside}",
-                    Bytes(greedy)
-                ),
-            )?,
-            None => row(
-                f,
-                "saving",
-                "unknown: TFLite Micro's greedy rule did not finish on this input",
-            )?,
-        }
-        if binding.is_none() {
-            if let Some(embedded) = embedded {
-                row(f, "embedded plan", Bytes(embedded.size))?;
-            }
-            self.write_capacity(f, self.size)?;
+        match &self.runtime {
+            Some(runtime) => self.write_model(f, runtime)?,
+            None => self.write_arena(f)?,
         }
         self.write_peak(f)
     }
 }
 
-fn pretty(value: &Value) -> String {
-    format!("{value:#}\n")
+impl Planned<'_> {
+    fn proof(&self) -> &'static str {
+        if self.is_optimal() { "optimal" } else { "not proved optimal" }
+    }
+
+    fn write_model(&self, f: &mut fmt::Formatter<'_>, runtime: &Runtime) -> fmt::Result {
+        runtime.write_sizes(f, self.size)?;
+        self.write_capacity(f)?;
+        runtime.write_changes(f)?;
+        runtime.write_hints(f)?;
+        runtime.write_notes(f)?;
+        if let Some(embedded) = &runtime.embedded {
+            let size = Bytes(embedded.size);
+            if let Some(overlap) = &embedded.overlap {
+                row(
+                    f,
+                    "embedded plan",
+                    format_args!("{size}; the runtime obeys it, and it is left alone"),
+                )?;
+                row(f, "", format_args!("it overlaps on purpose: {overlap}"))?;
+                writeln!(f, "\nIf no tensors overlapped:")?;
+            } else {
+                row(f, "embedded plan", size)?;
+            }
+        }
+        row(f, "plan", format_args!("{}, {}; activations only", Bytes(self.size), self.proof()))?;
+        row(f, "lower bound", Bytes(self.lower_bound))
+    }
+
+    fn write_arena(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        row(f, "arena", format_args!("{}, {}", Bytes(self.size), self.proof()))?;
+        if self.fast_size > 0 {
+            row(f, "fast memory", Bytes(self.fast_size))?;
+        }
+        row(f, "lower bound", Bytes(self.lower_bound))?;
+        let saving = match self.greedy_size {
+            Some(greedy) => format!(
+                "{} on TFLite Micro's greedy rule, which needs {}",
+                Saving { before: greedy, after: self.size },
+                Bytes(greedy)
+            ),
+            None => "unknown: TFLite Micro's greedy rule gave no size for this input".into(),
+        };
+        row(f, "saving", saving)?;
+        self.write_capacity(f)
+    }
+}
+
+/// The difference between two sizes, in bytes and as a percentage.
+struct Saving {
+    before: u64,
+    after: u64,
+}
+
+impl fmt::Display for Saving {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.before.saturating_sub(self.after) {
+            0 => f.write_str("none"),
+            bytes => write!(f, "{bytes} bytes ({:.1}%)", 100.0 * bytes as f64 / self.before as f64),
+        }
+    }
+}
+
+/// One object with the fields of both.
+fn pretty(mut common: Value, mut own: Value) -> String {
+    if let Some((common, own)) = common.as_object_mut().zip(own.as_object_mut()) {
+        common.append(own);
+    }
+    format!("{common:#}\n")
 }

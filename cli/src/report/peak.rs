@@ -25,7 +25,7 @@ impl Planned<'_> {
         let live: Vec<_> = self.live_at_peak().into_iter().map(item).collect();
         let (position, operator) = self.operator_at_peak().unzip();
         json!({
-            "step": self.peak_step(),
+            "step": self.peak.step,
             "operator": operator,
             "subgraph": position.map(|position| position.subgraph),
             "operator_index": position.map(|position| position.index),
@@ -35,9 +35,8 @@ impl Planned<'_> {
     }
 
     fn operator_at_peak(&self) -> Option<(Position, String)> {
-        let (model, step) = (&self.model()?.contents, self.peak_step());
-        let (_, position) =
-            self.runtime.as_ref()?.timeline.positions(model).find(|&(first, _)| first == step)?;
+        let (model, step) = (&self.model()?.contents, self.peak.step);
+        let (_, position) = self.timeline()?.positions(model).find(|&(first, _)| first == step)?;
         Some((position, model.kinds[position.kind].to_string()))
     }
 
@@ -46,32 +45,32 @@ impl Planned<'_> {
         let live = self.live_at_peak().into_iter().take(MOST_NAMED);
         let live: Vec<_> =
             live.map(|(entry, _)| format!("{} ({} bytes)", entry.mention(), entry.size)).collect();
-        format!(
-            "the best plan needs {} bytes and none needs less than {}, but the capacity is {capacity}; live at the peak: {}",
-            self.size,
-            self.lower_bound,
-            live.join(", ")
-        )
+        let needs = match self.tensor_arena_size() {
+            Some(size) => format!("the whole arena needs {size} bytes"),
+            None => format!(
+                "the best plan needs {} bytes and none needs less than {}",
+                self.size, self.lower_bound
+            ),
+        };
+        format!("{needs}, but the capacity is {capacity}; live at the peak: {}", live.join(", "))
     }
 
     pub(super) fn write_peak(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let live = self.live_at_peak();
         let Some((largest, _)) = live.first() else { return Ok(()) };
         let operator = match self.operator_at_peak() {
-            Some((Position { subgraph: 0, index, .. }, kind))
-                if index as i64 == self.peak_step() =>
-            {
+            Some((Position { subgraph: 0, index, .. }, kind)) if index as i64 == self.peak.step => {
                 format!(" ({kind})")
             }
             Some((Position { subgraph, index, .. }, kind)) => {
                 format!(" ({kind}, operator {index} of subgraph {subgraph})")
             }
-            None if self.runtime.is_some() && self.peak_step() < 0 => {
+            None if self.model.is_some() && self.peak.step < 0 => {
                 " (before the first operator)".into()
             }
             None => String::new(),
         };
-        writeln!(f, "\nLive at the peak, step {}{}:", self.peak_step(), Printable(&operator))?;
+        writeln!(f, "\nLive at the peak, step {}{}:", self.peak.step, Printable(&operator))?;
         let width = largest.size.to_string().len() + 2;
         for (entry, tensor) in live.iter().take(MOST_NAMED) {
             let text = match tensor {
@@ -91,11 +90,13 @@ impl Planned<'_> {
             writeln!(f, "  and {more} more")?;
         }
         let total = live.iter().fold(0, |total: u64, (entry, _)| total.saturating_add(entry.size));
-        if !self.overlaps.is_empty() && total > self.size {
-            writeln!(
-                f,
-                "These add up to more than the plan, because an output overlaps its input."
-            )?;
+        let cause = match (self.sharing.views.is_empty(), self.sharing.overlaps.is_empty()) {
+            (true, true) => None,
+            (true, false) => Some("an output overlaps its input"),
+            (false, _) => Some("some share their bytes"),
+        };
+        if let Some(cause) = cause.filter(|_| total > self.size) {
+            writeln!(f, "These add up to more than the plan, because {cause}.")?;
         }
         Ok(())
     }

@@ -5,12 +5,14 @@ use super::table::Table;
 use crate::error::Result;
 
 // The codes of the tables of options.
-const CONV: u8 = 1;
-const DEPTHWISE_CONV: u8 = 2;
+pub(super) const CONV: u8 = 1;
+pub(super) const DEPTHWISE_CONV: u8 = 2;
 const POOL: u8 = 5;
 const SVDF: u8 = 6;
+pub(super) const CONCATENATION: u8 = 10;
 const SPACE_TO_DEPTH: u8 = 19;
-const GATHER: u8 = 23;
+pub(super) const GATHER: u8 = 23;
+pub(super) const STRIDED_SLICE: u8 = 32;
 const TRANSPOSE_CONV: u8 = 49;
 const IF: u8 = 92;
 const WHILE: u8 = 93;
@@ -27,6 +29,14 @@ pub(super) enum Attributes {
     Gather {
         axis: i32,
         batch_dimensions: i32,
+    },
+    Concatenation {
+        axis: i32,
+        has_activation: bool,
+    },
+    /// Whether a strided slice has no masks, and so takes just what its operands say.
+    Slice {
+        is_plain: bool,
     },
     /// Whether each side of a matrix product is given transposed.
     Transposed([bool; 2]),
@@ -68,6 +78,11 @@ impl Attributes {
                 axis: options.integer(0, 0)?,
                 batch_dimensions: options.integer(1, 0)?,
             },
+            CONCATENATION => Self::Concatenation {
+                axis: options.integer(0, 0)?,
+                has_activation: options.scalar(1)? != [0],
+            },
+            STRIDED_SLICE => Self::Slice { is_plain: options.field_from(0)?.is_none() },
             BATCH_MATMUL => {
                 Self::Transposed([options.scalar(0)? != [0], options.scalar(1)? != [0]])
             }

@@ -4,12 +4,15 @@ use super::attributes::Attributes;
 use super::kind::Kind;
 use super::op::Op;
 use crate::error::quoted;
-use crate::target::Kernels;
+use crate::target::Libraries;
 use std::ops::Range;
 use tensorheap::arena::ElementType;
 
 // The codes of element types in a model.
 pub(super) const FLOAT32: u8 = 0;
+pub(super) const FLOAT16: u8 = 1;
+pub(super) const INT32: u8 = 2;
+pub(super) const UINT8: u8 = 3;
 pub(super) const INT16: u8 = 7;
 pub(super) const INT8: u8 = 9;
 pub(super) const INT4: u8 = 17;
@@ -21,8 +24,8 @@ pub(crate) struct Contents {
     pub(crate) subgraphs: Vec<Subgraph>,
     /// The embedded plan: each tensor's offset, or `None` where the runtime chooses.
     pub(crate) embedded: Option<Vec<Option<u64>>>,
-    /// The library that the embedded plan says that it is for.
-    pub(crate) kernels: Option<Kernels>,
+    /// The libraries that the embedded plan says that its overlaps are for.
+    pub(crate) overlapped_for: Option<Libraries>,
     /// Data that the model keeps outside its flatbuffer, if there is any.
     pub(super) outside: Option<String>,
     /// Whether something that we do not rewrite may refer to operators by their position.
@@ -37,6 +40,10 @@ pub(crate) struct Tensor {
     pub(super) type_code: u8,
     /// How many quantisation scales it has.
     pub(super) scales: u64,
+    /// The bits of its first scale, and its first zero point.
+    pub(super) quantisation: (u32, i64),
+    /// Where its values are in the file.
+    pub(super) data: Range<usize>,
     pub(super) is_constant: bool,
     pub(super) is_compressed: bool,
     pub(crate) is_variable: bool,
@@ -81,6 +88,16 @@ impl Contents {
 
     pub(super) fn node(&self, subgraph: usize, index: usize) -> Node<'_> {
         Node { model: self, operator: &self.subgraphs[subgraph].operators[index] }
+    }
+
+    /// For each tensor, how often something writes it: an operator, or the caller of a subgraph.
+    pub(super) fn writes(&self) -> Vec<usize> {
+        let mut writes = vec![0; self.tensors.len()];
+        let operators = self.nodes().map(|node| node.operator);
+        let outputs = operators.flat_map(|it| it.outputs.iter().chain(&it.intermediates));
+        let inputs = self.subgraphs.iter().flat_map(|subgraph| &subgraph.inputs);
+        outputs.chain(inputs).for_each(|&tensor| writes[tensor] += 1);
+        writes
     }
 
     pub(super) fn mention_tensor(&self, index: usize) -> String {

@@ -7,16 +7,21 @@
 use super::contents::{FLOAT32, INT8, INT16, Node, product};
 use super::op::Op;
 use super::window::{Axis, Geometry};
-use crate::target::Kernels;
+use crate::target::{Kernels, Libraries};
 
 /// With Helium, a depthwise convolution finishes this many channels of the whole image before it
 /// reads the next ones.
 pub(super) const HELIUM_CHANNEL_BLOCK: u64 = 124;
 
 /// The tensors that the operator's output may overlap, each with its distance in bytes.
-pub(super) fn distances(node: Node<'_>, kernels: Kernels) -> Vec<(usize, u64)> {
+pub(super) fn distances(node: Node<'_>, libraries: Libraries) -> Vec<(usize, u64)> {
     let inputs = &node.operator.inputs;
-    let at = |position| Some((inputs.get(position).copied()??, distance(node, position, kernels)?));
+    let on_all = |position| {
+        libraries
+            .iter()
+            .try_fold(0, |most, kernels| Some(distance(node, position, kernels)?.max(most)))
+    };
+    let at = |position| Some((inputs.get(position).copied()??, on_all(position)?));
     let mut found: Vec<_> = (0..2).filter_map(at).collect();
     // A tensor that is also the filter, say, is read again and again.
     let allowed = found.clone();
@@ -37,6 +42,17 @@ fn distance(node: Node<'_>, position: usize, kernels: Kernels) -> Option<u64> {
         return None;
     }
     match node.op()? {
+        // ESP-NN has its own kernels for these, in assembly that takes many pixels at a time.
+        Op::ADD
+        | Op::MUL
+        | Op::CONV_2D
+        | Op::DEPTHWISE_CONV_2D
+        | Op::AVERAGE_POOL_2D
+        | Op::MAX_POOL_2D
+            if kernels == Kernels::EspNn && is_int8 =>
+        {
+            None
+        }
         // These go element by element, from the first on, even if the other input is broadcast.
         Op::ADD | Op::MUL if is_cmsis && !is_int8 => None,
         Op::ADD | Op::MUL | Op::SUB => (is_usual && input.elements == output.elements).then_some(0),
@@ -93,7 +109,7 @@ fn cmsis_goes_by_pixel(node: Node<'_>, geometry: Geometry) -> bool {
 
 /// The most, over all output pixels, of the end of the pixel less the lowest input byte that it
 /// reads. That is a sum of one term for each direction, so each is maximised by itself.
-fn sliding_distance(geometry: Geometry, element: u64) -> Option<u64> {
+pub(super) fn sliding_distance(geometry: Geometry, element: u64) -> Option<u64> {
     let Geometry { batches, rows, columns, .. } = geometry;
     let times =
         |bytes: i128, count: u64| bytes.checked_mul(count.into()).filter(|&it| it < 1 << 62);

@@ -1,22 +1,30 @@
 //! Writes a plan into a model.
 
-use super::front::Front;
-use super::op::Op;
-use super::parse::field::{metadata, model, subgraph};
-use super::parse::is_named;
-use super::table::{Flatbuffer, Table};
-use super::{Embedded, KERNELS_METADATA, Model, PLAN_METADATA, RUNTIME_ALIGNMENT};
+use super::draft::Draft;
+use super::guard::Guard;
+use super::parse::field::model;
+use super::table::Flatbuffer;
+use super::{Embedded, Model, RUNTIME_ALIGNMENT, writer};
 use crate::error::{Error, Result};
-use crate::target::Kernels;
+use crate::target::Libraries;
+
+/// A rewritten model has to stay within FlatBuffers' 2 GiB, and so has the buffer that it grows in.
+const MAX_REWRITTEN_BYTES: usize = (1 << 30) - (1 << 16);
+
+/// The distributions that look up the offsets of every subgraph as if it were the first.
+pub(crate) const OLD_RUNTIMES: &str = "the Arduino library, Chirale's and Edge Impulse's SDK";
 
 /// What a rewritten model says.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Rewrite {
-    /// For each tensor, or `None` where the runtime chooses.
-    pub(crate) offsets: Vec<Option<u64>>,
-    /// A new order for the operators of the main subgraph.
+    /// A new main subgraph. There is one if there is an `order` or a `guard`.
+    pub(crate) draft: Option<Draft>,
+    /// A new order for the draft's operators.
     pub(crate) order: Option<Vec<usize>>,
-    pub(crate) kernels: Option<Kernels>,
+    /// The plan: an offset for each tensor, or `None` where the runtime chooses.
+    pub(crate) offsets: Option<Vec<Option<u64>>>,
+    pub(crate) overlapped_for: Option<Libraries>,
+    pub(crate) guard: Option<Guard>,
 }
 
 fn refuse(cause: impl std::fmt::Display) -> Error {
@@ -24,29 +32,15 @@ fn refuse(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Model {
-    /// Whether the `embedded` plan has to stay. One that overlaps was made with knowledge that we
-    /// lack, unless it is one of ours and we are asked to plan for `kernels` again.
-    pub(crate) fn must_keep(&self, embedded: &Embedded, kernels: Option<Kernels>) -> bool {
-        embedded.overlap.is_some() && self.contents.kernels.and(kernels).is_none()
-    }
-
-    /// Refuses a model that no plan for `kernels` can be written into.
+    /// Refuses a model that no plan can be written into.
     pub(crate) fn check_rewritable(
         &self,
         embedded: Option<&Embedded>,
-        kernels: Option<Kernels>,
-        allows_branches: bool,
+        allows_subgraphs: bool,
     ) -> Result<()> {
-        if let Some(overlap) = embedded
-            .filter(|plan| self.must_keep(plan, kernels))
-            .and_then(|plan| plan.overlap.as_ref())
-        {
-            return Err(refuse(match self.contents.kernels {
-                Some(kernels) => {
-                    format!("it is planned for --kernels {kernels}; give that option again")
-                }
-                None => format!("its embedded plan overlaps on purpose ({overlap})"),
-            }));
+        // Such a plan was made with knowledge that we lack.
+        if let Some(overlap) = embedded.and_then(|plan| plan.overlap.as_ref()) {
+            return Err(refuse(format_args!("its embedded plan overlaps on purpose ({overlap})")));
         }
         if let Some(data) = &self.contents.outside {
             return Err(refuse(format_args!("it has data outside the flatbuffer: {data}")));
@@ -54,11 +48,10 @@ impl Model {
         if let Some(doubt) = &self.doubt {
             return Err(refuse(format_args!("its results could change, since {doubt}")));
         }
-        let has_branches =
-            self.contents.nodes().any(|node| matches!(node.op(), Some(Op::IF | Op::WHILE)));
-        if let Some(callee) = self.planned_callee().filter(|_| has_branches && !allows_branches) {
+        if let Some(callee) = self.running_callee().filter(|_| !allows_subgraphs) {
             return Err(refuse(format_args!(
-                "{callee} has activations, which TFLite Micro misplaced until March 2023; if yours is newer, give --rewrite-subgraphs"
+                "{callee} has activations, which {OLD_RUNTIMES} misplace; with Espressif's or the \
+                 Pico's library, Zephyr from 3.6, or upstream from March 2023, give --rewrite-subgraphs"
             )));
         }
         let file = Flatbuffer::new(&self.bytes);
@@ -90,14 +83,8 @@ impl Model {
         offsets
     }
 
-    pub(crate) fn rewritten(&self, rewrite: &Rewrite) -> Result<Vec<u8>> {
-        let Rewrite { offsets, order, kernels } = rewrite;
-        if self.contents.embedded.as_ref() == Some(offsets)
-            && order.is_none()
-            && self.contents.kernels == *kernels
-        {
-            return Ok(self.bytes.clone());
-        }
+    /// Refuses offsets for this model's tensors that the runtime cannot take.
+    pub(crate) fn check_offsets(&self, offsets: &[Option<u64>]) -> Result<()> {
         for (entry, &tensor) in self.timeline.entries.iter().zip(&self.timeline.tensors) {
             let offset = offsets[tensor].unwrap_or(0);
             if offset.saturating_add(entry.size) > i32::MAX as u64 {
@@ -106,117 +93,31 @@ impl Model {
                     entry.mention()
                 )));
             }
-            if offset % RUNTIME_ALIGNMENT != 0 {
-                return Err(refuse("TFLite Micro needs an alignment that is a multiple of 16"));
+            // The model's own plan may have any offsets: XMOS's compiler uses multiples of 8.
+            if !offset.is_multiple_of(RUNTIME_ALIGNMENT)
+                && self.contents.embedded.as_deref() != Some(offsets)
+            {
+                return Err(refuse("TFLite Micro needs an --align that is a multiple of 16"));
             }
         }
-        let header = [1, self.contents.subgraphs.len() as i32, offsets.len() as i32];
-        let offsets = offsets.iter().map(|offset| offset.map_or(-1, |offset| offset as i32));
-        let plan = header.into_iter().chain(offsets).flat_map(i32::to_le_bytes).collect();
-        let mut added = vec![(PLAN_METADATA, plan)];
-        added.extend(kernels.map(|kernels| (KERNELS_METADATA, kernels.to_string().into_bytes())));
+        Ok(())
+    }
 
-        let file = Flatbuffer::new(&self.bytes);
-        let mut bytes = new_front(file.root()?, &added, order.as_deref())?;
-        if bytes.len() + self.bytes.len() > i32::MAX as usize {
-            return Err(refuse("it would pass 2 GiB, the limit of FlatBuffers"));
+    pub(crate) fn rewritten(&self, rewrite: &Rewrite) -> Result<Vec<u8>> {
+        if rewrite.draft.is_none()
+            && self.contents.embedded == rewrite.offsets
+            && self.contents.overlapped_for == rewrite.overlapped_for
+        {
+            return Ok(self.bytes.clone());
         }
-        bytes.extend_from_slice(&self.bytes);
-        Ok(bytes)
-    }
-}
-
-/// What goes before the old file, whose root is `old`. `added` has the new metadata, by name.
-fn new_front(
-    old: Table<'_>,
-    added: &[(&str, Vec<u8>)],
-    order: Option<&[usize]>,
-) -> Result<Vec<u8>> {
-    let mut front = Front::new();
-    let mut replaced = vec![model::VERSION, model::BUFFERS, model::METADATA];
-    replaced.extend(order.map(|_| model::SUBGRAPHS));
-    let root = copy_table(&mut front, 0, old, model::COUNT, &replaced)?;
-    front.set(root(model::VERSION), old.index(model::VERSION)?);
-    if let Some(order) = order {
-        reorder(&mut front, root(model::SUBGRAPHS), old, order)?;
+        if self.bytes.len() > MAX_REWRITTEN_BYTES {
+            return Err(refuse("it is larger than 1 GiB"));
+        }
+        writer::write(self, rewrite)
     }
 
-    let old_buffers = positions(old, model::BUFFERS)?;
-    let mut old_entries = Vec::new();
-    for entry in old.tables(model::METADATA)? {
-        let entry = entry?;
-        let is_ours = is_named(entry, PLAN_METADATA)? || is_named(entry, KERNELS_METADATA)?;
-        old_entries.extend((!is_ours).then_some(entry.position));
+    /// The size of its file.
+    pub(crate) fn file_size(&self) -> usize {
+        self.bytes.len()
     }
-    // Buffer 0 stands for "no data", so ours must not be the first.
-    let first_buffer = old_buffers.len().max(1);
-    let buffers =
-        copy_list(&mut front, root(model::BUFFERS), &old_buffers, first_buffer + added.len());
-    let entries =
-        copy_list(&mut front, root(model::METADATA), &old_entries, old_entries.len() + added.len());
-    if old_buffers.is_empty() {
-        _ = front.table(buffers(0), &[]);
-    }
-    for (index, (name, data)) in added.iter().enumerate() {
-        let entry = front.table(entries(old_entries.len() + index), &[true, true]);
-        front.set(entry(metadata::BUFFER), first_buffer + index);
-        front.data(entry(metadata::NAME), name.as_bytes());
-        let buffer = front.table(buffers(first_buffer + index), &[true]);
-        front.data(buffer(0), data);
-    }
-    Ok(front.finish())
-}
-
-/// Writes a list of subgraphs at `link`, in which the first has its operators in `order`.
-fn reorder(front: &mut Front, link: usize, root: Table<'_>, order: &[usize]) -> Result<()> {
-    let old = root.tables(model::SUBGRAPHS)?.collect::<Result<Vec<_>>>()?;
-    let subgraphs = front.list(link, old.len());
-    (1..old.len()).for_each(|index| front.link_to_old(subgraphs(index), old[index].position));
-
-    let replaced = [subgraph::OPERATORS, subgraph::DEBUG_METADATA];
-    let main = copy_table(front, subgraphs(0), old[0], subgraph::COUNT, &replaced)?;
-    front.set(
-        main(subgraph::DEBUG_METADATA),
-        old[0].integer(subgraph::DEBUG_METADATA, -1)? as u32 as usize,
-    );
-    let operators = positions(old[0], subgraph::OPERATORS)?;
-    let operators: Vec<_> = order.iter().map(|&index| operators[index]).collect();
-    _ = copy_list(front, main(subgraph::OPERATORS), &operators, operators.len());
-    Ok(())
-}
-
-/// Where the tables of a list stand in the old file.
-fn positions(table: Table<'_>, number: u16) -> Result<Vec<usize>> {
-    table.tables(number)?.map(|table| Ok(table?.position)).collect()
-}
-
-/// Writes a table of `count` fields. The caller fills the `replaced` ones. The others are offsets,
-/// which point where those of `old` do.
-fn copy_table(
-    front: &mut Front,
-    link: usize,
-    old: Table<'_>,
-    count: u16,
-    replaced: &[u16],
-) -> Result<impl Fn(u16) -> usize + use<>> {
-    let target = |number| if replaced.contains(&number) { Ok(None) } else { old.target(number) };
-    let targets = (0..count).map(target).collect::<Result<Vec<_>>>()?;
-    let is_present = |number| replaced.contains(&number) || targets[usize::from(number)].is_some();
-    let table = front.table(link, &(0..count).map(is_present).collect::<Vec<_>>());
-    for (number, target) in (0..).zip(targets) {
-        target.into_iter().for_each(|target| front.link_to_old(table(number), target));
-    }
-    Ok(table)
-}
-
-/// Writes a list of `count` tables that starts with the `old` ones.
-fn copy_list(
-    front: &mut Front,
-    link: usize,
-    old: &[usize],
-    count: usize,
-) -> impl Fn(usize) -> usize + use<> {
-    let list = front.list(link, count);
-    old.iter().enumerate().for_each(|(index, &target)| front.link_to_old(list(index), target));
-    list
 }

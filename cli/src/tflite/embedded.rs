@@ -6,16 +6,17 @@ use crate::collision::{Collision, first_collision};
 use crate::entry::Entry;
 use crate::error::Result;
 use crate::replay::replay_limit;
-use crate::target::Kernels;
+use crate::sharing::Sharing;
+use crate::target::Libraries;
 use serde::Serialize;
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Embedded {
     /// What the runtime needs for activations under it.
     pub(crate) size: u64,
     /// How many activations it leaves to the runtime.
     pub(crate) unplaced: usize,
-    /// The first two tensors that share bytes while both are live.
+    /// The first two tensors that share bytes while both are live, views aside.
     pub(crate) overlap: Option<Collision>,
     /// The first two that do so although the library that the model names does not allow it.
     #[serde(skip)]
@@ -54,15 +55,17 @@ impl Model {
         for entry in entries.iter_mut().filter(|entry| entry.lifetime == (LOADING..FILLING)) {
             entry.offset = None;
         }
-        let collision = |kernels: Option<Kernels>| {
-            let overlaps = kernels.map(|kernels| self.timeline.overlaps(&self.contents, kernels));
-            first_collision(&entries, |_| true, &overlaps.unwrap_or_default())
+        let views = self.views(&self.timeline);
+        let collision = |libraries: Option<Libraries>| {
+            let overlaps = libraries.map(|it| self.timeline.overlaps(&self.contents, it));
+            let sharing = Sharing { overlaps: overlaps.unwrap_or_default(), views: views.clone() };
+            first_collision(&entries, |_| true, &sharing)
         };
         Ok(Some(Embedded {
             size,
             unplaced,
             overlap: collision(None)?,
-            fault: collision(self.contents.kernels)?,
+            fault: collision(self.contents.overlapped_for)?,
         }))
     }
 }

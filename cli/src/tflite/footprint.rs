@@ -9,11 +9,13 @@
 
 use super::contents::Node;
 use super::persistent::{described_tensor, persistent};
-use super::scratch::scratch;
+use super::scratch::{scratch, scratch_over};
 use super::timeline::Timeline;
+use super::window::Geometry;
 use super::{Model, RUNTIME_ALIGNMENT};
 use crate::entry::{Entry, buffer};
-use crate::target::{Build, Target, WordSize};
+use crate::target::{Build, Target, Targets};
+use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 use tensorheap::plan;
 
@@ -28,6 +30,7 @@ const SPARE_REQUESTS: u64 = 12;
 /// The parts of an arena, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Footprint {
+    pub(crate) build: Build,
     pub(crate) head: u64,
     /// Whether `head` is only an upper bound, because the replay took too long.
     pub(crate) is_rough: bool,
@@ -43,42 +46,42 @@ impl Footprint {
         self.head.saturating_add(self.persistent)
     }
 
-    /// A warning, if the whole arena is over a `capacity` that was compared only with activations.
-    pub(crate) fn capacity_warning(self, capacity: Option<u64>) -> Option<String> {
-        let arena = self.to_reserve();
-        capacity.filter(|&capacity| arena > capacity).map(|capacity| {
-            format!("the whole arena does not fit: the runtime needs about {arena} bytes, and the capacity of {capacity} is compared only with the activations")
-        })
-    }
-
     /// The arena in which the model both loads and runs.
     pub(crate) fn to_reserve(self) -> u64 {
         self.head.max(self.loading).saturating_add(self.persistent)
     }
 }
 
-fn rounded(size: u64) -> u64 {
+/// The footprint that needs the most.
+pub(crate) fn largest<'f>(footprints: impl IntoIterator<Item = &'f Footprint>) -> Footprint {
+    let largest = footprints.into_iter().max_by_key(|footprint| footprint.to_reserve());
+    *largest.expect("a library has a build")
+}
+
+pub(super) fn rounded(size: u64) -> u64 {
     size.checked_next_multiple_of(RUNTIME_ALIGNMENT).unwrap_or(u64::MAX)
 }
 
-/// The room that holds all the scratch of an operator, in whichever of `builds` needs the most.
-pub(super) fn most_scratch(node: Node<'_>, builds: &[Build], word: WordSize) -> u64 {
-    let total =
-        |&build| scratch(node, Target { build, word }).into_iter().flatten().map(rounded).sum();
-    builds.iter().map(total).max().unwrap_or(0)
+/// The room that holds all the scratch of an operator, over an image of this `geometry`.
+pub(super) fn scratch_room(node: Node<'_>, geometry: Option<Geometry>, target: Target) -> u64 {
+    scratch_over(node, geometry, target).into_iter().flatten().map(rounded).sum()
+}
+
+/// The room for an operator's scratch on whichever of `targets` needs the most.
+pub(super) fn most_scratch(node: Node<'_>, targets: Targets) -> u64 {
+    targets.most(|target| scratch_room(node, Geometry::of(node), target))
 }
 
 impl Model {
-    /// The steps in which a kernel of one of `builds` takes scratch, each with its [`most_scratch`].
-    pub(crate) fn scratch_room(
+    /// The steps in which a kernel takes scratch, each with its [`most_scratch`].
+    pub(crate) fn scratch_rooms(
         &self,
         timeline: &Timeline,
-        builds: &[Build],
-        word: WordSize,
+        targets: Targets,
     ) -> Vec<(Range<i64>, u64)> {
         let rooms = timeline
             .nodes(&self.contents)
-            .map(|(node, steps)| (steps, most_scratch(node, builds, word)));
+            .map(|(node, steps)| (steps, most_scratch(node, targets)));
         rooms.filter(|&(_, size)| size > 0).collect()
     }
 
@@ -89,24 +92,16 @@ impl Model {
         unknown.map(|(_, steps)| steps).collect()
     }
 
-    /// The arena under the embedded plan `offsets`, or under none. `keep_going` can cut it short.
-    pub(crate) fn footprint(
+    /// The arena on each of `targets`, under the embedded plan `offsets` or under none.
+    /// `keep_going` can cut it short.
+    pub(crate) fn footprints(
         &self,
         timeline: &Timeline,
         offsets: Option<&[Option<u64>]>,
-        target: Target,
-        keep_going: impl FnMut() -> ControlFlow<()>,
-    ) -> Footprint {
-        let (model, word) = (&self.contents, target.word);
-        let mut entries = self.placed_entries(timeline, offsets);
-        let activations = entries.len();
-        for (node, steps) in timeline.nodes(model) {
-            let sizes = scratch(node, target).into_iter().flatten();
-            entries.extend(sizes.map(|size| Entry::new("", steps.clone(), size)));
-        }
-        let requests = (entries.len() - activations) as u64;
-        let (head, is_rough) = head(&entries, keep_going);
-
+        targets: Targets,
+        mut keep_going: impl FnMut() -> ControlFlow<()>,
+    ) -> Vec<Footprint> {
+        let (model, word) = (&self.contents, targets.word);
         // A kernel's `Prepare` describes each of its operands up to twice. Planning comes later.
         let operands = |node: Node<'_>| {
             node.inputs()
@@ -115,18 +110,35 @@ impl Model {
                 .sum()
         };
         let preparing = model.nodes().map(operands).max().unwrap_or(0);
-        let planning = model.subgraphs.len() as u64 * word.bytes()
-            + (model.tensors.len() as u64 + requests) * word.pick(ALLOCATION_INFO)
-            + entries.len() as u64 * PLANNER_RECORD;
-        let loading = rounded((requests + SPARE_REQUESTS) * word.pick(SCRATCH_REQUEST))
-            + rounded(planning.max(preparing));
-        Footprint {
-            head,
-            is_rough,
-            has_scratch: requests > 0,
-            persistent: persistent(model, offsets, requests, target),
-            loading,
-        }
+        let mut entries = self.placed_entries(timeline, offsets);
+        let activations = entries.len();
+        // Builds that ask for the same scratch have the same head.
+        let mut heads = HashMap::new();
+        let footprint = |target: Target| {
+            let asked = timeline.nodes(model).flat_map(|(node, steps)| {
+                scratch(node, target).into_iter().flatten().map(move |size| (steps.clone(), size))
+            });
+            let asked: Vec<_> = asked.collect();
+            entries.truncate(activations);
+            entries.extend(asked.iter().map(|(steps, size)| Entry::new("", steps.clone(), *size)));
+            let requests = asked.len() as u64;
+            let (head, is_rough) =
+                *heads.entry(asked).or_insert_with(|| head(&entries, &mut keep_going));
+            let planning = model.subgraphs.len() as u64 * word.bytes()
+                + (model.tensors.len() as u64 + requests) * word.pick(ALLOCATION_INFO)
+                + entries.len() as u64 * PLANNER_RECORD;
+            let loading = rounded((requests + SPARE_REQUESTS) * word.pick(SCRATCH_REQUEST))
+                + rounded(planning.max(preparing));
+            Footprint {
+                build: target.build,
+                head,
+                is_rough,
+                has_scratch: requests > 0,
+                persistent: persistent(model, offsets, requests, target),
+                loading,
+            }
+        };
+        targets.iter().map(footprint).collect()
     }
 }
 

@@ -3,72 +3,103 @@
 //! A flatbuffer's offsets are relative and point forwards. So a new root table can stand in front
 //! of the old file and point into it. Every old byte is kept, whether we understand it or not.
 
-/// What the new front is a multiple of, so that the old data keeps its alignment.
-const FRONT_ALIGNMENT: usize = 128;
+use flatbuffers::{FlatBufferBuilder, WIPOffset, field_index_to_field_offset};
 
-/// Flatbuffer objects, written from front to back. Each is linked from an offset written earlier.
+/// What the new front is a multiple of, so that the old data keeps its alignment.
+pub(super) const FRONT_ALIGNMENT: usize = 128;
+/// What the schema asks of a buffer's data.
+const DATA_ALIGNMENT: usize = 16;
+pub(super) const IDENTIFIER: &[u8; 4] = b"TFL3";
+
+/// An object that has been written, in the front or in the old file.
+pub(super) type Link = WIPOffset<()>;
+
+/// A field of a table.
+#[derive(Clone, Copy)]
+pub(super) enum Value {
+    Byte(u8),
+    Word(u32),
+    Link(Link),
+}
+
+/// Flatbuffer objects, written from back to front. Each can link to those written earlier.
 pub(super) struct Front {
-    bytes: Vec<u8>,
-    /// The offsets that point into the old file, each with its target there.
-    old_links: Vec<(usize, usize)>,
+    builder: FlatBufferBuilder<'static>,
+    /// How far from the end the old file starts, and the padding that follows it.
+    old_start: usize,
+    old_padding: usize,
 }
 
 impl Front {
-    /// A front with only the file's header, whose first word is the link to the root.
-    pub(super) fn new() -> Self {
-        Self { bytes: b"\0\0\0\0TFL3".into(), old_links: Vec::new() }
+    pub(super) fn before(old: &[u8]) -> Self {
+        let old_start = old.len().next_multiple_of(DATA_ALIGNMENT);
+        let mut padded = old.to_vec();
+        padded.resize(old_start, 0);
+        let mut builder = FlatBufferBuilder::with_capacity(old_start + 4096);
+        builder.create_vector(&padded);
+        Self { builder, old_start, old_padding: old_start - old.len() }
     }
 
-    /// Points `link` at `target` in the old file.
-    pub(super) fn link_to_old(&mut self, link: usize, target: usize) {
-        self.old_links.push((link, target));
+    /// The object at `position` in the old file.
+    pub(super) fn old(&self, position: usize) -> Link {
+        Link::new((self.old_start - position) as u32)
     }
 
-    pub(super) fn set(&mut self, at: usize, value: usize) {
-        self.bytes[at..at + 4].copy_from_slice(&(value as u32).to_le_bytes());
-    }
-
-    /// Starts an object of `words` words, the first of which is `first`, and points `link` at it.
-    fn object(&mut self, link: usize, first: usize, words: usize) -> usize {
-        let start = self.bytes.len().next_multiple_of(4);
-        self.bytes.resize(start + 4 * words, 0);
-        self.set(link, start - link);
-        self.set(start, first);
-        start
-    }
-
-    /// A table of one-word fields. The result gives the position of each.
-    pub(super) fn table(&mut self, link: usize, present: &[bool]) -> impl Fn(u16) -> usize + use<> {
-        self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
-        let (vtable, count) = (self.bytes.len(), present.len() as u16);
-        let fields = (1..).zip(present).map(|(word, &present)| if present { 4 * word } else { 0 });
-        self.bytes.extend(
-            [4 + 2 * count, 4 + 4 * count].into_iter().chain(fields).flat_map(u16::to_le_bytes),
-        );
-        let start =
-            self.object(link, self.bytes.len().next_multiple_of(4) - vtable, 1 + present.len());
-        move |number| start + 4 + 4 * usize::from(number)
-    }
-
-    /// A list of `count` tables. The result gives the position of the link to each.
-    pub(super) fn list(&mut self, link: usize, count: usize) -> impl Fn(usize) -> usize + use<> {
-        let start = self.object(link, count, 1 + count);
-        move |index| start + 4 + 4 * index
-    }
-
-    /// A string or a list of bytes, aligned as buffers must be.
-    pub(super) fn data(&mut self, link: usize, data: &[u8]) {
-        self.bytes.resize((self.bytes.len() + 4).next_multiple_of(16) - 4, 0);
-        self.object(link, data.len(), 1);
-        self.bytes.extend(data.iter().chain(&[0]));
-    }
-
-    pub(super) fn finish(mut self) -> Vec<u8> {
-        let old_start = self.bytes.len().next_multiple_of(FRONT_ALIGNMENT);
-        self.bytes.resize(old_start, 0);
-        for (link, target) in std::mem::take(&mut self.old_links) {
-            self.set(link, old_start.wrapping_add(target) - link);
+    pub(super) fn table(&mut self, fields: &[(u16, Value)]) -> Link {
+        let start = self.builder.start_table();
+        for &(number, value) in fields {
+            let slot = field_index_to_field_offset(number);
+            match value {
+                Value::Byte(byte) => self.builder.push_slot_always(slot, byte),
+                Value::Word(word) => self.builder.push_slot_always(slot, word),
+                Value::Link(link) => self.builder.push_slot_always(slot, link),
+            }
         }
-        self.bytes
+        Link::new(self.builder.end_table(start).value())
+    }
+
+    pub(super) fn list(&mut self, tables: &[Link]) -> Value {
+        Value::Link(Link::new(self.builder.create_vector(tables).value()))
+    }
+
+    pub(super) fn integers(&mut self, values: &[i32]) -> Value {
+        Value::Link(Link::new(self.builder.create_vector(values).value()))
+    }
+
+    pub(super) fn string(&mut self, text: &str) -> Value {
+        Value::Link(Link::new(self.builder.create_shared_string(text).value()))
+    }
+
+    /// A list of bytes, aligned as buffers must be.
+    pub(super) fn data(&mut self, data: &[u8]) -> Value {
+        while !(self.builder.unfinished_data().len() + data.len()).is_multiple_of(DATA_ALIGNMENT) {
+            self.builder.push(0_u8);
+        }
+        Value::Link(Link::new(self.builder.create_vector(data).value()))
+    }
+
+    /// A list of bytes that is made of words and links.
+    pub(super) fn words(&mut self, values: &[Value]) -> Value {
+        self.builder.start_vector::<u32>(values.len());
+        for &value in values.iter().rev() {
+            match value {
+                Value::Byte(byte) => _ = self.builder.push(u32::from(byte)),
+                Value::Word(word) => _ = self.builder.push(word),
+                Value::Link(link) => _ = self.builder.push(link),
+            }
+        }
+        Value::Link(Link::new(self.builder.end_vector::<u8>(4 * values.len()).value()))
+    }
+
+    /// The whole file.
+    pub(super) fn finish(self, root: Link) -> Vec<u8> {
+        let objects = self.builder.unfinished_data();
+        let front = objects.len() - self.old_start;
+        let header = (8 + front).next_multiple_of(FRONT_ALIGNMENT) - front;
+        let root = header + objects.len() - root.value() as usize;
+        let mut bytes = [&(root as u32).to_le_bytes()[..], IDENTIFIER].concat();
+        bytes.resize(header, 0);
+        bytes.extend_from_slice(&objects[..objects.len() - self.old_padding]);
+        bytes
     }
 }

@@ -3,29 +3,42 @@
 mod attributes;
 mod contents;
 mod distance;
+mod draft;
 mod embed;
 mod embedded;
+mod esp_nn;
+mod fold;
 mod footprint;
 mod front;
+mod guard;
 mod kind;
+mod loadable;
 mod op;
 mod order;
 mod parse;
 mod persistent;
+mod portable;
 mod scratch;
 mod shapes;
+mod split;
 mod table;
 mod timeline;
+mod views;
 mod window;
+mod writer;
 
 pub(crate) use contents::Tensor;
-pub(crate) use embed::Rewrite;
+pub(crate) use draft::Draft;
+pub(crate) use embed::{OLD_RUNTIMES, Rewrite};
 pub(crate) use embedded::Embedded;
-pub(crate) use footprint::Footprint;
+pub(crate) use footprint::{Footprint, largest};
+pub(crate) use guard::Guard;
+pub(crate) use split::{Route, Split, SplitSettings, Splitter};
 pub(crate) use timeline::{LOADING, Position, Timeline};
 
 use crate::error::Result;
 use contents::Contents;
+use std::collections::HashSet;
 use std::fmt;
 
 /// The sources whose allocator and kernels this module follows.
@@ -36,7 +49,7 @@ pub(crate) const RUNTIME_ALIGNMENT: u64 = 16;
 
 /// The name of the metadata entry that holds a plan.
 const PLAN_METADATA: &str = "OfflineMemoryAllocation";
-/// The name of our own metadata entry, which holds the name of the library that a plan is for.
+/// The name of our own metadata entry, which names the libraries that overlaps are for.
 const KERNELS_METADATA: &str = "tensorheap_kernels";
 
 pub(crate) struct Model {
@@ -88,6 +101,20 @@ impl Model {
         &self.contents.tensors[self.timeline.tensors[index]]
     }
 
+    /// The values of a constant of 32-bit integers, unless it has more than `most`.
+    fn integers(&self, tensor: &Tensor, most: u64) -> Option<Vec<i32>> {
+        let (words, _) = self.bytes[tensor.data.clone()].as_chunks();
+        let is_plain =
+            tensor.type_code == contents::INT32 && !tensor.is_compressed && !tensor.is_variable;
+        (is_plain && words.len() as u64 == tensor.elements && tensor.elements <= most)
+            .then(|| words.iter().copied().map(i32::from_le_bytes).collect())
+    }
+
+    /// Whether a pass may add, remove and reorder operators.
+    pub(crate) fn is_editable(&self) -> bool {
+        !self.contents.has_fixed_order
+    }
+
     /// The subgraphs after the first that have tensors in the arena, the last first.
     fn planned_callees(&self) -> impl Iterator<Item = usize> {
         let tensors = &self.timeline.tensors;
@@ -101,6 +128,14 @@ impl Model {
     /// A subgraph other than the first that has tensors in the arena.
     pub(crate) fn planned_callee(&self) -> Option<String> {
         self.planned_callees().next().map(|index| self.contents.mention_subgraph(index))
+    }
+
+    /// Such a subgraph that the main one runs.
+    fn running_callee(&self) -> Option<String> {
+        let nodes = self.contents.nodes();
+        let called: HashSet<_> = nodes.flat_map(|node| node.operator.attributes.calls()).collect();
+        let callee = self.planned_callees().find(|index| called.contains(index))?;
+        Some(self.contents.mention_subgraph(callee))
     }
 }
 

@@ -25,7 +25,7 @@ macro_rules! operators {
 pub(super) struct Row {
     op: Op,
     pub(super) name: &'static str,
-    code: usize,
+    pub(super) code: usize,
     /// The size of the struct that the runtime parses the operator's options into, on 64 bits.
     /// FULLY_CONNECTED has the size of October 2026, which is 16 bytes more than in August.
     pub(super) options: u64,
@@ -36,6 +36,9 @@ pub(super) struct Row {
 
 impl Op {
     pub(super) fn find(code: usize, custom_name: &str) -> Option<Self> {
+        // A guard's name goes on to say which trials it stands for.
+        let guard = Self::tensorheap_guard.row().name;
+        let custom_name = if custom_name.starts_with(guard) { guard } else { custom_name };
         let is_it = |row: &&Row| row.code == code && (code != CUSTOM || row.name == custom_name);
         ROWS.iter().find(is_it).map(|row| row.op)
     }
@@ -164,4 +167,5 @@ operators! {
     SignalRfft: 32, 0, 32, 48;
     SignalIrfft: 32, 0, 32, 48;
     SignalOverlapAdd: 32, 0, 24, 32;
+    tensorheap_guard: 32, 0, 0, 0;
 }

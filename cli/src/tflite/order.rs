@@ -6,22 +6,22 @@ use super::distance::distances;
 use super::op::Op;
 use super::persistent::resource_names;
 use super::timeline::{FILLING, Timeline};
-use crate::target::{Kernels, WordSize};
+use crate::target::{Libraries, Targets};
 use std::collections::{BTreeSet, HashMap};
 use tensorheap::arena::{ElementType::U8, TensorId};
 use tensorheap::graph::{Graph, Operator};
 
 impl Model {
     /// The timeline of a better order, if reordering is safe and finds one.
-    pub(crate) fn reordered(&self, kernels: Kernels, word: WordSize) -> Option<Timeline> {
+    pub(crate) fn reordered(&self, libraries: Libraries, targets: Targets) -> Option<Timeline> {
         if self.contents.has_fixed_order || self.timeline.unwritten.is_some() {
             return None;
         }
         let mut builder = Builder::new(self)?;
         let operators = self.contents.subgraphs[0].operators.len();
         for (node, steps) in self.timeline.nodes(&self.contents).take(operators) {
-            let scratch = super::footprint::most_scratch(node, kernels.builds(), word);
-            builder.add(node, steps.start, kernels, scratch.try_into().ok()?);
+            let scratch = super::footprint::most_scratch(node, targets);
+            builder.add(node, steps.start, libraries, scratch.try_into().ok()?);
         }
         let schedule = builder.graph.schedule().ok()?;
         let order = schedule.order().iter().map(|operator| operator.index());
@@ -67,7 +67,7 @@ impl<'m> Builder<'m> {
     }
 
     /// Appends the operator that runs at `step` in the order of the file.
-    fn add(&mut self, node: Node<'_>, step: i64, kernels: Kernels, scratch: usize) {
+    fn add(&mut self, node: Node<'_>, step: i64, libraries: Libraries, scratch: usize) {
         let timeline = &self.model.timeline;
         let mut reads: BTreeSet<_> = node.operator.inputs.iter().flatten().copied().collect();
         let mut writes: BTreeSet<_> =
@@ -79,7 +79,7 @@ impl<'m> Builder<'m> {
         let mut operator = Operator::new("").scratch(self.graph.tensor("", U8, &[scratch]));
         let last_use = |tensor| Some(timeline.entries[timeline.entry_of(tensor)?].lifetime.end - 1);
         let partners =
-            distances(node, kernels).into_iter().filter(|&(input, _)| last_use(input).is_some());
+            distances(node, libraries).into_iter().filter(|&(input, _)| last_use(input).is_some());
         if let Some((input, distance)) =
             partners.min_by_key(|&(input, _)| last_use(input) != Some(step))
         {

@@ -8,6 +8,7 @@ use super::table::{Flatbuffer, Table, corrupt};
 use super::{KERNELS_METADATA, PLAN_METADATA};
 use crate::entry::{MAX_ENTRIES, too_many};
 use crate::error::{Error, Result};
+use crate::target::Libraries;
 use std::ops::Range;
 
 /// Field numbers, table by table.
@@ -29,7 +30,7 @@ pub(super) mod field {
         pub const NAME: u16 = 0;
         pub const BUFFER: u16 = 1;
     }
-    pub(super) mod buffer {
+    pub(in super::super) mod buffer {
         pub const DATA: u16 = 0;
         pub const OFFSET: u16 = 1;
         pub const SIZE: u16 = 2;
@@ -50,7 +51,7 @@ pub(super) mod field {
         pub const TENSORS: u16 = 0;
         pub const TENSOR: u16 = 0;
     }
-    pub(super) mod tensor {
+    pub(in super::super) mod tensor {
         pub const SHAPE: u16 = 0;
         pub const TYPE: u16 = 1;
         pub const BUFFER: u16 = 2;
@@ -61,10 +62,11 @@ pub(super) mod field {
         pub const EXTERNAL_BUFFER: u16 = 10;
         /// In its quantization table.
         pub const SCALES: u16 = 2;
+        pub const ZERO_POINTS: u16 = 3;
         /// The lists of a quantization table, each with the width of its items.
         pub const QUANTIZATION_LISTS: [(u16, usize); 4] = [(0, 4), (1, 4), (2, 4), (3, 8)];
     }
-    pub(super) mod operator {
+    pub(in super::super) mod operator {
         pub const CODE: u16 = 0;
         pub const INPUTS: u16 = 1;
         pub const OUTPUTS: u16 = 2;
@@ -74,10 +76,11 @@ pub(super) mod field {
         pub const INTERMEDIATES: u16 = 8;
         pub const LARGE_OPTIONS_OFFSET: u16 = 9;
     }
-    pub(super) mod code {
+    pub(in super::super) mod code {
         /// One byte, which was too few.
         pub const OLD_BUILTIN: u16 = 0;
         pub const CUSTOM_NAME: u16 = 1;
+        pub const VERSION: u16 = 2;
         pub const BUILTIN: u16 = 3;
     }
     pub(super) mod signature {
@@ -110,14 +113,14 @@ pub(super) fn contents(bytes: &[u8]) -> Result<Contents> {
     }
     let mut parser = Parser {
         subgraph_count: root.tables(field::model::SUBGRAPHS)?.len(),
-        has_data: Vec::new(),
+        data: Vec::new(),
         operators: 0,
         contents: Contents {
             tensors: Vec::new(),
             kinds: codes.map(|code| kind(code?)).collect::<Result<_>>()?,
             subgraphs: Vec::new(),
             embedded: None,
-            kernels: None,
+            overlapped_for: None,
             outside: None,
             has_fixed_order: false,
         },
@@ -143,8 +146,8 @@ pub(super) fn contents(bytes: &[u8]) -> Result<Contents> {
     let mut contents = parser.contents;
     if let Some(plan) = metadata(root, PLAN_METADATA)? {
         contents.embedded = Some(embedded_plan(plan, contents.tensors.len())?);
-        contents.kernels = metadata(root, KERNELS_METADATA)?
-            .and_then(|name| str::from_utf8(name).ok()?.parse().ok());
+        contents.overlapped_for = metadata(root, KERNELS_METADATA)?
+            .and_then(|name| Libraries::named(str::from_utf8(name).ok()?));
     }
     if let Some(compression) = metadata(root, COMPRESSION_METADATA)? {
         mark_compressed(compression, &mut contents)?;
@@ -179,8 +182,8 @@ fn kind(code: Table<'_>) -> Result<Kind> {
 
 struct Parser {
     subgraph_count: usize,
-    /// For each buffer.
-    has_data: Vec<bool>,
+    /// For each buffer that has data, where the flatbuffer holds it.
+    data: Vec<Option<Range<usize>>>,
     /// How many have been read.
     operators: usize,
     contents: Contents,
@@ -188,7 +191,7 @@ struct Parser {
 
 impl Parser {
     fn buffer(&mut self, buffer: Table<'_>, file_size: u64) -> Result<()> {
-        let index = self.has_data.len();
+        let index = self.data.len();
         let [offset, size] =
             [buffer.scalar(field::buffer::OFFSET)?, buffer.scalar(field::buffer::SIZE)?]
                 .map(u64::from_le_bytes);
@@ -199,7 +202,9 @@ impl Parser {
             }
             self.contents.outside.get_or_insert_with(|| format!("buffer {index}"));
         }
-        self.has_data.push(offset > 1 || !buffer.list(field::buffer::DATA, 1)?.is_empty());
+        let len = buffer.list(field::buffer::DATA, 1)?.len();
+        let start = buffer.target(field::buffer::DATA)?.map_or(0, |list| list + 4);
+        self.data.push((offset > 1 || len > 0).then_some(start..start + len));
         Ok(())
     }
 
@@ -233,17 +238,23 @@ impl Parser {
     }
 
     fn tensor(&self, tensor: Table<'_>) -> Result<Tensor> {
-        let mut scales = 0;
+        let (mut scales, mut quantisation) = (0, (0, 0));
         if let Some(quantization) = tensor.table(field::tensor::QUANTIZATION)? {
             for (number, width) in field::tensor::QUANTIZATION_LISTS {
                 quantization.list(number, width)?;
             }
-            scales = quantization.list(field::tensor::SCALES, 4)?.len() as u64 / 4;
+            let (all, _) = quantization.list(field::tensor::SCALES, 4)?.as_chunks();
+            let zero_point = quantization.list(field::tensor::ZERO_POINTS, 8)?.first_chunk();
+            scales = all.len() as u64;
+            quantisation = (
+                all.first().copied().map_or(0, u32::from_le_bytes),
+                zero_point.copied().map_or(0, i64::from_le_bytes),
+            );
         }
         let buffer = tensor.index(field::tensor::BUFFER)?;
-        let has_data = match self.has_data.get(buffer) {
-            Some(&has_data) => has_data,
-            None if buffer == 0 => false,
+        let data = match self.data.get(buffer) {
+            Some(data) => data.clone(),
+            None if buffer == 0 => None,
             None => {
                 return Err(corrupt(format_args!(
                     "a tensor is in buffer {buffer}, which does not exist"
@@ -255,11 +266,13 @@ impl Parser {
             shape: Vec::new(),
             elements: 1,
             scales,
+            quantisation,
             is_compressed: false,
             is_handle: false,
             is_resized: false,
             type_code: u8::from_le_bytes(tensor.scalar(field::tensor::TYPE)?),
-            is_constant: has_data || tensor.index(field::tensor::EXTERNAL_BUFFER)? != 0,
+            is_constant: data.is_some() || tensor.index(field::tensor::EXTERNAL_BUFFER)? != 0,
+            data: data.unwrap_or_default(),
             is_variable: tensor.scalar(field::tensor::IS_VARIABLE)? != [0],
             // An open batch size is the converter's default, and not worth a word.
             is_dynamic: tensor

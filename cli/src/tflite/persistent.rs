@@ -9,7 +9,7 @@ use super::attributes::Attributes;
 use super::contents::{Contents, INT8, INT16, Node, Tensor, product};
 use super::op::Op;
 use super::scratch::{LSTM_CELL_STATE, fft_length, weight_sums};
-use crate::target::{Build, Target, WordSize};
+use crate::target::{Kernels, Target, WordSize};
 use std::collections::{HashMap, HashSet};
 
 // The sizes of the runtime's structs, on 32 and on 64 bits.
@@ -126,6 +126,29 @@ pub(super) fn persistent(
     tail.0
 }
 
+/// What one more operator of this kind adds to the tail, with an output and nothing for its operands.
+pub(super) fn added_operator(op: Op, word: WordSize) -> u64 {
+    let mut tail = Tail(word.pick(NODE));
+    tail.packed(op.row().options, word);
+    tail.buffer(word.pick(op.row().data));
+    match op {
+        Op::tensorheap_guard => tail.0,
+        // A list of rows, and a copy of the output's shape.
+        Op::GATHER => tail.0 + 2 * word.pick(EVAL_TENSOR) + 2 * RUNTIME_ALIGNMENT,
+        Op::STRIDED_SLICE => tail.0 + 3 * word.pick(EVAL_TENSOR),
+        _ => tail.0 + word.pick(EVAL_TENSOR),
+    }
+}
+
+/// What a copy of the operator adds to the tail, with its output.
+pub(super) fn copied_operator(node: Node<'_>, target: Target) -> u64 {
+    let word = target.word;
+    let mut tail = Tail(word.pick(NODE) + word.pick(EVAL_TENSOR));
+    tail.packed(node.op().map_or(0, |op| op.row().options), word);
+    _ = kernel(node, target, &mut tail);
+    tail.0
+}
+
 /// The name of the resource variable that each handle stands for, by the handle's tensor.
 pub(super) fn resource_names(model: &Contents) -> HashMap<usize, &str> {
     let named = model.nodes().filter_map(|node| match &node.operator.attributes {
@@ -154,7 +177,9 @@ fn resources(model: &Contents, word: WordSize, tail: &mut Tail) {
 }
 
 fn kernel(node: Node<'_>, target: Target, tail: &mut Tail) -> Option<()> {
-    let (op, word, is_cmsis) = (node.op()?, target.word, target.build != Build::Reference);
+    let (op, word, is_cmsis) =
+        (node.op()?, target.word, target.build.kernels() == Kernels::CmsisNn);
+    let is_esp = target.build.kernels() == Kernels::EspNn;
     let growth = match op {
         Op::UNIDIRECTIONAL_SEQUENCE_LSTM if is_cmsis => word.pick(CMSIS_LSTM_DATA),
         Op::FULLY_CONNECTED | Op::BATCH_MATMUL if is_cmsis => word.pick(CMSIS_DATA),
@@ -169,6 +194,8 @@ fn kernel(node: Node<'_>, target: Target, tail: &mut Tail) -> Option<()> {
         {
             2 * word.bytes()
         }
+        // The index of its scratch.
+        Op::CONV_2D | Op::DEPTHWISE_CONV_2D | Op::SOFTMAX if is_esp => word.bytes(),
         _ => 0,
     };
     tail.buffer(word.pick(op.row().data) + growth);

@@ -3,9 +3,10 @@
 use super::attributes::Attributes;
 use super::contents::{INT4, INT8, INT16, Node, product};
 use super::distance::HELIUM_CHANNEL_BLOCK;
+use super::esp_nn;
 use super::op::Op;
 use super::window::Geometry;
-use crate::target::{Build, Target};
+use crate::target::{Build, Kernels, Target};
 
 /// The position of the cell state among an LSTM's inputs.
 pub(super) const LSTM_CELL_STATE: usize = 19;
@@ -15,9 +16,22 @@ const REVERSED_CONV_CHANNELS: u64 = 16;
 
 /// The size of each request, or `None` if we do not know the kernel or cannot read its operands.
 pub(super) fn scratch(node: Node<'_>, target: Target) -> Option<Vec<u64>> {
-    let mut sizes = match target.build {
-        Build::Reference => reference(node, target)?,
-        _ => cmsis_nn(node, target)?,
+    scratch_over(node, Geometry::of(node), target)
+}
+
+/// The same, if the operator's window slid over an image of this `geometry`.
+pub(super) fn scratch_over(
+    node: Node<'_>,
+    geometry: Option<Geometry>,
+    target: Target,
+) -> Option<Vec<u64>> {
+    let mut sizes = match target.build.kernels() {
+        Kernels::Reference => reference(node, target)?,
+        Kernels::CmsisNn => cmsis_nn(node, geometry, target)?,
+        Kernels::EspNn => {
+            let own = Some(esp_nn::scratch(node, geometry, target.build)?).filter(|&size| size > 0);
+            reference(node, target)?.into_iter().chain(own).collect()
+        }
     };
     // A kernel unpacks each compressed operand before it runs.
     sizes.extend(node.inputs().filter(|input| input.is_compressed).map(|input| input.bytes()));
@@ -90,20 +104,20 @@ pub(super) fn fft_length(node: Node<'_>) -> Option<u64> {
     spectrum.dimension_from_end(0)?.checked_sub(2)
 }
 
-fn cmsis_nn(node: Node<'_>, target: Target) -> Option<Vec<u64>> {
+fn cmsis_nn(node: Node<'_>, geometry: Option<Geometry>, target: Target) -> Option<Vec<u64>> {
     let (op, build) = (node.op()?, target.build);
     let input = node.input(if op == Op::TRANSPOSE_CONV { 2 } else { 0 });
     let type_code = input.map(|input| input.type_code);
     let mut sizes = match (op, type_code) {
-        (Op::CONV_2D, Some(INT8)) => vec![convolution(Geometry::of(node)?, build)],
+        (Op::CONV_2D, Some(INT8)) => vec![convolution(geometry?, build)],
         (Op::CONV_2D, Some(INT16)) => {
-            let geometry = Geometry::of(node)?;
+            let geometry = geometry?;
             let window = product([geometry.taps(), geometry.input_channels]);
             let is_helium = build == Build::CmsisHelium;
             vec![if is_helium { product([window.div_ceil(8), 64]) } else { words(window) }]
         }
         (Op::DEPTHWISE_CONV_2D, Some(INT8)) => {
-            vec![depthwise(Geometry::of(node)?, node.input(1)?.type_code == INT4, build)]
+            vec![depthwise(geometry?, node.input(1)?.type_code == INT4, build)]
         }
         (Op::AVERAGE_POOL_2D, Some(INT8 | INT16)) if build == Build::CmsisDsp => {
             vec![words(input?.dimension_from_end(0)?)]

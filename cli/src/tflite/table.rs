@@ -126,6 +126,11 @@ impl<'f> Table<'f> {
         self.field(number)?.map(|at| self.file.follow(at)).transpose()
     }
 
+    /// The same, for an object that we do not read: it only has to start within the file.
+    pub(super) fn link(self, number: u16) -> Result<Option<usize>> {
+        self.target(number)?.map(|at| self.file.word(at).map(|_| at)).transpose()
+    }
+
     pub(super) fn table(self, number: u16) -> Result<Option<Self>> {
         self.target(number)?.map(|at| self.file.table(at)).transpose()
     }
@@ -147,6 +152,11 @@ impl<'f> Table<'f> {
         let bytes = self.list(number, 1)?;
         self.file.spend(bytes.len() / 4)?;
         Ok(String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    /// Where the tables of a list stand in the file.
+    pub(super) fn positions(self, number: u16) -> Result<Vec<usize>> {
+        self.tables(number)?.map(|table| Ok(table?.position)).collect()
     }
 
     pub(super) fn tables(self, number: u16) -> Result<impl ExactSizeIterator<Item = Result<Self>>> {

@@ -9,7 +9,7 @@ use super::contents::{Contents, Node, Tensor};
 use super::distance::distances;
 use crate::entry::Entry;
 use crate::error::{Error, Result};
-use crate::target::Kernels;
+use crate::target::Libraries;
 use std::ops::Range;
 use tensorheap::plan::Overlap;
 
@@ -112,14 +112,14 @@ impl Timeline {
         })
     }
 
-    /// The entries that may share bytes under `kernels`: an output of the main subgraph, and an
+    /// The entries that may share bytes on `libraries`: an output of the main subgraph, and an
     /// input that nothing needs after that operator.
-    pub(crate) fn overlaps(&self, model: &Contents, kernels: Kernels) -> Vec<Overlap> {
+    pub(crate) fn overlaps(&self, model: &Contents, libraries: Libraries) -> Vec<Overlap> {
         let mut is_kept = vec![false; model.tensors.len()];
         model.subgraphs[0].outputs.iter().for_each(|&tensor| is_kept[tensor] = true);
         let mut overlaps = Vec::new();
         for (node, steps) in self.nodes(model).take(self.runs[0].len()) {
-            overlaps.extend(distances(node, kernels).into_iter().filter_map(
+            overlaps.extend(distances(node, libraries).into_iter().filter_map(
                 |(tensor, distance)| {
                     let (input, output) =
                         (self.entry_of(tensor)?, self.entry_of(node.operator.outputs[0])?);

@@ -14,20 +14,37 @@ pub(super) struct Axis {
     pub(super) dilation: u64,
     /// How far before the image the first window starts.
     pub(super) padding: u64,
+    /// Whether the image is padded so that the filter is centred on every stride.
+    pub(super) is_padded: bool,
 }
 
 impl Axis {
     fn new(window: Window, axis: usize, input: u64, filter: u64) -> Option<Self> {
         let positive = |value: i32| (value > 0).then_some(value as u64);
         let (stride, dilation) = (positive(window.stride[axis])?, positive(window.dilation[axis])?);
-        let reach = filter.checked_sub(1)? * dilation + 1;
-        let output = if window.is_padded {
-            input.div_ceil(stride)
+        let (filter, is_padded) = ((filter > 0).then_some(filter)?, window.is_padded);
+        Self { input, output: 0, filter, stride, dilation, padding: 0, is_padded }.over(input)
+    }
+
+    /// The same window over `input` pixels, which is at least 1.
+    pub(super) fn over(self, input: u64) -> Option<Self> {
+        let output = if self.is_padded {
+            input.div_ceil(self.stride)
         } else {
-            input.checked_sub(reach)? / stride + 1
+            input.checked_sub(self.reach())? / self.stride + 1
         };
-        let padding = ((output - 1) * stride + reach).saturating_sub(input) / 2;
-        Some(Self { input, output, filter, stride, dilation, padding })
+        let resized = Self { input, output, ..self };
+        Some(Self { padding: resized.total_padding() / 2, ..resized })
+    }
+
+    /// The pixels from the window's first to its last.
+    pub(super) fn reach(self) -> u64 {
+        (self.filter - 1) * self.dilation + 1
+    }
+
+    /// How far the windows reach past the image, on both sides together.
+    pub(super) fn total_padding(self) -> u64 {
+        ((self.output - 1) * self.stride + self.reach()).saturating_sub(self.input)
     }
 }
 

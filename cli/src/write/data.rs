@@ -1,9 +1,12 @@
 //! The plan as CSV and as JSON.
 
 use crate::entry::{Entry, Gap};
-
+use crate::options::Overlaps;
 use crate::planned::{GraphResult, Planned};
-use crate::read::{MEMORY_COLUMN, OVERLAPS_COLUMN, PLAN_FORMAT, Source, looks_like_formula};
+use crate::read::{
+    INSIDE_COLUMN, MEMORY_COLUMN, OVERLAPS_COLUMN, PLAN_FORMAT, Source, looks_like_formula,
+};
+use crate::target::Libraries;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -12,13 +15,22 @@ use tensorheap::arena::{Memory, Tensor, TensorId};
 /// For each entry that may overlap others, by its index: the distance for each, by id.
 fn distances<'p>(planned: &'p Planned<'_>) -> BTreeMap<usize, BTreeMap<&'p str, u64>> {
     let mut distances = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for overlap in &planned.overlaps {
+    for overlap in &planned.sharing.overlaps {
         distances
             .entry(overlap.output)
             .or_default()
             .insert(&*planned.entries[overlap.input].id, overlap.distance);
     }
     distances
+}
+
+/// For each entry that lies inside another, by its index: that one.
+fn wholes<'p>(planned: &'p Planned<'_>) -> BTreeMap<usize, &'p Entry> {
+    planned.sharing.views.iter().map(|view| (view.part, &planned.entries[view.whole])).collect()
+}
+
+fn id_cell(entry: &Entry) -> String {
+    format!("{}{}", if looks_like_formula(&entry.id) { "'" } else { "" }, entry.id)
 }
 
 pub(super) fn csv(planned: &Planned<'_>) -> io::Result<Vec<u8>> {
@@ -30,9 +42,7 @@ pub(super) fn csv(planned: &Planned<'_>) -> io::Result<Vec<u8>> {
     let has_fast = planned.entries.iter().any(|entry| entry.memory == Memory::Fast);
     type Cell = fn(&Entry) -> String;
     let all: [(bool, &str, Cell); 8] = [
-        (true, "id", |entry| {
-            format!("{}{}", if looks_like_formula(&entry.id) { "'" } else { "" }, entry.id)
-        }),
+        (true, "id", id_cell),
         (true, "lower", |entry| entry.lifetime.start.to_string()),
         (true, "upper", |entry| entry.lifetime.end.to_string()),
         (true, "size", |entry| entry.size.to_string()),
@@ -46,13 +56,18 @@ pub(super) fn csv(planned: &Planned<'_>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let distances = distances(planned);
     let has_overlaps = !distances.is_empty();
+    let wholes = wholes(planned);
+    let has_views = !wholes.is_empty();
     let names = columns().map(|(_, name, _)| *name).chain(has_overlaps.then_some(OVERLAPS_COLUMN));
+    let names = names.chain(has_views.then_some(INSIDE_COLUMN));
     bytes.extend(names.collect::<Vec<_>>().join(",").bytes());
     for (index, entry) in planned.entries.iter().enumerate() {
         let overlaps = distances.get(&index).map(serde_json::to_string).transpose()?;
         let overlaps = has_overlaps.then(|| overlaps.unwrap_or_default());
-        for (position, cell) in columns().map(|(.., cell)| cell(entry)).chain(overlaps).enumerate()
-        {
+        let whole =
+            has_views.then(|| wholes.get(&index).map(|&whole| id_cell(whole)).unwrap_or_default());
+        let cells = columns().map(|(.., cell)| cell(entry)).chain(overlaps).chain(whole);
+        for (position, cell) in cells.enumerate() {
             let (separator, text) =
                 (if position == 0 { '\n' } else { ',' }, cell.replace('\0', "\u{fffd}"));
             // A spreadsheet may split at a semicolon or a tab too, and find a formula after it.
@@ -88,6 +103,8 @@ struct BufferItem<'a> {
     offset: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     may_overlap: Option<BTreeMap<&'a str, u64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inside: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -131,17 +148,18 @@ pub(super) fn json(planned: &Planned<'_>) -> io::Result<Vec<u8>> {
         write!(bytes, ",\n  \"{name}\": {size}")?;
     }
     write!(bytes, ",\n  \"optimal\": {}", planned.is_optimal())?;
-    if let Some(runtime) = &planned.runtime
-        && let Some(kernels) = runtime.rewrite.kernels
+    if let Some(runtime) =
+        planned.runtime.as_ref().filter(|it| it.options.overlaps != Overlaps::Off)
     {
-        write!(bytes, ",\n  \"kernels\": \"{kernels}\"")?;
+        write!(bytes, ",\n  \"kernels\": \"{}\"", Libraries(runtime.options.kernels))?;
         if let Some(order) = runtime.timeline.new_order() {
             write!(bytes, ",\n  \"order\": {order:?}")?;
         }
     }
-    let mut distances = distances(planned);
+    let (mut distances, wholes) = (distances(planned), wholes(planned));
     let item = |(index, entry)| BufferItem {
         may_overlap: distances.remove(&index),
+        inside: wholes.get(&index).map(|whole| &*whole.id),
         ..buffer_item(entry, planned.unit)
     };
     write_list(&mut bytes, "buffers", planned.entries.iter().enumerate().map(item))?;
@@ -169,6 +187,7 @@ fn buffer_item(entry: &Entry, unit: u64) -> BufferItem<'_> {
         memory: entry.memory.to_string(),
         offset: entry.offset,
         may_overlap: None,
+        inside: None,
     }
 }
 

@@ -10,11 +10,13 @@ mod svg;
 
 use crate::error::{Error, Result};
 use crate::input::Input;
-use crate::options::Options;
+use crate::options::{Options, Overlaps};
 use crate::planned::Planned;
 use crate::read::Source;
-use crate::target::Kernels;
 use std::path::Path;
+
+/// The start-up test for a model with overlaps. The trials that it runs are in the model.
+const GUARD_SOURCE: &str = include_str!("guard.h");
 
 /// The kinds of file that can be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,14 +65,15 @@ impl OutputFormat {
 }
 
 impl Input {
-    /// Refuses a format that does not suit this input, whatever its plan.
-    fn check_format(&self, format: OutputFormat, kernels: Option<Kernels>) -> Result<()> {
+    /// Refuses a format that does not suit this input. `is_changed` says that its plan may need other
+    /// operators than it has, or shares bytes in a way that an arena does not know.
+    fn check_format(&self, format: OutputFormat, is_changed: bool) -> Result<()> {
         match (format, &self.source) {
             (OutputFormat::Tflite | OutputFormat::CArray, Source::Table(_) | Source::Graph(_)) => {
                 Err(Error::refused("only a model can be written as .tflite or as a C array"))
             }
-            (OutputFormat::Rust | OutputFormat::C, _) if kernels.is_some() => Err(Error::refused(
-                "a const plan runs with your own kernels, so it cannot be planned for a library's",
+            (OutputFormat::Rust | OutputFormat::C, _) if is_changed => Err(Error::refused(
+                "a const plan runs with your own kernels, so it cannot be folded, split or overlapped",
             )),
             (OutputFormat::Rust | OutputFormat::C, Source::Model(model)) => {
                 match model.planned_callee() {
@@ -94,15 +97,16 @@ impl Options {
         let path = path.as_ref();
         let format = OutputFormat::from_path(path)?;
         let check = || {
-            input.check_format(format, self.kernels)?;
+            input.check_format(
+                format,
+                self.extra_work.is_some() || self.overlaps != Overlaps::Off,
+            )?;
             if let (OutputFormat::Tflite | OutputFormat::CArray, Source::Model(model)) =
                 (format, &input.source)
             {
-                model.check_rewritable(
-                    model.embedded()?.as_ref(),
-                    self.kernels,
-                    self.rewrites_subgraphs,
-                )?;
+                let model = model.portable()?;
+                model.check_loadable()?;
+                model.check_rewritable(model.embedded()?.as_ref(), self.rewrites_subgraphs)?;
             }
             files::check_place(path)
         };
@@ -117,7 +121,10 @@ impl Planned<'_> {
     /// # Errors
     /// If this plan cannot safely be given in that format.
     pub fn render(&self, format: OutputFormat, name: &str) -> Result<Vec<u8>> {
-        self.input.check_format(format, self.runtime.as_ref().and_then(|it| it.rewrite.kernels))?;
+        let is_changed = self.runtime.as_ref().is_some_and(|runtime| {
+            runtime.rewrite.draft.is_some() || runtime.options.overlaps != Overlaps::Off
+        });
+        self.input.check_format(format, is_changed || !self.sharing.views.is_empty())?;
         match format {
             OutputFormat::Tflite => self.rewritten_model(),
             OutputFormat::CArray => {
@@ -153,12 +160,18 @@ impl Planned<'_> {
     }
 
     fn rewritten_model(&self) -> Result<Vec<u8>> {
-        let (model, runtime) =
-            self.model().zip(self.runtime.as_ref()).expect("the format suits the input");
-        runtime.refusal.clone().map_or_else(|| model.rewritten(&runtime.rewrite), Err)
+        let Some((model, runtime)) = self.model().zip(self.runtime.as_ref()) else {
+            return Err(Error::refused(
+                "this plan was made for generated code, and not for a model",
+            ));
+        };
+        runtime.refusal.clone().map_or(Ok(()), Err)?;
+        runtime.rewrite.offsets.iter().try_for_each(|offsets| model.check_offsets(offsets))?;
+        runtime.original.rewritten(&runtime.rewrite)
     }
 
-    /// Writes the plan to each of `paths`, in the format of its extension.
+    /// Writes the plan to each of `paths`, in the format of its extension, and the guard if
+    /// [one was asked for](Overlaps::Guarded).
     ///
     /// Each file is replaced in one step, and none is replaced until all are ready.
     ///
@@ -171,6 +184,10 @@ impl Planned<'_> {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
             let bytes = self.render(OutputFormat::from_path(path)?, &name);
             rendered.push((path, bytes.map_err(|error| error.in_file(path))?));
+        }
+        if let Some(Overlaps::Guarded(path)) = self.runtime.as_ref().map(|it| &it.options.overlaps)
+        {
+            rendered.push((path, GUARD_SOURCE.into()));
         }
         let mut ready = Vec::new();
         for (path, bytes) in rendered {

@@ -3,7 +3,6 @@
 use crate::entry::Entry;
 use crate::error::{Error, Result, quoted};
 use crate::planned::Planned;
-use crate::read::Source;
 use crate::tflite::{LOADING, Model};
 use std::collections::{BTreeMap, HashSet};
 use tensorheap::arena::{ElementType, Memory, OperatorId, Plan, Step, Tensor, TensorId};
@@ -38,12 +37,12 @@ pub(super) fn with_plan<T>(planned: &Planned<'_>, write: impl FnOnce(Plan<'_>) -
             Error::refused(format_args!("an arena cannot run this because of {name}: {error}"))
         })
     };
-    let program = match (&planned.graph, &planned.input.source) {
+    let program = match (&planned.graph, planned.model()) {
         (Some(graph), _) => {
             return check(graph.plan.arena_plan().tensors(), graph.plan.arena_plan().steps());
         }
-        (None, Source::Model(model)) => Program::of_model(model, planned),
-        (None, _) => Program::of_table(planned),
+        (None, Some(model)) => Program::of_model(model, planned),
+        (None, None) => Program::of_table(planned),
     };
     let tensors: Vec<_> = program.tensors.iter().map(Owned::tensor).collect();
     let steps = program.steps.iter().enumerate().map(

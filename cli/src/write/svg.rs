@@ -1,19 +1,24 @@
 //! The plan as a picture: time across, addresses up.
 
 use crate::entry::Entry;
+use crate::options::Overlaps;
 use crate::planned::Planned;
 use crate::report::{Bytes, shortened};
+use crate::tflite::Split;
 use std::collections::HashMap;
 use std::fmt::{self, Formatter};
 use tensorheap::arena::Memory;
+use tensorheap::plan::Overlap;
 
 const WIDTH: f64 = 1200.0;
 const LEFT: f64 = 84.0;
 const RIGHT: f64 = WIDTH - 24.0;
 const HEADING: f64 = 64.0;
 /// The room above a panel for its caption, and below it for its axis.
-const ABOVE: f64 = 28.0;
+const ABOVE: f64 = 36.0;
 const BELOW: f64 = 44.0;
+/// The part of that room above in which strips have their numbers.
+const STRIP_TAB: f64 = 14.0;
 /// The width of a character in a label.
 const CHARACTER: f64 = 6.7;
 
@@ -55,8 +60,10 @@ impl fmt::Display for Picture<'_> {
         times.sort_unstable();
         times.dedup();
 
-        // A capacity far above the arena would squash the picture.
-        let capacity = planned.capacity.filter(|&capacity| capacity / 2 <= planned.size);
+        // A capacity far above the arena would squash the picture, and a model's counts more than it shows.
+        let capacity = planned
+            .capacity
+            .filter(|&capacity| capacity / 2 <= planned.size && planned.runtime.is_none());
         let size = planned.size.max(capacity.unwrap_or(0));
         let main = Panel {
             planned,
@@ -87,7 +94,8 @@ impl fmt::Display for Picture<'_> {
             r#"<text class="heading" x="{LEFT}" y="28">{count} buffers in {}{proof}</text>"#,
             Bytes(planned.size)
         )?;
-        if let Some(kernels) = planned.runtime.as_ref().and_then(|runtime| runtime.rewrite.kernels)
+        if let Some(kernels) =
+            planned.runtime.as_ref().and_then(|runtime| runtime.rewrite.overlapped_for)
         {
             writeln!(
                 f,
@@ -99,14 +107,19 @@ impl fmt::Display for Picture<'_> {
         if let Some(capacity) = capacity {
             write!(f, " Capacity: {capacity} bytes (red).")?;
         }
-        if !planned.overlaps.is_empty() {
+        if !overlaps(planned).is_empty() {
             f.write_str(" Purple: an output overwrites its input.")?;
+        }
+        let split = planned.runtime.as_ref().and_then(|runtime| runtime.changes.split.as_ref());
+        if split.is_some() {
+            f.write_str(" Numbered bands are strips.")?;
         }
         writeln!(
             f,
             " Orange buffers are live at the peak. Hover over a buffer for its name.</text>"
         )?;
 
+        split.into_iter().try_for_each(|split| main.draw_strips(f, split))?;
         main.draw(f)?;
 
         if !planned.is_optimal() {
@@ -127,6 +140,13 @@ impl fmt::Display for Picture<'_> {
         }
         writeln!(f, "</svg>")
     }
+}
+
+/// The overlaps in which a kernel may write over its input. A model without any has only copies.
+fn overlaps<'p>(planned: &'p Planned<'_>) -> &'p [Overlap] {
+    let is_portable =
+        planned.runtime.as_ref().is_some_and(|it| it.options.overlaps == Overlaps::Off);
+    if is_portable { &[] } else { &planned.sharing.overlaps }
 }
 
 /// For a model's tensor, its index, as in `#12 `.
@@ -185,9 +205,34 @@ impl Panel<'_> {
         )
     }
 
+    /// Draws a band behind the steps of each strip, with its number above it.
+    fn draw_strips(&self, f: &mut Formatter<'_>, split: &Split) -> fmt::Result {
+        let (top, height) = (self.top - STRIP_TAB, self.height + STRIP_TAB);
+        for stage in &split.stages {
+            let ((first, last), count) = (stage.operators.clone().into_inner(), stage.strips.len());
+            for (number, steps) in (1..).zip(&stage.strips) {
+                let (x, width) = (self.x(steps.start), self.x(steps.end) - self.x(steps.start));
+                let fill = if number % 2 == 1 { "#fdf3d0" } else { "#f3e2a6" };
+                write!(
+                    f,
+                    r#"<rect class="strip" fill="{fill}" x="{x:.2}" y="{top}" width="{width:.2}" height="{height}">"#
+                )?;
+                writeln!(
+                    f,
+                    "<title>strip {number} of {count}, operators {first} to {last}</title></rect>"
+                )?;
+                if width >= 2.0 * CHARACTER {
+                    let (x, y) = (x + width / 2.0, self.top - 3.0);
+                    writeln!(f, r#"<text class="label" x="{x:.1}" y="{y}">{number}</text>"#)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Shades the bytes that an output and its input both hold, in the step that they share.
     fn draw_overlaps(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        for overlap in &self.planned.overlaps {
+        for overlap in overlaps(self.planned) {
             let [input, output] =
                 [overlap.input, overlap.output].map(|index| &self.planned.entries[index]);
             let [read, written] = [input, output].map(|entry| entry.offset.unwrap_or(0));
@@ -214,7 +259,7 @@ impl Panel<'_> {
     /// For a model whose subgraphs have steps of their own: the operator that each step runs.
     fn operator_labels(&self) -> Option<HashMap<i64, String>> {
         let model = self.planned.model().filter(|model| model.planned_callee().is_some())?;
-        let positions = self.planned.runtime.as_ref()?.timeline.positions(&model.contents);
+        let positions = self.planned.timeline()?.positions(&model.contents);
         let mut labels = HashMap::new();
         for (step, position) in positions {
             labels
@@ -322,19 +367,19 @@ impl Panel<'_> {
         if self.planned.peak.live.is_empty() {
             return Ok(());
         }
-        let (step, bytes) = (self.planned.peak_step(), self.planned.peak.bytes);
+        let (step, bytes) = (self.planned.peak.step, self.planned.peak.bytes);
         let x = self.x(step) + self.column() / 2.0;
         writeln!(
             f,
             r#"<line class="peak" x1="{x:.2}" x2="{x:.2}" y1="{}" y2="{}"/>"#,
-            self.top - 20.0,
+            self.top - STRIP_TAB - 16.0,
             self.bottom()
         )?;
         let (class, x) = if x > WIDTH / 2.0 { (" end", x - 6.0) } else { ("", x + 6.0) };
         writeln!(
             f,
             r#"<text class="peak-text{class}" x="{x:.1}" y="{}">peak: {bytes} bytes live at step {step}</text>"#,
-            self.top - 8.0
+            self.top - STRIP_TAB - 4.0
         )
     }
 }

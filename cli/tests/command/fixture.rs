@@ -4,6 +4,8 @@ use flatbuffers::{FlatBufferBuilder, TableFinishedWIPOffset, WIPOffset};
 use std::collections::BTreeSet;
 
 pub const FLOAT32: u8 = 0;
+pub const INT32: u8 = 2;
+pub const UINT8: u8 = 3;
 pub const STRING: u8 = 5;
 pub const INT8: u8 = 9;
 
@@ -18,6 +20,8 @@ pub struct Tensor {
     pub type_code: u8,
     pub is_constant: bool,
     pub is_variable: bool,
+    /// The values of a constant, where they matter.
+    pub integers: Vec<i32>,
 }
 
 #[derive(Clone, Default)]
@@ -65,6 +69,10 @@ pub fn image(shape: [i32; 4]) -> Tensor {
     Tensor { shape: shape.into(), ..bytes(0) }
 }
 
+pub fn integers(shape: &[i32], values: &[i32]) -> Tensor {
+    Tensor { shape: shape.into(), type_code: INT32, integers: values.into(), ..Tensor::default() }
+}
+
 pub fn operator(inputs: &[i32], outputs: &[i32]) -> Operator {
     Operator { inputs: inputs.into(), outputs: outputs.into(), ..Operator::default() }
 }
@@ -90,7 +98,8 @@ use Field::{Byte, Link, Long, Word};
 
 type Table = WIPOffset<TableFinishedWIPOffset>;
 
-struct Builder(FlatBufferBuilder<'static>);
+/// The flatbuffer, and its buffers so far.
+struct Builder(FlatBufferBuilder<'static>, Vec<Table>);
 
 impl Builder {
     fn table(&mut self, fields: &[(u16, Field)]) -> Table {
@@ -115,9 +124,25 @@ impl Builder {
         Link(self.0.create_string(text).value())
     }
 
+    /// Adds a buffer, and returns its index.
+    fn buffer(&mut self, fields: &[(u16, Field)]) -> Field {
+        let buffer = self.table(fields);
+        self.1.push(buffer);
+        Word(self.1.len() as u32 - 1)
+    }
+
+    fn words(&mut self, words: impl Iterator<Item = i32>) -> Field {
+        let data = self.list(&words.flat_map(i32::to_le_bytes).collect::<Vec<_>>());
+        self.buffer(&[(0, data)])
+    }
+
     fn tensor(&mut self, index: usize, tensor: &Tensor) -> Table {
         let (shape, name) = (self.list(&tensor.shape), self.string(&format!("t{index}")));
-        let (buffer, variable) = (Word(tensor.is_constant.into()), Byte(tensor.is_variable.into()));
+        let buffer = match tensor.integers.is_empty() {
+            true => Word(tensor.is_constant.into()),
+            false => self.words(tensor.integers.iter().copied()),
+        };
+        let variable = Byte(tensor.is_variable.into());
         self.table(&[
             (0, shape),
             (1, Byte(tensor.type_code)),
@@ -164,24 +189,23 @@ impl Model {
     }
 
     pub fn build(&self) -> Vec<u8> {
-        let mut builder = Builder(FlatBufferBuilder::new());
+        let mut builder = Builder(FlatBufferBuilder::new(), Vec::new());
         let description = builder.string("made by a test");
         let weights =
             if self.has_outside_data { (1, Long(8)) } else { (0, builder.list(b"weights!")) };
-        let mut buffers = vec![builder.table(&[]), builder.table(&[weights])];
+        builder.buffer(&[]);
+        builder.buffer(&[weights]);
         let name = builder.string("other metadata");
         let mut metadata = vec![builder.table(&[(0, name), (1, Word(1))])];
         if let Some(offsets) = &self.plan {
             let words = [1, 0, offsets.len() as i32].into_iter().chain(offsets.iter().copied());
-            let data = builder.list(&words.flat_map(i32::to_le_bytes).collect::<Vec<_>>());
-            buffers.push(builder.table(&[(0, data)]));
-            let name = builder.string("OfflineMemoryAllocation");
-            metadata.push(builder.table(&[(0, name), (1, Word(2))]));
+            let (buffer, name) = (builder.words(words), builder.string("OfflineMemoryAllocation"));
+            metadata.push(builder.table(&[(0, name), (1, buffer)]));
         }
         if let Some(kernels) = self.kernels {
             let (data, name) = (builder.string(kernels), builder.string("tensorheap_kernels"));
-            metadata.push(builder.table(&[(0, name), (1, Word(buffers.len() as u32))]));
-            buffers.push(builder.table(&[(0, data)]));
+            let buffer = builder.buffer(&[(0, data)]);
+            metadata.push(builder.table(&[(0, name), (1, buffer)]));
         }
         let operators = self.subgraphs.iter().flat_map(|subgraph| &subgraph.operators);
         let used = Vec::from_iter(BTreeSet::from_iter(operators.map(|operator| operator.code)));
@@ -189,6 +213,7 @@ impl Model {
         let codes: Vec<_> = used.iter().map(code).collect();
         let subgraphs: Vec<_> =
             self.subgraphs.iter().map(|subgraph| builder.subgraph(subgraph, &used)).collect();
+        let buffers = builder.1.clone();
         let fields = [
             (0, Word(3)),
             (1, builder.list(&codes)),

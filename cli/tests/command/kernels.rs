@@ -1,23 +1,26 @@
-//! Plans for one kernel library, which overlap tensors and reorder operators.
+//! Sizes for each kernel library, and plans that overlap tensors and reorder operators for one.
 
 use crate::Sandbox;
 use crate::fixture::{Model, Operator, Subgraph, Tensor, bytes, chain, image, operator};
 use serde_json::Value;
-use tensorheap_cli::{Input, InputFormat, Kernels, Options, OutputFormat};
+use tensorheap_cli::{Input, InputFormat, Kernels, Options, OutputFormat, Overlaps};
 
 const CONV_2D: u8 = 3;
+const RESHAPE: u8 = 22;
 const NEG: u8 = 59;
 
+const OVERLAP: &str = "--kernels reference --overlap --unguarded";
+
 #[derive(Clone, Copy, Debug)]
-struct Conv {
-    filter: [i32; 2],
-    stride: i32,
-    dilation: i32,
-    is_padded: bool,
-    channels: i32,
+pub struct Conv {
+    pub filter: [i32; 2],
+    pub stride: i32,
+    pub dilation: i32,
+    pub is_padded: bool,
+    pub channels: i32,
 }
 
-const CONV_3X3: Conv =
+pub const CONV_3X3: Conv =
     Conv { filter: [3, 3], stride: 1, dilation: 1, is_padded: true, channels: 16 };
 
 impl Conv {
@@ -61,7 +64,7 @@ impl Conv {
 }
 
 /// A chain of convolutions. The activations come first, and then the filters.
-fn convolutions(mut shape: [i32; 4], layers: &[Conv]) -> Model {
+pub fn convolutions(mut shape: [i32; 4], layers: &[Conv]) -> Model {
     let mut graph = chain(&vec![1; layers.len() + 1]);
     graph.tensors[0] = image(shape);
     for (index, layer) in layers.iter().enumerate() {
@@ -102,6 +105,7 @@ fn run(mut shape: [i32; 4], layers: &[Conv], offsets: &[usize]) -> Vec<u8> {
 fn tight_offsets(model: &Model) -> Vec<usize> {
     let input = Input::from_bytes(model.build(), InputFormat::Tflite).unwrap();
     let options = Options::new().with_kernels(Kernels::Reference).with_alignment(1);
+    let options = options.with_overlaps(Overlaps::Unguarded);
     let plan = options.plan(&input).unwrap().render(OutputFormat::Json, "").unwrap();
     let plan: Value = serde_json::from_slice(&plan).unwrap();
     plan["buffers"]
@@ -150,43 +154,123 @@ fn a_distance_of_a_row_and_two_pixels_is_needed_and_enough() {
     assert_ne!(run(shape, &[CONV_3X3], &[distance - 2, 0]), run(shape, &[CONV_3X3], &APART));
 }
 
+fn one_convolution() -> Sandbox {
+    Sandbox::with("m.tflite", convolutions([1, 8, 8, 16], &[CONV_3X3]).build())
+}
+
+#[test]
+fn naming_a_library_changes_only_the_size() {
+    let sandbox = one_convolution();
+    let all = sandbox.run("plan m.tflite --json -o all.tflite");
+    // Two windows widened; and a filter twice, an input padded in two ways, sums and a margin.
+    let esp32_s3 = 2 * 2304 + 2 * 10 * 10 * 16 + 64 + 64;
+    for (kernels, scratch) in [("reference", 0), ("cmsis-nn", 4 * 3 * 3 * 16), ("esp-nn", esp32_s3)]
+    {
+        let run = sandbox.run(&format!("plan m.tflite --json --kernels {kernels} -o p.tflite"));
+        let runtime = &run.json()["runtime"];
+        assert_eq!([&runtime["activations"], &runtime["scratch"]], [2048, scratch]);
+        assert_eq!(all.json()["runtime"]["by_kernels"][kernels], run.arena());
+        assert!(run.arena() <= all.arena());
+        assert_eq!(sandbox.bytes("p.tflite"), sandbox.bytes("all.tflite"));
+        assert_eq!(
+            sandbox.run(&format!("check p.tflite --json --kernels {kernels}")).arena(),
+            run.arena()
+        );
+    }
+}
+
+#[test]
+fn overlaps_need_a_guard_or_a_word_that_there_is_none() {
+    let sandbox = one_convolution();
+    let run = sandbox.run("plan m.tflite --kernels reference --overlap -o p.tflite");
+    run.expect(2, "--guard FILE").expect(2, "--unguarded");
+    sandbox.run("plan m.tflite --guard g.h").expect(2, "--overlap");
+    sandbox.run("plan m.tflite --overlap --guard m.tflite").expect(2, "a file of its own");
+    assert_eq!(sandbox.files(), 1);
+
+    let unguarded = sandbox.run(&format!("plan m.tflite {OVERLAP} --json")).arena();
+    let run = sandbox.run("plan m.tflite --kernels reference --overlap --guard g.h -o p.tflite");
+    run.expect(0, "tensorheap::AddGuard(").expect(0, "trials: 1");
+    assert!(sandbox.text("g.h").contains("TfLiteStatus AddGuard("));
+    sandbox.run("check p.tflite").expect(0, "does not load until its guard has passed");
+    assert_eq!(sandbox.run("check p.tflite --json").arena(), unguarded + 32);
+    sandbox.run("check p.tflite --kernels cmsis-nn").expect(1, "wrong results on cmsis-nn");
+}
+
+#[test]
+fn a_plain_plan_of_an_overlapped_model_is_portable_again() {
+    let sandbox = one_convolution();
+    sandbox.run("plan m.tflite -o portable.tflite").expect(0, "");
+    for choice in ["--unguarded", "--guard g.h"] {
+        let overlap = format!("--kernels reference --overlap {choice} -o p.tflite");
+        sandbox.run(&format!("plan m.tflite {overlap}")).expect(0, "reference only");
+        let overlapped = sandbox.bytes("p.tflite");
+        sandbox.run(&format!("plan p.tflite {overlap}")).expect(0, "");
+        assert_eq!(sandbox.bytes("p.tflite"), overlapped);
+        sandbox.run("plan p.tflite -o p.tflite").expect(0, "");
+        assert_eq!(sandbox.bytes("p.tflite"), sandbox.bytes("portable.tflite"));
+
+        // Once another tool has saved it, the original is no longer at its end.
+        let original = overlapped.len() - sandbox.bytes("m.tflite").len();
+        let mut saved = overlapped;
+        saved[original + 4] = 0;
+        sandbox.write("p.tflite", saved);
+        sandbox.run("plan p.tflite -o p.tflite").expect(0, "");
+        let checked = sandbox.run("check p.tflite --json").expect(0, "");
+        assert!(checked.json()["runtime"]["overlaps"].is_null());
+        assert_eq!(checked.arena(), sandbox.run("check portable.tflite --json").arena());
+    }
+}
+
+#[test]
+fn with_overlaps_a_reshape_lies_on_its_source_and_nowhere_near_it() {
+    let mut graph = chain(&[1024, 1024, 1024]);
+    graph.operators.iter_mut().for_each(|operator| operator.code = RESHAPE);
+    let sandbox = Sandbox::with("m.tflite", Model::of([graph.clone()]).build());
+    sandbox
+        .run(&format!("plan m.tflite {OVERLAP} -o p.tflite -o p.csv"))
+        .expect(0, "activations  1024");
+    sandbox.run("check p.tflite").expect(0, "valid");
+    sandbox.run("check p.csv").expect(0, "1024 bytes");
+    let shifted =
+        Model { plan: Some(vec![16, 0, 0]), kernels: Some("reference"), ..Model::of([graph]) };
+    Sandbox::with("m.tflite", shifted.build()).run("check m.tflite").expect(1, "both hold byte 16");
+}
+
 #[test]
 fn the_plan_names_its_library_and_every_output_passes_check() {
-    let sandbox = Sandbox::with("m.tflite", convolutions([1, 8, 8, 16], &[CONV_3X3]).build());
-    sandbox
-        .run("plan m.tflite")
-        .expect(0, "2048 bytes")
-        .expect(0, "864 bytes with --kernels reference");
+    let sandbox = one_convolution();
+    sandbox.run("plan m.tflite").expect(0, "832 bytes with --kernels reference --overlap");
     let run =
-        sandbox.run("plan m.tflite --kernels reference -o p.tflite -o p.csv -o p.json -o p.svg");
+        sandbox.run(&format!("plan m.tflite {OVERLAP} -o p.tflite -o p.csv -o p.json -o p.svg"));
     run.expect(0, "1184 bytes (1.2 KiB), optimal")
         .expect(0, "reference only")
         .expect(0, "add up to more than the plan");
     for output in ["p.tflite", "p.csv", "p.json"] {
         sandbox.run(&format!("check {output}")).expect(0, "1184 bytes");
     }
-    sandbox.run("check p.tflite").expect(0, "reference only");
+    sandbox.run("check p.tflite").expect(0, "reference only: unguarded");
     sandbox.run("plan p.csv -o again.json").expect(0, "1184 bytes");
     assert!(sandbox.text("p.svg").contains("overwrites 864 bytes"));
     sandbox.write("close.csv", sandbox.text("p.csv").replace(",160,", ",144,"));
     sandbox.run("check close.csv").expect(1, "both hold byte 144");
 
-    sandbox.run("plan m.tflite --kernels reference -o p.rs").expect(2, "your own kernels");
+    sandbox.run(&format!("plan m.tflite {OVERLAP} -o p.rs")).expect(2, "your own kernels");
     sandbox.run("plan p.csv --kernels reference").expect(2, "only a model");
-    sandbox.run("plan p.tflite -o q.tflite").expect(2, "planned for --kernels reference");
-    sandbox.run("plan p.tflite --kernels reference -o q.tflite").expect(0, "");
-    assert_eq!(sandbox.bytes("q.tflite"), sandbox.bytes("p.tflite"));
 }
 
 #[test]
 fn cmsis_nn_keeps_a_1x1_convolution_apart_and_leaves_room_for_scratch() {
     let pointwise = Conv { filter: [1, 1], ..CONV_3X3 };
     let sandbox = Sandbox::with("m.tflite", convolutions([1, 8, 8, 16], &[pointwise]).build());
-    let run = sandbox.run("plan m.tflite").expect(0, "nothing with --kernels cmsis-nn");
-    assert!(!run.stdout.contains("add up to more"));
-    sandbox.run("plan m.tflite --kernels reference -o p.tflite").expect(0, "1040 bytes");
-    sandbox.run("plan p.tflite --kernels cmsis-nn -o q.tflite").expect(0, "");
-    sandbox.run("check q.tflite").expect(0, "2048 bytes").expect(0, "cmsis-nn only");
+    sandbox.run("plan m.tflite --kernels cmsis-nn").expect(0, "nothing with --overlap");
+    sandbox.run(&format!("plan m.tflite {OVERLAP} -o p.tflite")).expect(0, "1040 bytes");
+    for kernels in ["cmsis-nn", "esp-nn"] {
+        let run = sandbox
+            .run(&format!("plan p.tflite --kernels {kernels} --overlap --unguarded -o q.tflite"));
+        run.expect(0, "none is used");
+        sandbox.run("check q.tflite").expect(0, "2048 bytes");
+    }
 
     // The same offsets are wrong under the other library's name.
     let plan = Some(vec![16, 0, -1]);
@@ -200,7 +284,8 @@ fn cmsis_nn_keeps_a_1x1_convolution_apart_and_leaves_room_for_scratch() {
     }
 
     sandbox.write("m.tflite", convolutions([1, 8, 8, 16], &[CONV_3X3]).build());
-    let runtime = &sandbox.run("plan m.tflite --kernels cmsis-nn --json").json()["runtime"];
+    let run = sandbox.run("plan m.tflite --kernels cmsis-nn --overlap --unguarded --json");
+    let runtime = &run.json()["runtime"];
     assert_eq!([&runtime["activations"], &runtime["scratch"]], [1184, 4 * 3 * 3 * 16]);
 }
 
@@ -208,7 +293,8 @@ fn cmsis_nn_keeps_a_1x1_convolution_apart_and_leaves_room_for_scratch() {
 fn a_tensor_that_is_needed_later_is_not_overwritten() {
     let size = |graph: &Subgraph| {
         let sandbox = Sandbox::with("m.tflite", Model::of([graph.clone()]).build());
-        sandbox.run("plan m.tflite --kernels reference --json").json()["size"].clone()
+        sandbox.run(&format!("plan m.tflite {OVERLAP} --json")).json()["activations"]["planned"]
+            .clone()
     };
     let mut graph = chain(&[64, 64]);
     assert_eq!(size(&graph), 64);
@@ -233,13 +319,13 @@ fn operators_are_reordered_but_not_past_one_that_is_unknown() {
         [(0, 1), (0, 2), (1, 3), (2, 4)].map(|(from, to)| operator(&[from], &[to]).of(NEG));
     let sandbox = Sandbox::with("m.tflite", two_branches(operators.clone()).build());
     sandbox.run("plan m.tflite").expect(0, "2064 bytes");
-    sandbox.run("plan m.tflite --kernels reference -o p.tflite").expect(0, "are reordered");
+    sandbox.run(&format!("plan m.tflite {OVERLAP} -o p.tflite")).expect(0, "are reordered");
     sandbox.run("check p.tflite").expect(0, "1056 bytes");
     assert!(sandbox.bytes("p.tflite").ends_with(&sandbox.bytes("m.tflite")));
 
     operators[1] = operators[1].clone().of(150);
     sandbox.write("m.tflite", two_branches(operators).build());
-    sandbox.run("plan m.tflite --kernels reference").expect(0, "2064 bytes");
+    sandbox.run(&format!("plan m.tflite {OVERLAP}")).expect(0, "2064 bytes");
 }
 
 #[test]

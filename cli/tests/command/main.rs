@@ -10,6 +10,7 @@ mod kernels;
 mod models;
 mod picture;
 mod runtime;
+mod splits;
 
 use serde_json::Value;
 use std::path::PathBuf;
@@ -66,6 +67,11 @@ impl Run {
 
     fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    /// The `tensor_arena_size` in a report as JSON.
+    fn arena(&self) -> u64 {
+        self.json()["runtime"]["tensor_arena_size"].as_u64().unwrap()
     }
 }
 

@@ -58,15 +58,15 @@ fn only_activations_get_lifetimes() {
 }
 
 #[test]
-fn the_report_gives_the_size_the_saving_and_the_peak() {
+fn the_report_gives_the_size_and_the_peak() {
     let sandbox = sandbox(&Model::of([chain(&AWKWARD)]));
     let run =
-        sandbox.run("plan m.tflite").expect(0, "80 bytes, optimal").expect(0, "32 bytes (28.6%)");
+        sandbox.run("plan m.tflite").expect(0, "80 bytes, optimal").expect(0, "needs the same");
     run.expect(0, "step 0 (ADD):\n  48  #0 i8[48] t0\n  30  #1 i8[30] t1")
         .expect(0, "activations only");
     let report = sandbox.run("plan m.tflite --json --align 1").json();
     assert_eq!(
-        (&report["size"], &report["optimal"], &report["peak"]["step"]),
+        (&report["activations"]["planned"], &report["optimal"], &report["peak"]["step"]),
         (&79.into(), &true.into(), &2.into())
     );
     let largest = json!({"id": "3", "name": "t3", "size": 47, "type": "i8", "shape": [47]});
@@ -92,7 +92,7 @@ fn an_output_that_does_not_fit_is_written_with_a_warning() {
     sandbox
         .run("plan m.tflite --capacity 79 -o p.tflite")
         .expect(1, "written is valid, but larger");
-    sandbox.run("check p.tflite --capacity 96").expect(0, "capacity       96 bytes: 16 to spare");
+    sandbox.run("check p.tflite --capacity 1184").expect(0, "(1.2 KiB): 16 to spare");
 }
 
 #[test]
@@ -101,9 +101,9 @@ fn a_rewritten_model_keeps_every_byte_and_every_output_passes_check() {
     sandbox.run("check m.tflite").expect(2, "no embedded plan");
     sandbox.run("plan m.tflite -o p.tflite -o p.csv -o p.json").expect(0, "");
     for output in ["p.tflite", "p.csv", "p.json"] {
-        sandbox.run(&format!("check {output} --capacity 80")).expect(0, "valid");
+        sandbox.run(&format!("check {output}")).expect(0, " 80 bytes");
     }
-    sandbox.run("check p.tflite --capacity 79").expect(1, "needs 80 bytes");
+    sandbox.run("check p.csv --capacity 79").expect(1, "needs 80 bytes");
     let (old, new) = (sandbox.bytes("m.tflite"), sandbox.bytes("p.tflite"));
     assert!(new.ends_with(&old) && (new.len() - old.len()) % 16 == 0);
 
@@ -122,6 +122,15 @@ fn a_wasteful_or_partial_plan_is_replaced() {
 }
 
 #[test]
+fn a_plan_that_is_better_than_ours_stays_whatever_its_alignment() {
+    let model = Model { plan: Some(vec![0, 2056]), ..Model::of([chain(&[2050, 2040])]) };
+    let sandbox = sandbox(&model);
+    sandbox.run("plan m.tflite --kernels reference -o p.tflite").expect(0, "");
+    sandbox.run("check p.tflite").expect(0, "4104 bytes");
+    assert_eq!(sandbox.bytes("p.tflite"), sandbox.bytes("m.tflite"));
+}
+
+#[test]
 fn a_variable_that_a_plan_placed_is_checked_for_the_whole_run() {
     let mut plan = vec![-1; 9];
     plan[2] = 0;
@@ -134,8 +143,8 @@ fn a_variable_that_a_plan_placed_is_checked_for_the_whole_run() {
 #[test]
 fn a_plan_that_overlaps_on_purpose_is_reported_and_left_alone() {
     let sandbox = sandbox(&Model { plan: Some(vec![0; 4]), ..Model::of([chain(&AWKWARD)]) });
-    sandbox.run("plan m.tflite --capacity 48").expect(0, "embedded plan  48 bytes");
-    sandbox.run("plan m.tflite --capacity 47").expect(1, "cannot fit");
+    sandbox.run("plan m.tflite --capacity 1168").expect(0, "embedded plan  48 bytes");
+    sandbox.run("plan m.tflite --capacity 1167").expect(1, "cannot fit");
     sandbox
         .run("check m.tflite")
         .expect(1, r#"tensor 0 ("t0") and tensor 1 ("t1") both hold byte 0 at step 0"#);
@@ -177,11 +186,11 @@ fn a_step_that_takes_scratch_keeps_its_tensors_at_the_bottom() {
     sandbox.run("plan m.tflite -o p.tflite").expect(0, "leaves the offsets to the runtime");
     sandbox.run("check p.tflite").expect(0, "leaves 4 of the activations");
 
-    let mut graph = chain(&AWKWARD);
+    let mut graph = chain(&AWKWARD.map(|size| size * 64));
     graph.operators.iter_mut().for_each(|operator| operator.code = SVDF);
     sandbox.write("m.tflite", Model::of([graph]).build());
-    sandbox.run("plan m.tflite --capacity 80 -o p.tflite").expect(0, "measure a .tflite output");
-    sandbox.run("check p.tflite --capacity 80").expect(0, "valid");
+    sandbox.run("plan m.tflite --capacity 6K -o p.tflite").expect(0, "measure a .tflite output");
+    sandbox.run("check p.tflite --capacity 6K").expect(0, "valid");
 }
 
 fn branching(branches: [i32; 2]) -> Model {

@@ -2,7 +2,9 @@
 //! whole arenas follow from its structs; `cli/scripts/check_in_runtime.py` runs the real one.
 
 use crate::Sandbox;
-use crate::fixture::{Model, Subgraph, Tensor, bytes, chain, image, operator};
+use crate::fixture::{
+    FLOAT32, INT8, Model, Subgraph, Tensor, UINT8, bytes, chain, image, operator,
+};
 use serde_json::Value;
 
 const DEPTH_TO_SPACE: u8 = 5;
@@ -35,29 +37,43 @@ fn the_whole_arena_is_the_sum_of_its_parts_and_leads_the_report() {
     {
         let report = report(graph(), options);
         assert_eq!(report["runtime"]["persistent"], persistent);
-        assert_eq!(
-            [&report["runtime_arena"], &report["runtime"]["tensor_arena_size"]],
-            [8192 + persistent; 2]
-        );
+        assert_eq!(report["runtime"]["tensor_arena_size"], 8192 + persistent);
+        assert!(report["size"].is_null() && report["runtime_arena"].is_null());
     }
-    let sandbox = sandbox(graph());
-    let run =
-        sandbox.run("plan m.tflite --capacity 8K -o p.tflite").expect(0, "fits, with 0 to spare");
-    assert!(
-        run.stdout.starts_with("tensor arena   8704 bytes")
-            && run.stderr.contains("whole arena does not fit")
-    );
-    sandbox.run("check p.tflite --capacity 8K").expect(0, "needs about 8704 bytes");
-    assert_eq!(sandbox.run("plan m.tflite --capacity 8704").stderr, "");
+    assert!(sandbox(graph()).run("plan m.tflite").stdout.starts_with("tensor arena   8704 bytes"));
+}
+
+#[test]
+fn the_capacity_is_for_the_whole_arena_unless_the_kernels_are_your_own() {
+    let sandbox = sandbox([chain(&[4096, 4096])]);
+    sandbox.run("plan m.tflite --capacity 8704 -o p.tflite").expect(0, "fits, with 0 to spare");
+    sandbox.run("plan m.tflite --capacity 8703").expect(1, "cannot fit; the plan is 1 over");
+    sandbox.run("check p.tflite --capacity 8704").expect(0, "0 to spare");
+    sandbox.run("check p.tflite --capacity 8703").expect(1, "needs 8704 bytes");
+    sandbox.run("plan m.tflite --capacity 8K -o p.rs").expect(0, "fits, with 0 to spare");
 }
 
 #[test]
 fn a_model_with_small_tensors_needs_more_to_load_than_to_run() {
     let report = report([chain(&[16; 100])], "");
-    let runtime = &report["runtime"];
-    let [reserved, in_use] =
-        [&runtime["tensor_arena_size"], &report["runtime_arena"]].map(|it| it.as_u64().unwrap());
-    assert_eq!(reserved - in_use, 12 * 12 + 100 * (24 + 40) + 16 - 32);
+    assert_eq!(report["runtime"]["loading"], 12 * 12 + 100 * (24 + 40) + 16 - 32);
+}
+
+#[test]
+fn a_model_that_the_runtime_cannot_load_gets_no_size() {
+    for (input, weights, types) in [
+        (FLOAT32, INT8, "float32 input and int8 weights"),
+        (UINT8, UINT8, "uint8 input and uint8 weights"),
+    ] {
+        let mut graph = chain(&[4, 4]);
+        graph.tensors[0].type_code = input;
+        graph.tensors.push(Tensor { type_code: weights, is_constant: true, ..bytes(16) });
+        graph.operators[0] = operator(&[0, 2], &[1]).of(FULLY_CONNECTED);
+        let sandbox = sandbox([graph]);
+        let run = sandbox.run("plan m.tflite");
+        assert_eq!(run.expect(2, &format!("operator 0 (FULLY_CONNECTED) has {types}")).stdout, "");
+        sandbox.run("plan m.tflite -o p.rs").expect(0, "");
+    }
 }
 
 #[test]
@@ -70,7 +86,7 @@ fn an_output_has_the_size_that_its_kernel_gives_it() {
     ] {
         let tensors = vec![image([1, 2, 2, 16]), image(stored), indices.clone()];
         let graph = Subgraph { tensors, operators: vec![made_by], ..chain(&[1, 1]) };
-        assert_eq!(report([graph], " -o p.tflite")["size"], 64 + size);
+        assert_eq!(report([graph], " -o p.tflite")["activations"]["planned"], 64 + size);
     }
 }
 
@@ -101,11 +117,11 @@ fn an_int4_filter_is_unpacked_into_scratch() {
         shape: vec![32, 64],
         type_code: INT4,
         is_constant: true,
-        is_variable: false,
+        ..Tensor::default()
     });
     graph.operators[0] = operator(&[0, 2], &[1]).of(FULLY_CONNECTED);
     let report = report([graph], "");
-    assert_eq!([&report["size"], &report["runtime"]["scratch"], &report["saving"]], [96, 2048, 0]);
+    assert_eq!([&report["activations"]["planned"], &report["runtime"]["scratch"]], [96, 2048]);
 }
 
 /// A model that adds its input to a resource variable, which `CALL_ONCE` has initialised.
@@ -131,9 +147,19 @@ fn streaming() -> [Subgraph; 2] {
 
 #[test]
 fn a_streaming_model_is_rewritten_and_its_steps_are_its_operators() {
-    let report = report(streaming(), " --capacity 96 -o p.tflite");
-    assert_eq!([&report["size"], &report["peak"]["step"]], [96, 3]);
+    let report = report(streaming(), " -o p.tflite");
+    assert_eq!([&report["activations"]["planned"], &report["peak"]["step"]], [96, 3]);
     assert_eq!(report["peak"]["operator"], "ADD");
+}
+
+#[test]
+fn an_activation_under_call_once_is_refused_with_the_runtimes_that_misplace_it() {
+    let [main, mut init] = streaming();
+    init.tensors.push(bytes(32));
+    init.operators.splice(1.., [operator(&[1], &[2]), operator(&[0, 2], &[]).of(ASSIGN_VARIABLE)]);
+    let sandbox = sandbox([main, init]);
+    sandbox.run("plan m.tflite -o p.tflite").expect(2, "the Arduino library, Chirale's and Edge");
+    sandbox.run("plan m.tflite -o p.tflite --rewrite-subgraphs").expect(0, "");
 }
 
 #[test]
@@ -144,7 +170,10 @@ fn a_resource_is_read_before_it_is_assigned_in_every_order() {
     main.operators.truncate(3);
     main.operators.push(operator(&[1, 0], &[]).of(ASSIGN_VARIABLE));
     main.outputs = vec![2];
-    assert_eq!(report([main, init], " --kernels reference")["size"], 2048);
+    assert_eq!(
+        report([main, init], " --kernels reference --overlap --unguarded")["activations"]["planned"],
+        2048
+    );
 }
 
 #[test]
@@ -167,5 +196,8 @@ fn tensors_that_nothing_names_and_inputs_that_nothing_reads_live_before_the_firs
     orphans.tensors.pop();
     orphans.inputs.push(2);
     assert_eq!(report([orphans], " -o p.rs")["size"], 4096 + 32);
-    assert_eq!(report([chain(&[16, 16]), chain(&[64, 64, 64])], " -o p.tflite")["size"], 192);
+    assert_eq!(
+        report([chain(&[16, 16]), chain(&[64, 64, 64])], " -o p.tflite")["activations"]["planned"],
+        192
+    );
 }

@@ -33,16 +33,27 @@ pub enum Command {
 pub struct Plan {
     /// A model (.tflite or a C array), a JSON graph or a CSV of lifetimes; - is standard input
     pub file: PathBuf,
-    /// Plan a model for this kernel library alone, which saves more: reference or cmsis-nn
-    #[arg(long, value_name = "LIBRARY")]
-    pub kernels: Option<Kernels>,
-    /// The target's word size, for the estimate of a model's whole arena
-    #[arg(long, value_name = "32|64", default_value = "32", value_parser = word_size)]
-    pub word_size: WordSize,
-    /// Rewrite a model with IF or WHILE, for TFLite Micro from March 2023 or later
+    #[command(flatten)]
+    pub target: Target,
+    /// Run a model's heavy layers in strips, which saves RAM on any kernels
+    #[arg(long)]
+    pub split: bool,
+    /// The most multiply-adds that a split may add [default: 10]
+    #[arg(long, value_name = "PERCENT", requires = "split", value_parser = percent)]
+    pub split_budget: Option<f64>,
+    /// Let operators write over their inputs, which ties a model to its kernels; needs --guard or --unguarded
+    #[arg(long)]
+    pub overlap: bool,
+    /// Write a C++ start-up test of the overlaps; the model does not load until it has passed
+    #[arg(long, value_name = "FILE", requires = "overlap")]
+    pub guard: Option<PathBuf>,
+    /// Overlap without that test, for firmware that cannot register an operator
+    #[arg(long, requires = "overlap", conflicts_with = "guard")]
+    pub unguarded: bool,
+    /// Rewrite a model whose subgraphs have activations; wrong on Arduino's, Chirale's and Edge Impulse's runtime
     #[arg(long)]
     pub rewrite_subgraphs: bool,
-    /// Stop as soon as the plan (of a model: its activations) fits this size, such as 96K or 1MiB
+    /// Stop as soon as the plan (of a model: its whole arena) fits this size, such as 96K or 1MiB
     #[arg(long, value_name = "BYTES", value_parser = bytes)]
     pub capacity: Option<u64>,
     /// Stop searching after this long, and keep the best plan
@@ -60,9 +71,27 @@ pub struct Plan {
 pub struct Check {
     /// A CSV with offsets, a JSON plan or a model with an embedded plan; - is standard input
     pub file: PathBuf,
-    /// Also require that the plan fits this size, such as 98304, 96K or 1MiB
+    #[command(flatten)]
+    pub target: Target,
+    /// Also require that the plan (of a model: its whole arena) fits this size, such as 98304, 96K or 1MiB
     #[arg(long, value_name = "BYTES", value_parser = bytes)]
     pub capacity: Option<u64>,
+}
+
+/// What a model will run on.
+#[derive(Args)]
+pub struct Target {
+    /// Size a model for one kernel library, and not for all: reference, cmsis-nn or esp-nn
+    #[arg(long, value_name = "LIBRARY")]
+    pub kernels: Option<Kernels>,
+    /// The target's word size, for the estimate of a model's whole arena
+    #[arg(long, value_name = "32|64", default_value = "32", value_parser = word_size)]
+    pub word_size: WordSize,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    percent.filter(|&percent| percent >= 0.0).ok_or("expected a percentage, such as 10 or 2.5")
 }
 
 /// A size. As on a data sheet, every unit is a power of 1024.
