@@ -133,7 +133,9 @@ def compare(model: Path, arguments: argparse.Namespace, directory: Path) -> Verd
         return Verdict(False, f"the rewritten model does not run in {reserved} bytes")
 
     same = before.digests == after.digests
-    passed = (same and after.head <= before.head and after.total <= before.total
+    # A model whose split or overlaps are undone may grow back.
+    has_grown = after.head > before.head or after.total > before.total
+    passed = (same and (not has_grown or report["runtime"]["restored"])
               and after.total <= estimate <= after.total * 1.1 + 1024)
     text = (f"head {before.head} -> {after.head}, total {before.total} -> {after.total}, "
             f"estimate {estimate - after.total:+}, runs in {reserved}, "

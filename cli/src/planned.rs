@@ -65,6 +65,8 @@ pub(crate) struct Runtime {
     pub(crate) options: Options,
     /// The model that is rewritten: the input, without what an earlier rewrite did to it.
     pub(crate) original: Arc<Model>,
+    /// Whether that is another model than the input.
+    pub(crate) is_restored: bool,
     /// The order that the entries' steps count in.
     pub(crate) timeline: Timeline,
     pub(crate) embedded: Option<Embedded>,

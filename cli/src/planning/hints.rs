@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tensorheap::plan::Budget;
 
 /// The work for each part of the search for a split that is only reported.
-const SPLIT_BUDGET: Budget = Budget::new(15 * Budget::BRIEF.work());
+const SPLIT_BUDGET: Budget = Budget::new(25 * Budget::BRIEF.work());
 
 impl Job<'_, '_> {
     /// The splits come first, since they are right on any kernels.

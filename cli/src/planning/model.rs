@@ -10,8 +10,9 @@ use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::options::{Options, Overlaps};
 use crate::planned::{Changes, Planned, Runtime, Verdict};
+use crate::read::Source;
 use crate::sharing;
-use crate::target::{Libraries, Targets};
+use crate::target::{Build, Libraries, Target, Targets};
 use crate::tflite::{
     Draft, Embedded, Footprint, Guard, Model, OLD_RUNTIMES, RUNTIME_ALIGNMENT, Rewrite, Timeline,
     largest,
@@ -26,6 +27,10 @@ const MAX_SMALL: usize = 10_000;
 
 /// The work for each search beside the main one. They cannot be stopped, so they are short.
 pub(super) const SIDE_BUDGET: Budget = Budget::new(2 * Budget::BRIEF.work());
+
+/// The warning for a kernel whose scratch we cannot size, and what to do about it.
+pub(super) const IN_THE_WAY: &str = "this plan could get in the way of kernel scratch";
+pub(super) const MEASURE: &str = "measure a .tflite output in the runtime";
 
 /// What holds for every variant of one model.
 pub(super) struct Job<'a, 'i> {
@@ -195,6 +200,10 @@ impl<'a, 'i> Job<'a, 'i> {
         Candidate { offsets, footprints, is_overlapped: overlapped.is_some(), guard }
     }
 
+    pub(super) fn unknown_scratch(&self, model: &Model, timeline: &Timeline) -> Vec<Range<i64>> {
+        model.unknown_scratch(timeline, Target { build: Build::Reference, word: self.targets.word })
+    }
+
     /// Whether some target needs more with `candidate` than with the original.
     pub(super) fn does_harm(&self, candidate: &Candidate) -> bool {
         let grows = |(after, before): (&Footprint, &Footprint)| {
@@ -275,6 +284,7 @@ impl<'a, 'i> Job<'a, 'i> {
             before: self.before.clone(),
             options: self.options.clone(),
             original: Arc::clone(&self.original),
+            is_restored: !matches!(&self.input.source, Source::Model(it) if Arc::ptr_eq(it, &self.original)),
             timeline,
             embedded: self.embedded.clone(),
             rewrite,

@@ -1,19 +1,20 @@
 //! Plans a variant that is split: places the most promising routes, and keeps the best.
 
 use super::blocks::Blocks;
-use super::model::{Candidate, Job, Variant, with_rooms};
+use super::model::{Candidate, IN_THE_WAY, Job, MEASURE, Variant, with_rooms};
 use super::watcher::Watcher;
+use crate::collision::first_collision;
 use crate::effort::Effort;
 use crate::options::Options;
 use crate::planned::{Changes, Planned};
 use crate::sharing::{self, Sharing};
-use crate::target::{Build, Target, Targets};
-use crate::tflite::{Draft, Footprint, Model, Route, SplitSettings, Splitter, largest};
+use crate::target::Targets;
+use crate::tflite::{Draft, Footprint, Route, SplitSettings, Splitter, largest};
 use std::sync::Arc;
 use tensorheap::plan::Budget;
 
-/// The most work for finding routes, and for placing them: about two seconds each.
-const MOST_WORK: Budget = Budget::new(2 * Budget::DEFAULT.work());
+/// The most work for finding routes, and for placing them: up to three seconds each.
+const MOST_WORK: Budget = Budget::new(3 * Budget::DEFAULT.work());
 /// The work for placing is shared among this many attempts.
 const ATTEMPTS: u64 = 16;
 /// Which stages have their strips reversed, a bit for each: mostly every second one.
@@ -81,11 +82,11 @@ impl<'i> Job<'_, 'i> {
         let timeline = variant.model.timeline.clone();
         let mut planned =
             Planned::of_views(self.input, &timeline.entries, &offsets, sharing, self.unit);
-        let target = Target { build: Build::Reference, word: self.targets.word };
-        if !variant.model.unknown_scratch(&timeline, target).is_empty() {
-            planned.warnings.push(
-                "this plan could get in the way of kernel scratch, so measure a .tflite output in the runtime".into(),
-            );
+        let collision = first_collision(&planned.entries, |_| true, &planned.sharing).ok()?;
+        debug_assert!(collision.is_none(), "{collision:?}");
+        collision.is_none().then_some(())?;
+        if !self.unknown_scratch(&variant.model, &timeline).is_empty() {
+            planned.warnings.push(format!("{IN_THE_WAY}, so {MEASURE}"));
         }
         Some(self.finish(planned, &variant, timeline, Some(candidate)))
     }
@@ -116,8 +117,7 @@ impl Search<'_, '_> {
         }
         let room =
             self.job.options.capacity.map(|capacity| capacity.saturating_sub(self.persistent));
-        let mut routes =
-            self.splitter.routes(room, &mut Effort::new(budget, &mut || watcher.goes_on()));
+        let mut routes = self.splitter.routes(room, budget, &mut || watcher.goes_on());
         if let Some(room) = room {
             routes.sort_by_key(|route| (route.work, route.persistent));
             self.try_routes(&routes, room, watcher);
@@ -172,55 +172,58 @@ impl Search<'_, '_> {
         let job = self.job;
         let draft = self.source.draft.clone().unwrap_or_else(|| Draft::of(&job.original));
         let (draft, split) = self.splitter.apply(route, draft);
-        let model: Arc<Model> = Arc::new(draft.model(&job.original).ok()?);
-        let timeline = &model.timeline;
-        let mut sharing = Sharing {
-            overlaps: job
-                .overlaps()
-                .map(|it| timeline.overlaps(&model.contents, it))
-                .unwrap_or_default(),
-            views: model.views(timeline),
-        };
+        let model = Arc::new(draft.model(&job.original).ok()?);
+        let changes = Changes { split: Some(split), ..self.source.changes.clone() };
+        let variant = Variant { model, draft: Some(draft), changes };
+
+        let (model, timeline) = (&variant.model, &variant.model.timeline);
+        let overlaps = job.overlaps().map(|it| timeline.overlaps(&model.contents, it));
+        let mut sharing =
+            Sharing { overlaps: overlaps.unwrap_or_default(), views: model.views(timeline) };
         sharing.views.retain(|view| view.offset % job.unit == 0);
         let tail = self.persistent + route.persistent;
         let enough = job.options.capacity.map_or(0, |capacity| capacity.saturating_sub(tail));
 
-        // With heavy builds, there are two ways: all in one size, or the light ones in a size of their own.
-        let [light, heavy] = job.targets.light_and_heavy();
-        let together = (self.settings.targets.builds == job.targets.builds)
-            .then_some([job.targets, Targets { builds: &[], ..heavy }]);
-        let apart = (!heavy.builds.is_empty()).then_some([light, heavy]);
-        for rooms in together.into_iter().chain(apart) {
+        for rooms in self.room_targets() {
             let [light, heavy] = rooms.map(|targets| model.scratch_rooms(timeline, targets));
             let counts = [timeline.entries.len(), light.len()];
-            let (spans, _) =
-                sharing::spans(&with_rooms(&timeline.entries, [light, heavy].concat()), job.unit);
-            let blocks = Blocks::new(&spans, counts, &sharing, job.unit)?;
-            let mut offsets = blocks.place(
-                enough,
-                job.unit,
-                &mut Effort::new(self.budget, &mut || watcher.goes_on()),
-            );
+            let entries = with_rooms(&timeline.entries, [light, heavy].concat());
+            let blocks =
+                Blocks::new(&sharing::spans(&entries, job.unit).0, counts, &sharing, job.unit)?;
+            let mut ask = || watcher.goes_on();
+            let mut offsets =
+                blocks.place(enough, job.unit, &mut Effort::new(self.budget, &mut ask));
             offsets.truncate(timeline.entries.len());
-            let candidate =
-                job.candidate(&model, timeline, model.tensor_offsets(&offsets), watcher);
-            let footprints = &candidate.footprints;
-            if job.does_harm(&candidate)
-                || largest(footprints).to_reserve() > largest(self.rival).to_reserve()
-            {
-                continue;
-            }
-            self.size = self
-                .size
-                .min(largest(&footprints[..self.settings.targets.builds.len()]).to_reserve());
-            let best = self.best.as_ref().map_or(self.rival, |best| &best.candidate.footprints);
-            if job.rank(footprints) < job.rank(best) {
-                let changes = Changes { split: Some(split.clone()), ..self.source.changes.clone() };
-                let variant =
-                    Variant { model: Arc::clone(&model), draft: Some(draft.clone()), changes };
-                *self.best = Some(Placed { variant, sharing: sharing.clone(), offsets, candidate });
-            }
+            let candidate = job.candidate(model, timeline, model.tensor_offsets(&offsets), watcher);
+            self.offer(Placed {
+                variant: variant.clone(),
+                sharing: sharing.clone(),
+                offsets,
+                candidate,
+            });
         }
         Some(())
+    }
+
+    /// The ways to leave room for scratch, each as light and heavy targets: the same room for all,
+    /// or less for those that need less.
+    fn room_targets(&self) -> impl Iterator<Item = [Targets; 2]> + use<> {
+        let all = self.job.targets;
+        let together = [all, Targets { builds: &[], ..all }];
+        let apart = Some(all.light_and_heavy()).filter(|[_, heavy]| !heavy.builds.is_empty());
+        (self.settings.targets.builds == all.builds).then_some(together).into_iter().chain(apart)
+    }
+
+    fn offer(&mut self, placed: Placed) {
+        let (job, footprints) = (self.job, &placed.candidate.footprints);
+        let size = |footprints: &[Footprint]| largest(footprints).to_reserve();
+        if job.does_harm(&placed.candidate) || size(footprints) > size(self.rival) {
+            return;
+        }
+        self.size = self.size.min(size(&footprints[..self.settings.targets.builds.len()]));
+        let best = self.best.as_ref().map_or(self.rival, |best| &best.candidate.footprints);
+        if job.rank(footprints) < job.rank(best) {
+            *self.best = Some(placed);
+        }
     }
 }

@@ -3,7 +3,7 @@
 //! The smallest plan of the activations is not always the best, because the runtime adds scratch
 //! around it. So several plans are made, and the runtime's allocator is replayed on each.
 
-use super::model::{Candidate, Job, SIDE_BUDGET, Variant};
+use super::model::{Candidate, IN_THE_WAY, Job, MEASURE, SIDE_BUDGET, Variant};
 use super::scratch_room::Problem;
 use super::watcher::Watcher;
 use crate::entry::Entry;
@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::options::Options;
 use crate::planned::Planned;
 use crate::sharing::{Sharing, roots};
-use crate::target::{Build, Target, Targets};
+use crate::target::Targets;
 use crate::tflite::{Model, Timeline, largest};
 use std::ops::Range;
 use tensorheap::plan::{self, Budget, Overlap};
@@ -112,10 +112,9 @@ impl<'i> Job<'_, 'i> {
             None => {
                 Some("a .tflite output leaves the offsets to the runtime, or to its embedded plan")
             }
-            Some(choice) => choice.is_risky.then_some("measure a .tflite output in the runtime"),
+            Some(choice) => choice.is_risky.then_some(MEASURE),
         };
-        let warning =
-            |advice| format!("this plan could get in the way of kernel scratch, so {advice}");
+        let warning = |advice| format!("{IN_THE_WAY}, so {advice}");
         planned.warnings.extend(advice.map(warning));
 
         // A table of offsets need not leave room for scratch, unless it is for a library.
@@ -176,8 +175,7 @@ impl<'i> Job<'_, 'i> {
     ) -> Option<Choice> {
         let (model, timeline) = (&*variant.model, &arrangement.timeline);
         // The embedded plan and the lowered ones do no harm at a step whose scratch we cannot size.
-        let unknown = model
-            .unknown_scratch(timeline, Target { build: Build::Reference, word: self.targets.word });
+        let unknown = self.unknown_scratch(model, timeline);
         let embedded = model.contents.embedded.as_ref().filter(|_| timeline.new_order().is_none());
         let embedded =
             embedded.and_then(|offsets| timeline.tensors.iter().map(|&it| offsets[it]).collect());

@@ -29,6 +29,13 @@ impl Runtime {
     }
 
     pub(super) fn write_changes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_restored {
+            row(
+                f,
+                "restored",
+                "the input was rewritten before, and this plan starts again from its original",
+            )?;
+        }
         if let folded @ 1.. = self.changes.folded {
             row(f, "folded", format_args!("PAD into the convolution after it: {folded}"))?;
         }

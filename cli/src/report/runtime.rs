@@ -64,6 +64,7 @@ impl Runtime {
             "loading": footprint.to_reserve() - footprint.in_use(),
             "by_kernels": own.collect::<Map<_, _>>(),
             "original": largest(&self.before).to_reserve(),
+            "restored": self.is_restored,
             "folded_pads": self.changes.folded,
             "split": self.split_json(),
             "overlaps": self.rewrite.overlapped_for.map(|libraries| overlaps_json(libraries, is_guarded)),
@@ -108,7 +109,9 @@ impl Runtime {
             Some(refusal) => row(f, "note", refusal),
             None if before == arena => row(f, "original", "needs the same"),
             None => {
-                row(f, "original", format_args!("{}, for the model as it is", Bytes(before)))?;
+                let model =
+                    if self.is_restored { "that the input was made from" } else { "as it is" };
+                row(f, "original", format_args!("{}, for the model {model}", Bytes(before)))?;
                 row(f, "saving", Saving { before, after: arena })
             }
         }

@@ -43,7 +43,8 @@ impl Model {
     }
 
     fn does_more_than_place(&self, behind: &Self) -> bool {
-        self.contents.overlapped_for.is_some() || self.operator_count() != behind.operator_count()
+        let counts = |model: &Self| (model.operator_count(), model.contents.tensors.len());
+        self.contents.overlapped_for.is_some() || counts(self) != counts(behind)
     }
 
     /// The old file, if this is a front of ours that points into one.

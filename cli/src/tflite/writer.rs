@@ -10,7 +10,7 @@ use super::parse::field::{buffer, code, metadata, model, operator, subgraph, ten
 use super::parse::is_named;
 use super::table::{Flatbuffer, Table};
 use super::{KERNELS_METADATA, Model, PLAN_METADATA, Rewrite};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use std::collections::HashMap;
 
 /// Whether each field of the options of a convolution, and of a depthwise one, is a single byte.
@@ -91,6 +91,7 @@ impl<'f> Writer<'f> {
 
     /// A table with `fields`. The rest of its `count` fields are links, and are those of `old`.
     fn copy(&mut self, old: Table<'_>, count: u16, mut fields: Vec<(u16, Value)>) -> Result<Link> {
+        refuse_unknown_fields(old, count)?;
         for number in 0..count {
             if fields.iter().all(|&(replaced, _)| replaced != number) {
                 fields.extend(self.same_link(old, number)?);
@@ -230,6 +231,7 @@ impl<'f> Writer<'f> {
     /// A convolution's options, without the first field: its padding, whose default is `SAME`.
     fn padded(&mut self, old: Table<'_>, options_type: u8) -> Result<Link> {
         let layout = if options_type == CONV { CONV_FIELDS } else { DEPTHWISE_FIELDS };
+        refuse_unknown_fields(old, layout.len() as u16)?;
         let mut fields = Vec::new();
         for (number, is_byte) in (0..).zip(layout).skip(1) {
             if old.field(number)?.is_some() {
@@ -323,6 +325,16 @@ impl<'f> Writer<'f> {
         ];
         let operands = self.operands(&[], &[]);
         Ok(self.front.table(&[options, operands].concat()))
+    }
+}
+
+/// A copy of a table would lose its fields from `count` on.
+fn refuse_unknown_fields(table: Table<'_>, count: u16) -> Result<()> {
+    match table.field_from(count)? {
+        Some(number) => Err(Error::refused(format_args!(
+            "the model is not rewritten: a table has field {number}, which this release does not know"
+        ))),
+        None => Ok(()),
     }
 }
 

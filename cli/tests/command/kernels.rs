@@ -207,7 +207,7 @@ fn a_plain_plan_of_an_overlapped_model_is_portable_again() {
         let overlapped = sandbox.bytes("p.tflite");
         sandbox.run(&format!("plan p.tflite {overlap}")).expect(0, "");
         assert_eq!(sandbox.bytes("p.tflite"), overlapped);
-        sandbox.run("plan p.tflite -o p.tflite").expect(0, "");
+        sandbox.run("plan p.tflite -o p.tflite").expect(0, "starts again from its original");
         assert_eq!(sandbox.bytes("p.tflite"), sandbox.bytes("portable.tflite"));
 
         // Once another tool has saved it, the original is no longer at its end.

@@ -8,10 +8,13 @@ use super::cost::Cost;
 use super::stage::Stage;
 use super::{Effort, Splitter};
 use std::ops::Range;
+use tensorheap::plan::Budget;
 
 /// The most operators in a stage.
 const MAX_STAGE: usize = 32;
 const STRIP_COUNTS: [u64; 14] = [2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 19, 23, 28];
+/// The most paths that are kept to one place: the two extremes, and some evenly between.
+const MAX_LABELS: usize = 24;
 /// No split is looked for that would take the peak below this fraction of what it was.
 const MOST_SHRINKING: u64 = 16;
 /// Each limit on the peak is higher than the last by one part in this many.
@@ -53,12 +56,19 @@ struct Label {
 impl Splitter<'_> {
     /// The routes that are worth placing. They have the smallest size, or for a size of at most
     /// `room`, the least work.
-    pub(crate) fn routes(&self, room: Option<u64>, effort: &mut Effort<'_>) -> Vec<Route> {
+    pub(crate) fn routes(
+        &self,
+        room: Option<u64>,
+        budget: Budget,
+        ask: &mut dyn FnMut() -> bool,
+    ) -> Vec<Route> {
+        let half = Budget::new(budget.work() / 2);
         let top = self.plain.iter().copied().max().unwrap_or(0);
         let fixed = (0..self.plain.len()).filter(|&index| self.row_operators[index].is_none());
         let floor = fixed.map(|index| self.plain[index]).fold(top / MOST_SHRINKING, u64::max);
         let floor = floor.max(self.crossing[0]);
-        let mut choices = self.choices(floor, effort);
+        let mut choices = self.choices(floor, &mut Effort::new(half, ask));
+        let effort = &mut Effort::new(half, ask);
 
         let (mut routes, mut smallest, mut limit) = (Vec::<Route>::new(), top, floor);
         while limit < top && limit <= (smallest + smallest / TOLERANCE).max(room.unwrap_or(0)) {
@@ -194,7 +204,7 @@ impl Splitter<'_> {
         effort: &mut Effort<'_>,
         pick: impl Fn(&[Label]) -> Option<usize>,
     ) -> Option<Route> {
-        loop {
+        while effort.goes_on() {
             let labels = self.paths(choices, limit, effort);
             let (mut at, mut path, mut peak) = (self.plain.len(), Vec::new(), 0);
             let end @ Label { persistent, work, .. } = labels[at][pick(&labels[at])?];
@@ -220,12 +230,14 @@ impl Splitter<'_> {
                 }
             }
         }
+        None
     }
 
     /// For each place between operators, the paths to it that no other beats on both costs.
     fn paths(&self, choices: &[Choice], limit: u64, effort: &mut Effort<'_>) -> Vec<Vec<Label>> {
         let mut labels = vec![Vec::new(); self.plain.len() + 1];
         labels[0].push(Label { persistent: 0, work: 0, choice: None, previous: 0 });
+        effort.spend(4 * choices.len() as u64);
         let mut choices = choices.iter().enumerate().peekable();
         for at in 0..=self.plain.len() {
             let mut here = std::mem::take(&mut labels[at]);
@@ -237,6 +249,9 @@ impl Splitter<'_> {
                 most_work = if is_kept { label.work.checked_sub(1) } else { most_work };
                 is_kept
             });
+            if let last @ MAX_LABELS.. = here.len().saturating_sub(1) {
+                here = (0..MAX_LABELS).map(|index| here[index * last / (MAX_LABELS - 1)]).collect();
+            }
             let mut extend = |end: usize, choice, persistent, work| {
                 labels[end].extend(here.iter().enumerate().map(|(previous, label)| Label {
                     persistent: label.persistent + persistent,
