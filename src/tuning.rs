@@ -83,85 +83,76 @@ pub(crate) mod pools {
 
 /// The heap.
 pub(crate) mod heap {
-    use super::by_profile;
+    use super::{MULTI_CORE, by_profile};
 
-    /// The most granules in a small region: 256 KiB by default. On a Cortex-M3 a region of that
-    /// size runs whole programs in half the instructions on a plain bitmap. Beyond it, scanning the
-    /// grades and setting a bit for each granule of a long block cost more and more.
+    /// The most granules in a small region: 256 KiB by default. Beyond that, searching one bitmap
+    /// and setting a bit for each granule of a long block cost more than a large region's tiers.
     pub(crate) const SMALL_REGION: usize = by_profile(16 * 1024, 16 * 1024, 32);
 
-    /// Whether a small region first tries right behind its last block. That saves a tenth of a
-    /// Cortex-M3's instructions. On x86-64 its registers cost every cache hit a stack frame.
-    pub(crate) const GOES_ON: bool = by_profile(1, 0, 1) != 0;
+    /// A `Heap<N>` of at most this many words of bits has no cursors: it is soon searched whole.
+    pub(crate) const WORDS_WITHOUT_CURSORS: usize = by_profile(4, 4, 0);
+
+    /// The words that a small region searches before it posts a notice. A refusal reads these twice.
+    pub(crate) const NEAR_WORDS: usize = by_profile(16, 16, 1);
+
+    /// A small region's reach rises by one part in so many of itself. A longer step is quicker, but
+    /// raises the peak.
+    pub(crate) const REACH_SHARE: usize = 8;
 
     /// The fewest bits in the top tier of a large region. A stopped call can keep four of them from
     /// others, so this keeps what it holds to a 16th of the region.
     pub(crate) const TOP_TIER_BITS: usize = by_profile(64, 64, 2);
 
-    /// The children of a node in a tree of grades. Eight words are one cache line on 64 bits.
-    pub(crate) const FAN_OUT: usize = by_profile(8, 8, 2);
+    /// The words of a tier that a search reads from its cursor, and then from its sweep, before it
+    /// cuts a token of the next tier. More of them fill holes sooner, and make a miss slower.
+    pub(crate) const CURSOR_WORDS: usize = by_profile(4, 4, 1);
+    pub(crate) const SWEEP_WORDS: usize = by_profile(8, 16, 1);
 
-    /// In a tier of at most this many words, grades that are too high wait for a search to lower
-    /// them. There are too few to make that search slow.
-    pub(crate) const LAZY_WORDS: usize = by_profile(64, 64, 4);
-
-    /// How often a failing request searches again after a report that may have been for another
-    /// request. Without a limit, requests that fail together could keep each other going.
+    /// How often a failing request searches again when it cannot tell whether a run for it was
+    /// freed. Without a limit, requests that fail together could keep each other going.
     pub(crate) const DOUBTS: usize = by_profile(16, 16, 2);
 
-    /// The most shards of a large region whose options name only one core. It has them if they take
-    /// at most one part in `SHARDS_SHARE` of the cache's table. The stacks are still shared: picking
-    /// them too by the stack's address made every hit a third slower, and each stack less deep.
-    pub(crate) const DEFAULT_SHARDS: usize = by_profile(1, 8, 1);
-    pub(crate) const SHARDS_SHARE: usize = 8;
+    /// Each length up to this has a stack of its own. Longer blocks are rounded up to one of half as
+    /// many lengths for each doubling, which adds at most a 32nd.
+    pub(crate) const EXACT_LENGTHS: usize = by_profile(64, 64, 2);
 
-    /// Past this many words for each core, deeper stacks gain nothing and only make a drain longer.
-    pub(crate) const MOST_CACHE_WORDS: usize = 256 * 1024;
+    /// The longest block that has a stack: in granules, and as one part in so many of the region.
+    pub(crate) const LONGEST_STACKED: usize = by_profile(4096, 4096, 2);
+    pub(crate) const LONGEST_STACKED_SHARE: usize = 64;
 
-    /// The stacks of a large region hold at most one part in so many of it.
-    pub(crate) const BUDGET_SHARE: usize = 8;
+    /// A stack's depth is its weight times a unit, which is 1 for each so many granules of the
+    /// region, up to `MOST_STACK_UNIT`. The stacks then take under 1% of the region.
+    pub(crate) const GRANULES_PER_STACK_UNIT: usize = by_profile(12 * 1024, 12 * 1024, 16);
+    pub(crate) const MOST_STACK_UNIT: usize = by_profile(8, 8, 2);
 
-    /// Before a request takes memory that was never used, the stacks' limits come down, if they
-    /// exceed `GROWTH_FLOOR` granules and one part in `GROWTH_SHARE` of the high-water mark. More
-    /// room would raise the peak. Without the floor, a program with few blocks would cache none.
-    pub(crate) const GROWTH_SHARE: usize = 4;
-    pub(crate) const GROWTH_FLOOR: usize = by_profile(128, 128, 0);
+    /// Programs free most blocks of the shortest lengths, so their stacks have this weight. It halves
+    /// with each doubling of the length. The stacks of rounded lengths have a weight of 1.
+    pub(crate) const HEAVIEST_LENGTHS: usize = 8;
+    pub(crate) const HEAVIEST_WEIGHT: usize = by_profile(16, 16, 1);
 
-    /// Frees in a row empty the caches only if they come to one part in so many of the region. If
-    /// less was ever used, the rest of the region is whole anyway.
-    pub(crate) const EMPTYING_SHARE: usize = 32;
+    /// A region whose options name one core has one more shard for each doubling from this many
+    /// granules, up to `MOST_SHARDS`. Callers find theirs through `1 << LANE_BITS` lanes.
+    pub(crate) const GRANULES_PER_SHARD: usize = by_profile(1 << 17, 1 << 17, 64);
+    pub(crate) const MOST_SHARDS: usize = by_profile(1, 8, 2);
+    pub(crate) const LANE_BITS: u32 = by_profile(0, 6, 1) as u32;
 
-    /// A shard counts such frees by itself until they come to one part in so many of the region.
-    /// Threads that empty a heap together then add up, and seldom write to the same word.
-    pub(crate) const UNSHARED_FREES_SHARE: usize = 8 * EMPTYING_SHARE;
+    /// The bytes that two cores should not both write: a pair of cache lines.
+    pub(crate) const APART: usize = by_profile(4, 128, 8);
 
-    /// The most blocks by which a stack's limit rises at once. Below that it doubles.
-    pub(crate) const LIMIT_STEP: usize = 64;
+    /// The spare runs of a shard. A word of 32 bits has no room for one.
+    pub(crate) const SPARE_RUNS: usize = by_profile(0, 4, 2 * MULTI_CORE as usize);
 
-    /// When the budget has run out, one overflow in so many lowers some limits.
-    pub(crate) const OVERFLOWS_PER_TURN: usize = 256;
+    /// A spare run moves in pieces of one part in so many of the region, which with
+    /// [`TOP_TIER_BITS`] keeps what a stopped call holds to an eighth.
+    pub(crate) const PIECE_SHARE: usize = by_profile(16, 16, 4);
 
-    /// A miss takes up to `BATCH_GRANULES` for the cache, and at most one part in `BATCH_SHARE` of
-    /// the high-water mark, so that a small program's peak stays low.
-    pub(crate) const BATCH_GRANULES: usize = 512;
-    pub(crate) const BATCH_SHARE: usize = 64;
-
-    /// The spare runs of a shard: those of long blocks, which a call looks through, and those that
-    /// gather short ones, which it picks by length. The small profile has no room in a word for one.
-    pub(crate) const LONG_RUNS: usize = by_profile(0, 8, 2 * super::MULTI_CORE as usize);
-    pub(crate) const GATHERING_RUNS: usize = by_profile(0, 16, super::MULTI_CORE as usize);
-
-    /// A spare run is at most one part in so many of its region, which with [`TOP_TIER_BITS`] keeps
-    /// what a stopped call holds to an eighth.
-    pub(crate) const SPARE_SHARE: usize = 16;
-
-    /// Long blocks become spare runs only until so many eighths of the region have been used. They
-    /// do not merge with the holes beside them, which would spoil a tight fit. Model: few, so
-    /// that most models free to the bitmaps.
-    pub(crate) const ROOMY_EIGHTHS: usize = by_profile(6, 6, 2);
-
-    /// Whether every region has a cache that takes every block it has room for, as models need.
-    pub(crate) const ALWAYS_CACHE: bool = cfg!(tensorheap_narrow);
+    /// Each time a large region's peak has risen by one part in `GROWTH_STEP`, a shard's stacks are
+    /// cut back to one part in `ROOMY_SHARE` of that peak, or `TIGHT_SHARE` past half of the region.
+    /// One call releases at most `LET_GO` blocks for that.
+    pub(crate) const GROWTH_STEP: usize = 32;
+    pub(crate) const ROOMY_SHARE: usize = 3;
+    pub(crate) const TIGHT_SHARE: usize = 32;
+    pub(crate) const LET_GO: usize = by_profile(128, 128, 2);
 
     /// A block of at least `SHRINK_FROM` granules that shrinks by at least `SHRINK_FACTOR` tries to
     /// move down. A smaller hole is not worth the copy.
@@ -170,4 +161,23 @@ pub(crate) mod heap {
 
     /// The least that a growing heap asks for at first, in bytes: a WebAssembly page.
     pub(crate) const FIRST_GROWTH: usize = by_profile(64 << 10, 64 << 10, 1);
+
+    /// A heap that doubles has most of its memory in this many of its newest regions.
+    pub(crate) const NEWEST_REGIONS: usize = 4;
+
+    /// A heap that has grown to more regions than this grows again before it makes a last search,
+    /// which visits them all.
+    pub(crate) const FEW_REGIONS: usize = 64;
+
+    /// A region that may be extended gets tables for this many bytes, or for so many times what the
+    /// heap has, whichever is more. The tables take a hundredth of that at once.
+    pub(crate) const PLANNED_BYTES: usize = 128 << 20;
+    pub(crate) const PLANNED_FACTOR: usize = 32;
+
+    /// In a heap that gives memory back, a block of this many bytes gets a grant of its own.
+    pub(crate) const LONE_BYTES: usize = by_profile(1 << 20, 1 << 20, 64);
+
+    /// Such a heap keeps this many bytes until `trim` is called, so that a program whose use swings
+    /// within them does not call its source again and again.
+    pub(crate) const KEPT_BYTES: usize = by_profile(4 << 20, 4 << 20, 16);
 }

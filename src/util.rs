@@ -5,6 +5,11 @@ pub(crate) const fn min(a: usize, b: usize) -> usize {
     if a < b { a } else { b }
 }
 
+/// The larger of two numbers, likewise.
+pub(crate) const fn max(a: usize, b: usize) -> usize {
+    if a < b { b } else { a }
+}
+
 /// `part / whole`, or 0 if there is no whole.
 pub(crate) fn share(part: usize, whole: usize) -> f64 {
     if whole == 0 { 0.0 } else { part as f64 / whole as f64 }

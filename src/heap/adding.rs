@@ -1,45 +1,20 @@
-//! Giving a heap more memory: checking a range, and laying regions out in it.
+//! The calls that give a heap more memory.
 
 use core::mem::MaybeUninit;
-use core::ops::Range;
-use core::ptr::NonNull;
 
-use super::added::{Contents, Header, NewRegion};
-use super::sizing::Sizing;
+use super::memory::Sizing;
 use super::{Grant, Heap, HeapOptions, RegionError};
-
-const HEADER_ALIGN: usize = align_of::<Header>();
-
-/// The addresses of `len` bytes at `base`.
-fn addresses(base: *mut u8, len: usize) -> Result<Range<usize>, RegionError> {
-    if base.is_null() {
-        return Err(RegionError::Null);
-    }
-    let end = base.addr().checked_add(len).filter(|_| len <= isize::MAX as usize);
-    Ok(base.addr()..end.ok_or(RegionError::WrapsAround)?)
-}
-
-fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
-    a.start < b.end && b.start < a.end
-}
-
-/// Bytes from `pointer` to the next multiple of `align`.
-fn padding(pointer: *mut u8, align: usize) -> usize {
-    pointer.addr().wrapping_neg() % align
-}
 
 /// # Adding regions
 ///
 /// A heap takes any number of regions, at any address and of any length, also while other callers
-/// allocate. A request prefers the regions that were added first. Regions are never removed, and no
-/// block spans two, even if they touch. Memory of over 8 GiB (2 GiB on 32-bit targets; both scale
-/// with the granule) is divided into regions of that size.
+/// allocate. A request prefers the regions that were added first. Regions that you add are never
+/// removed, and no block spans two, unless their grants [join](Grant::extendable_to). Memory of over
+/// 64 GiB (2 GiB on 32-bit targets; both scale with the granule) is divided into regions of that size.
 ///
-/// Adding a region is lock-free. It takes time linear in its bookkeeping, and in the number of
-/// regions.
+/// Adding a region is lock-free. It takes time linear in its bookkeeping, and logarithmic in the
+/// number of regions (linear with [`HeapOptions::SMALL_REGIONS_ONLY`]).
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
-    pub(super) const SIZING: Sizing = Sizing::added::<O>();
-
     /// Adds `bytes` to the heap, with their bookkeeping at the front.
     ///
     /// ```
@@ -73,20 +48,19 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// counts as a use.
     pub unsafe fn add_raw_region(&self, base: *mut u8, len: usize) -> Result<(), RegionError> {
         // SAFETY: the caller gives the bytes away.
-        unsafe { self.add_whole(base, len, Contents::Unknown) }
+        self.memory.add_whole(&unsafe { Grant::raw(base, len) }).map(drop)
     }
 
     /// Adds the memory of a [`Grant`], as the heap does with those from [`HeapOptions::grow`].
     ///
-    /// This is the way to add memory that is [known to be zero](Grant::zeroed). The heap then writes
-    /// only a header for each region, so gigabytes are added at once, and a page is first touched
-    /// when a block needs it.
+    /// This is the way to add memory of [some kind](Grant::kinds), or that is
+    /// [known to be zero](Grant::zeroed). In the latter the heap writes only a header for each
+    /// region, so gigabytes are added at once. It never gives back a grant that you add.
     ///
     /// # Errors
     /// As for [`Self::add_raw_region`].
     pub fn add_grant(&self, grant: Grant) -> Result<(), RegionError> {
-        // SAFETY: whoever made the grant gave its bytes away, and vouched for its contents.
-        unsafe { self.add_whole(grant.base, grant.len, grant.contents) }
+        self.memory.add_grant(grant)
     }
 
     /// Adds `bytes` to the heap, with their bookkeeping somewhere else.
@@ -141,31 +115,30 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         bookkeeping: *mut u8,
         bookkeeping_len: usize,
     ) -> Result<(), RegionError> {
-        let given = [self.vacant(base, len)?, self.vacant(bookkeeping, bookkeeping_len)?];
-        if overlap(&given[0], &given[1]) {
-            return Err(RegionError::Overlaps);
-        }
-        let (skip, front) = (padding(base, O::GRANULE), padding(bookkeeping, HEADER_ALIGN));
-        let granules = len.saturating_sub(skip) / O::GRANULE;
-        if granules == 0 {
-            return Err(RegionError::TooSmall);
-        }
-        if Self::SIZING.bytes_for(granules).saturating_add(front) > bookkeeping_len {
-            return Err(RegionError::BookkeepingTooSmall { needed: Self::bookkeeping_size(len) });
-        }
-        // SAFETY: both parts are aligned, and within the caller's disjoint ranges.
-        unsafe {
-            let (blocks, tables) = (base.wrapping_add(skip), bookkeeping.add(front));
-            self.install(blocks, granules, tables, given, Contents::Unknown);
-        }
-        Ok(())
+        // SAFETY: the caller gives both ranges away.
+        let (blocks, tables) =
+            unsafe { (Grant::raw(base, len), Grant::raw(bookkeeping, bookkeeping_len)) };
+        self.add_grant_with_bookkeeping(blocks, tables)
+    }
+
+    /// Like [`Self::add_region_with_bookkeeping`], for memory of some kind or that is known to be
+    /// zero. No later grant joins it.
+    ///
+    /// # Errors
+    /// As for [`Self::add_raw_region_with_bookkeeping`].
+    pub fn add_grant_with_bookkeeping(
+        &self,
+        grant: Grant,
+        bookkeeping: Grant,
+    ) -> Result<(), RegionError> {
+        self.memory.add_apart(&grant, &bookkeeping).map(drop)
     }
 
     /// The bytes of separate bookkeeping that a region of `len` bytes needs, at any address.
     ///
     /// It depends on the options, so name the heap's type: `<Heap>::bookkeeping_size(len)`.
     pub const fn bookkeeping_size(len: usize) -> usize {
-        Self::SIZING.bytes_for(len / O::GRANULE).saturating_add(HEADER_ALIGN - 1)
+        Sizing::<O>::bookkeeping_size(len)
     }
 
     /// A length at which a region, with its bookkeeping at the front and at any address, has room
@@ -183,79 +156,6 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// assert!(HEAP.stats().largest_free >= 8192);
     /// ```
     pub const fn region_size(capacity: usize) -> usize {
-        let granules = if capacity == 0 { 1 } else { capacity.div_ceil(O::GRANULE) };
-        let blocks = granules.saturating_mul(O::GRANULE);
-        Self::bookkeeping_size(blocks).saturating_add(blocks).saturating_add(O::GRANULE - 1)
-    }
-
-    /// The addresses of `len` bytes at `base`, if the heap has none of them yet.
-    fn vacant(&self, base: *mut u8, len: usize) -> Result<Range<usize>, RegionError> {
-        let range = addresses(base, len)?;
-        let mut given =
-            self.storage.root().added.in_order().flat_map(|region| &region.header().given);
-        if overlap(&range, &self.storage.addresses()) || given.any(|it| overlap(&range, it)) {
-            return Err(RegionError::Overlaps);
-        }
-        Ok(range)
-    }
-
-    /// Adds `len` bytes at `base`, with their bookkeeping at the front.
-    ///
-    /// # Safety
-    /// As for [`Self::add_raw_region`], and the bytes hold what `contents` says.
-    unsafe fn add_whole(
-        &self,
-        base: *mut u8,
-        len: usize,
-        contents: Contents,
-    ) -> Result<(), RegionError> {
-        let given = self.vacant(base, len)?;
-        let front = padding(base, HEADER_ALIGN);
-        // The blocks end at the last granule border, and take as much as leaves room for the rest.
-        let room = len.saturating_sub(given.end % O::GRANULE);
-        let granules = Self::SIZING.granules_within(room.saturating_sub(front));
-        if granules == 0 {
-            return Err(RegionError::TooSmall);
-        }
-        let blocks = base.wrapping_add(room - granules * O::GRANULE);
-        // SAFETY: the tables and the blocks are aligned, disjoint parts of the caller's bytes.
-        unsafe {
-            self.install(blocks, granules, base.add(front), [given.clone(), given], contents)
-        };
-        Ok(())
-    }
-
-    /// Makes regions of the `granules` at `blocks`, and links them into the heap.
-    ///
-    /// # Safety
-    /// `blocks` is aligned to a granule and is not null. `tables` is aligned for a header, and starts
-    /// `SIZING.bytes_for(granules)` bytes that hold what `contents` says. Both are the heap's alone
-    /// from now on.
-    #[inline]
-    unsafe fn install(
-        &self,
-        mut blocks: *mut u8,
-        mut granules: usize,
-        mut tables: *mut u8,
-        given: [Range<usize>; 2],
-        contents: Contents,
-    ) {
-        let calls = Self::calls_for_header();
-        while granules > 0 {
-            let piece = granules.min(Self::SIZING.most_granules());
-            // SAFETY: `SIZING` counted this region's bookkeeping, which nobody can see yet.
-            unsafe {
-                let (shapes, first) = (Self::SIZING.shapes(piece), NonNull::new_unchecked(blocks));
-                let region =
-                    NewRegion::write(tables, contents, shapes, first, given.clone(), calls);
-                self.storage.root().added.link(region);
-                tables = tables.add(Self::SIZING.bytes_for(piece));
-            }
-            if let Some(counters) = self.totals() {
-                counters.add_capacity(piece);
-            }
-            blocks = blocks.wrapping_add(piece * O::GRANULE);
-            granules -= piece;
-        }
+        Sizing::<O>::region_size(if capacity == 0 { 1 } else { capacity.div_ceil(O::GRANULE) })
     }
 }

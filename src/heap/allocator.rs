@@ -3,8 +3,7 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
-use super::region::Effort;
-use super::{Heap, HeapOptions};
+use super::{Heap, HeapOptions, Kinds, Only};
 use crate::provenance::expose_to_miri;
 
 #[inline(always)]
@@ -16,13 +15,20 @@ fn or_null(block: Option<NonNull<u8>>) -> *mut u8 {
 unsafe impl<const N: usize, O: HeapOptions> GlobalAlloc for Heap<N, O> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        or_null(self.take(layout, Effort::Usual))
+        // SAFETY: the caller vouches that the layout is not empty.
+        or_null(unsafe { self.take(layout) })
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: likewise.
+        or_null(self.take_zeroed(layout, || NonNull::new(unsafe { self.alloc(layout) })))
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller gives up a live block of this size.
-        unsafe { self.give(expose_to_miri(block), Self::granules(layout)) };
+        unsafe { self.give(expose_to_miri(block), layout) };
     }
 
     #[inline]
@@ -30,14 +36,41 @@ unsafe impl<const N: usize, O: HeapOptions> GlobalAlloc for Heap<N, O> {
         // SAFETY: the caller vouches for the block, and for the new size at this alignment.
         or_null(unsafe {
             let new_layout = Layout::from_size_align_unchecked(new_size, layout.align());
-            self.resize(NonNull::new_unchecked(expose_to_miri(block)), layout, new_layout).ok()
+            self.resize(
+                NonNull::new_unchecked(expose_to_miri(block)),
+                layout,
+                new_layout,
+                Kinds::NONE,
+            )
+            .ok()
         })
     }
 }
 
-/// Implements the `Allocator` trait of one version of allocator-api2.
+// SAFETY: its blocks are the heap's.
+unsafe impl<const N: usize, O: HeapOptions> GlobalAlloc for Only<'_, N, O> {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        or_null(self.allocate(layout).ok())
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.heap.dealloc(block, layout) };
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        // SAFETY: the caller vouches for the block, and for the new size at this alignment.
+        or_null(unsafe {
+            let new_layout = Layout::from_size_align_unchecked(new_size, layout.align());
+            self.reallocate(NonNull::new_unchecked(expose_to_miri(block)), layout, new_layout).ok()
+        })
+    }
+}
+
+/// Implements the `Allocator` trait of one version of allocator-api2 for `$type`, which has the
+/// methods of `$methods`.
 macro_rules! impl_allocator {
-    ($api:ident) => {
+    ($api:ident, $type:ty, $methods:ident $(, $zeroed:ident)?) => {
         #[cfg(feature = "allocator-api2")]
         const _: () = {
             use $api::alloc::{AllocError, Allocator};
@@ -57,16 +90,21 @@ macro_rules! impl_allocator {
             /// ```
             // SAFETY: the heap cannot move or drop while it is borrowed, and every copy of the
             // reference is the same heap.
-            unsafe impl<const N: usize, O: HeapOptions> Allocator for &Heap<N, O> {
+            unsafe impl<const N: usize, O: HeapOptions> Allocator for $type {
                 #[inline]
                 fn allocate(&self, layout: Layout) -> Outcome {
-                    outcome(Heap::allocate(self, layout), layout)
+                    outcome($methods::allocate(self, layout), layout)
                 }
+
+                $(#[inline]
+                fn $zeroed(&self, layout: Layout) -> Outcome {
+                    outcome($methods::$zeroed(self, layout), layout)
+                })?
 
                 #[inline]
                 unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
                     // SAFETY: the caller gives up a live block, whose length was reported exactly.
-                    unsafe { Heap::deallocate(self, block, layout) };
+                    unsafe { $methods::deallocate(self, block, layout) };
                 }
 
                 #[inline]
@@ -100,5 +138,7 @@ macro_rules! impl_allocator {
     };
 }
 
-impl_allocator!(allocator_api2);
-impl_allocator!(allocator_api2_02);
+impl_allocator!(allocator_api2, &Heap<N, O>, Heap, allocate_zeroed);
+impl_allocator!(allocator_api2_02, &Heap<N, O>, Heap, allocate_zeroed);
+impl_allocator!(allocator_api2, Only<'_, N, O>, Only);
+impl_allocator!(allocator_api2_02, Only<'_, N, O>, Only);

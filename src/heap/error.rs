@@ -18,6 +18,9 @@ pub enum AllocError {
     /// A heap that tracks its blocks was asked to reallocate something that is not one of them.
     /// [`HeapOptions::on_bad_free`](crate::HeapOptions::on_bad_free) hears why.
     BadBlock,
+    /// The heap has no memory at all, or none of the kinds that were asked for. It needs a size, a
+    /// region, or a [`grow`](crate::HeapOptions::grow) that grants some.
+    NoMemory,
 }
 
 impl fmt::Display for AllocError {
@@ -27,6 +30,7 @@ impl fmt::Display for AllocError {
             Self::Full => "the heap has no free run that is long enough for the block",
             Self::GaveUp => "a wait-free search of the heap found no room within its steps",
             Self::BadBlock => "the block to reallocate is not a live block of this size",
+            Self::NoMemory => "the heap has been given no memory that could serve the request",
         })
     }
 }
@@ -111,7 +115,7 @@ pub enum HeapFault {
     Lost,
     /// A table names granules that no block can have reached.
     OutOfRange,
-    /// Free memory is missing from the index that searches use.
+    /// Free memory is recorded where no search looks for it.
     HiddenRun,
     /// A running total differs from what the tables hold.
     Miscounted,
@@ -135,7 +139,7 @@ impl fmt::Display for CheckError {
             HeapFault::FreeAndLive => "is both free and in a live block",
             HeapFault::Lost => "is neither free nor in a live block",
             HeapFault::OutOfRange => "is in a table, though no block has reached it",
-            HeapFault::HiddenRun => "is free, but missing from the index",
+            HeapFault::HiddenRun => "is free, but hidden from searches",
             HeapFault::Miscounted => "begins a region whose totals are wrong",
         };
         write!(f, "the heap's memory at {:#x} {what}", self.address)

@@ -1,46 +1,41 @@
 //! A general heap in which nobody waits. `docs/architecture.md` says why it is correct.
+//!
+//! The files here are the public type. Under it lie three layers, and each knows only those below:
+//! [`debug`] records blocks, [`memory`] picks a region, and [`region`] finds room in one.
 
-mod added;
 mod adding;
-mod allocate;
 mod allocator;
-mod calls;
-mod check;
-mod counters;
+mod annex;
+mod blocks;
+mod debug;
 mod error;
-mod free;
-mod grant;
-mod growth;
 #[cfg(any(feature = "std", target_arch = "wasm32"))]
 mod hosts;
+mod memory;
+mod only;
 mod options;
 mod region;
 mod regions;
-mod resize;
-mod sizing;
 mod stats;
-mod storage;
-mod tracking;
 
 use core::alloc::Layout;
 use core::fmt;
 use core::ptr::{self, NonNull};
 
-pub use counters::HeapCounters;
+pub use debug::{HeapCounters, HeapExtent};
 pub use error::{AllocError, CheckError, FreeError, HeapFault, RegionError};
-pub use grant::Grant;
 #[cfg(feature = "std")]
 pub use hosts::GrowFromSystem;
 #[cfg(target_arch = "wasm32")]
 pub use hosts::GrowWasmMemory;
+pub use memory::{Grant, Kinds};
+pub use only::Only;
 pub use options::{DefaultHeapOptions, HeapOptions};
 pub use regions::HeapRegion;
 pub use stats::HeapStats;
-pub use tracking::HeapExtent;
 
 use crate::sync::const_unless_loom;
-use region::Effort;
-use storage::Storage;
+use memory::{Effort, Memory, Scope};
 
 /// A heap of `N` bytes, bookkeeping included, for blocks of any size and alignment. An interrupt
 /// handler or another core can use it at any moment.
@@ -62,7 +57,8 @@ use storage::Storage;
 /// memory [arrives later](#adding-regions). `O` holds the [options](HeapOptions).
 ///
 /// A block takes its size rounded up to a granule (16 bytes by default), and to its alignment as
-/// far as 64 bytes. It has no header.
+/// far as 64 bytes. It has no header. In a region of over 256 KiB, a block of 1 to 64 KiB may take
+/// up to a 32nd more, so that blocks of nearly one length can stand in for each other.
 ///
 /// # Progress and cost
 ///
@@ -71,9 +67,9 @@ use storage::Storage;
 ///
 /// | Call | Progress | Usual cost | Worst cost |
 /// |---|---|---|---|
-/// | [`allocate`](Self::allocate), `alloc` | lock-free | one read-modify-write from the cache, or else a search | a search after emptying the caches, when it would otherwise fail |
+/// | [`allocate`](Self::allocate), `alloc` | lock-free | one read-modify-write | a search of every region, when it would otherwise fail |
 /// | [`allocate_wait_free`](Self::allocate_wait_free) | wait-free | the same | [`WAIT_FREE_STEPS`](Self::WAIT_FREE_STEPS) for each region |
-/// | [`deallocate`](Self::deallocate), `dealloc` | wait-free | one read-modify-write into the cache, or else a few | [`FREE_STEPS`](Self::FREE_STEPS), once it has found the region |
+/// | [`deallocate`](Self::deallocate), `dealloc` | wait-free | one read-modify-write | [`FREE_STEPS`](Self::FREE_STEPS), once it has found the region |
 /// | [`reallocate`](Self::reallocate), `realloc` | lock-free | as one or both of them | as `allocate` |
 ///
 /// A lock-free call tries again after every race that it loses. A search is linear in a region of
@@ -85,14 +81,13 @@ use storage::Storage;
 /// and out of other calls' hands. A call that is stopped halfway has these in its hands:
 ///
 /// - its own block, or both blocks of a reallocation;
-/// - in a region of up to 256 KiB, at most one cached block besides;
-/// - in a larger region, at most an eighth of that region besides.
+/// - in a region of over 256 KiB, at most an eighth of that region besides.
 ///
 /// If a run that fits keeps closing in one place and opening in another, the request follows it.
 /// It stops after 16 such searches only if it is aligned beyond a granule, or if other requests are
 /// failing at the same time.
 pub struct Heap<const N: usize = 0, O: HeapOptions = DefaultHeapOptions> {
-    storage: Storage<N, O>,
+    memory: Memory<N, O>,
 }
 
 /// # Blocks
@@ -101,11 +96,11 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// [`allocate_wait_free`](Self::allocate_wait_free) takes in each region.
     ///
     /// It holds for the largest region, in the worst layout, with another call interfering at every
-    /// step. A usual call takes 5 steps from the cache, and some dozens otherwise.
-    pub const WAIT_FREE_STEPS: usize = 60_000;
+    /// step. A usual call takes fewer than ten.
+    pub const WAIT_FREE_STEPS: usize = region::most_steps::<O>(Memory::<N, O>::MAY_BE_LARGE).1;
 
     /// The most atomic steps that freeing a block takes, once it has found the block's region.
-    pub const FREE_STEPS: usize = 5_000;
+    pub const FREE_STEPS: usize = region::most_steps::<O>(Memory::<N, O>::MAY_BE_LARGE).0;
 
     const_unless_loom! {
         /// An empty heap.
@@ -119,9 +114,9 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         pub const fn new() -> Self {
             // The bytes are written last, because the compiler copies them once more for each call
             // that they pass through. That would triple its work for a large static heap.
-            // SAFETY: the storage is cleared at once.
-            let mut heap = Self { storage: const { unsafe { Storage::uninit() } } };
-            heap.storage.clear();
+            // SAFETY: the memory is cleared at once.
+            let mut heap = Self { memory: const { unsafe { Memory::uninit() } } };
+            heap.memory.clear();
             heap
         }
     }
@@ -146,37 +141,54 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// ```
     ///
     /// # Errors
-    /// [`AllocError::TooLarge`] or [`AllocError::Full`].
+    /// [`AllocError::NoMemory`], [`AllocError::TooLarge`] or [`AllocError::Full`].
     #[inline]
     pub fn allocate(&self, layout: Layout) -> Result<NonNull<u8>, AllocError> {
-        self.allocate_with(layout, Effort::Usual, AllocError::Full)
+        if layout.size() == 0 {
+            return Ok(dangling(layout));
+        }
+        // SAFETY: the layout is not empty.
+        unsafe { self.take(layout) }
+            .ok_or_else(|| self.explain(layout, Kinds::NONE, AllocError::Full))
+    }
+
+    /// Like [`allocate`](Self::allocate), for a block of zeroes. A long block from memory that is
+    /// [known to be zero](Grant::zeroed) is not touched, so it takes no RAM until it is used.
+    ///
+    /// # Errors
+    /// As for [`allocate`](Self::allocate).
+    #[inline]
+    pub fn allocate_zeroed(&self, layout: Layout) -> Result<NonNull<u8>, AllocError> {
+        if layout.size() == 0 {
+            return Ok(dangling(layout));
+        }
+        // SAFETY: the layout is not empty.
+        let block = self.take_zeroed(layout, || unsafe { self.take(layout) });
+        block.ok_or_else(|| self.explain(layout, Kinds::NONE, AllocError::Full))
     }
 
     /// Like [`allocate`](Self::allocate), but gives up within
     /// [`WAIT_FREE_STEPS`](Self::WAIT_FREE_STEPS) atomic steps per region, whatever other calls do.
     ///
-    /// It neither empties the caches nor grows the heap. So it can fail with memory free: if only
-    /// merging cached blocks would make room, if it loses two races, or if in a large region the
-    /// first few holes that are long enough are misaligned.
+    /// It neither grows the heap nor calls [`HeapOptions::reclaim`], and it gives up after losing
+    /// two races. In a region of over 256 KiB it reads only some of the shorter holes, and merges
+    /// only some of the cached blocks. So it can fail with memory free.
     ///
     /// # Errors
-    /// [`AllocError::TooLarge`] or [`AllocError::GaveUp`].
+    /// [`AllocError::NoMemory`], [`AllocError::TooLarge`] or [`AllocError::GaveUp`].
     #[inline]
     pub fn allocate_wait_free(&self, layout: Layout) -> Result<NonNull<u8>, AllocError> {
-        self.allocate_with(layout, Effort::WaitFree, AllocError::GaveUp)
+        self.allocate_within(layout, Scope { kinds: Kinds::NONE, effort: Effort::WaitFree })
     }
 
     #[inline]
-    fn allocate_with(
-        &self,
-        layout: Layout,
-        effort: Effort,
-        cause: AllocError,
-    ) -> Result<NonNull<u8>, AllocError> {
+    fn allocate_within(&self, layout: Layout, scope: Scope) -> Result<NonNull<u8>, AllocError> {
         if layout.size() == 0 {
             return Ok(dangling(layout));
         }
-        self.take(layout, effort).ok_or_else(|| self.explain(layout, cause))
+        let cause =
+            if scope.effort == Effort::WaitFree { AllocError::GaveUp } else { AllocError::Full };
+        self.take_within(layout, scope).ok_or_else(|| self.explain(layout, scope.kinds, cause))
     }
 
     /// Frees a block, from any thread or interrupt.
@@ -188,14 +200,14 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     pub unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
         if layout.size() != 0 {
             // SAFETY: the caller gives up these granules.
-            unsafe { self.give(block.as_ptr(), Self::granules(layout)) };
+            unsafe { self.give(block.as_ptr(), layout) };
         }
     }
 
     /// Gives a block a new layout, keeping as many of its bytes as both layouts have.
     ///
-    /// A block grows into the free memory above it, and then into that below it, before it moves
-    /// away. A small one moves at once if the cache has a block of the new size. A block shrinks in
+    /// A block grows into the free memory above it if it can. Otherwise it moves, if need be into
+    /// the free memory on both its sides together, and to another region last. It shrinks in
     /// place, unless it goes from 256 granules or more to a quarter or less and a lower place is
     /// free. It then moves there, so that it does not split the hole that it leaves.
     ///
@@ -211,14 +223,29 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         old: Layout,
         new: Layout,
     ) -> Result<NonNull<u8>, AllocError> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.reallocate_within(block, old, new, Kinds::NONE) }
+    }
+
+    /// # Safety
+    /// As for [`Self::reallocate`].
+    #[inline(always)]
+    unsafe fn reallocate_within(
+        &self,
+        block: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+        kinds: Kinds,
+    ) -> Result<NonNull<u8>, AllocError> {
         if old.size() == 0 || new.size() == 0 {
-            let empty_or_new = self.allocate(new)?;
+            let empty_or_new = self.allocate_within(new, Scope { kinds, effort: Effort::Usual })?;
             // SAFETY: the caller gives the block up, and none of its bytes are kept.
             unsafe { self.deallocate(block, old) };
             return Ok(empty_or_new);
         }
         // SAFETY: the caller vouches for the block, and neither size is 0.
-        unsafe { self.resize(block, old, new) }.map_err(|cause| self.explain(new, cause))
+        unsafe { self.resize(block, old, new, kinds) }
+            .map_err(|cause| self.explain(new, kinds, cause))
     }
 }
 

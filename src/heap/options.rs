@@ -42,9 +42,11 @@ pub trait HeapOptions {
     /// It costs every call one more atomic read-modify-write, and two at a new peak.
     const EXACT_PEAK: bool = false;
 
-    /// How many caches of small blocks each region has: from 1, the default, to 512.
+    /// How many sets of caches each large region has: from 1, the default, to 512.
     ///
-    /// With one for each core, cores that allocate small blocks do not contend.
+    /// By default a large region finds out by itself which callers contend, and on 64 bits keeps up
+    /// to eight of them apart. Name the cores if there are more, if their stacks lie within 16 KiB
+    /// of each other, or on a 32-bit target. A small region has no caches.
     const CORES: usize = 1;
 
     /// Whether the heap records where each live block begins and ends, in two bits a granule.
@@ -78,7 +80,22 @@ pub trait HeapOptions {
         crate::sync::core_index()
     }
 
-    /// Fetches at least `len` bytes for the heap to keep, when no region has room for a request.
+    /// The least that the heap asks [`Self::grow`] for at first, in bytes: 64 KiB by default.
+    const MIN_GROWTH: usize = crate::tuning::heap::FIRST_GROWTH;
+
+    /// The most that the heap asks [`Self::grow`] for, in bytes, unless one request needs more.
+    const MAX_GROWTH: usize = usize::MAX;
+
+    /// Whether the heap returns memory that came from [`Self::grow`], through [`Self::give_back`].
+    ///
+    /// A block of 1 MiB or more for which no region has room then gets a grant of its own, which
+    /// goes back when the block is freed. A region goes back when it is empty: at
+    /// [`Heap::trim`](crate::Heap::trim), or as its last block is freed if the heap has over 4 MiB.
+    /// Its bookkeeping, a hundredth of it, stays for the next region. A heap that is dropped returns
+    /// everything.
+    const GIVES_BACK: bool = false;
+
+    /// Fetches at least `len` bytes for the heap, when no region has room for a request.
     ///
     /// The heap first asks for as much as it already has. After each `None` it asks for half, down
     /// to the least that would serve the request. Several cores and handlers can be in here at
@@ -105,6 +122,41 @@ pub trait HeapOptions {
     fn grow(len: usize) -> Option<Grant> {
         let _ = len;
         None
+    }
+
+    /// Takes back `len` bytes at `base`, if [`Self::GIVES_BACK`] is set. A free may call it.
+    ///
+    /// # Safety
+    /// The bytes came from [`Self::grow`], and the heap never touches them again. They are one whole
+    /// grant, except where grants have [joined](Grant::extendable_to): they are then that whole
+    /// range, or its end from an address that is a multiple of 64 KiB.
+    #[inline]
+    unsafe fn give_back(base: NonNull<u8>, len: usize) {
+        let _ = (base, len);
+    }
+
+    /// Changes a grant that holds one long block to at least `new_len` bytes, without copying it,
+    /// as `mremap` does. By default it refuses, and the heap copies the block to a new grant.
+    ///
+    /// # Safety
+    /// The `len` bytes at `base` are one whole grant from [`Self::grow`]. The function may return
+    /// `None` only if it has left them alone. Otherwise they are no longer the heap's, and the
+    /// result must begin with their contents, at the same address modulo 4,096.
+    #[inline]
+    unsafe fn resize_grant(base: NonNull<u8>, len: usize, new_len: usize) -> Option<Grant> {
+        let _ = (base, len, new_len);
+        None
+    }
+
+    /// The last resort before a request for `layout` is refused. Free what you can spare, such as
+    /// the contents of a cache, and return whether there was anything. The heap then tries again,
+    /// and asks again if that was not enough.
+    ///
+    /// It may free to this heap, but must not allocate from it. A wait-free request never calls it.
+    #[inline]
+    fn reclaim(layout: Layout) -> bool {
+        let _ = layout;
+        false
     }
 
     /// Hears of each new block, and the bytes that it takes. A reallocation is reported as a free

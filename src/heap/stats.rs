@@ -1,9 +1,8 @@
 //! A heap's statistics.
 
 use core::fmt;
-use core::sync::atomic::Ordering::Relaxed;
 
-use super::region::{Home, Region, with_region};
+use super::memory::Usage;
 use super::{Heap, HeapOptions};
 
 /// A heap's figures, from [`Heap::stats`]. Sizes are in bytes.
@@ -35,22 +34,11 @@ pub struct HeapStats {
 }
 
 impl HeapStats {
-    /// Adds the memory of one region.
-    pub(super) fn add<'a, H: Home<'a>>(&mut self, home: H) {
-        let (mut free, mut largest) = (0, 0);
-        with_region!(home, |region| {
-            for run in region.runs() {
-                (free, largest) = (free + run.len(), run.len().max(largest));
-            }
-            free = region.cached().fold(free, |free, run| free.saturating_add(run.len()));
-        });
-        // A block that moves during the count can be met twice.
-        let (free, bytes) = (free.min(home.granules()), |len| len * H::Options::GRANULE);
-        self.capacity += bytes(home.granules());
-        self.used += bytes(home.granules() - free);
-        self.free += bytes(free);
-        self.largest_free = self.largest_free.max(bytes(largest));
-        self.peak += bytes(home.high_water());
+    pub(super) fn of<O: HeapOptions>(usage: Usage) -> Self {
+        let [capacity, free, largest_free, peak] =
+            [usage.capacity, usage.free, usage.largest, usage.peak]
+                .map(|len| len.saturating_mul(O::GRANULE));
+        Self { used: capacity - free, free, largest_free, peak, capacity, ..Self::default() }
     }
 }
 
@@ -88,45 +76,24 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// Wait-free, in time linear in the bookkeeping. It only reads, so it cannot make another call
     /// fail. For totals in constant time, see [`Self::counters`].
     pub fn stats(&self) -> HeapStats {
-        let mut stats = HeapStats::default();
-        if let Some(home) = self.storage.built_in() {
-            stats.add(home);
-        }
-        if let Some(calls) = self.calls() {
-            (calls.count)(self, &mut stats);
-        }
+        let mut stats = HeapStats::of::<O>(self.memory.usage());
         if let Some(totals) = self.totals() {
             stats.peak = totals.peak().unwrap_or(stats.peak);
             (stats.largest_refused, stats.bad_frees) =
                 (totals.largest_refused(), totals.bad_frees());
         }
-        stats.failures = self.storage.root().failures.load(Relaxed);
+        stats.failures = self.memory.failures();
         stats
     }
 
-    pub(super) fn count_added(&self, stats: &mut HeapStats) {
-        self.added().for_each(|home| stats.add(home));
-    }
-
-    /// Merges the blocks that the caches hold with their neighbours.
+    /// Merges the blocks that the caches hold with their neighbours. With
+    /// [`HeapOptions::GIVES_BACK`], it then returns what the regions can spare.
     ///
-    /// The heap never needs this: a request does it before it fails. Call it to make
+    /// A request never needs this: it merges before it fails. Call it to make
     /// [`HeapStats::largest_free`] exact.
     ///
-    /// Wait-free, in time linear in the caches.
+    /// Lock-free, in time linear in the caches.
     pub fn trim(&self) {
-        if let Some(home) = self.storage.built_in() {
-            with_region!(home, |region| region.drain());
-        }
-        if let Some(calls) = self.calls() {
-            (calls.trim)(self);
-        }
-    }
-
-    pub(super) fn trim_added(&self) {
-        for home in self.added() {
-            with_region!(home, |region| region.drain());
-            self.storage.root().added.note_free(home.region);
-        }
+        self.memory.trim();
     }
 }

@@ -82,12 +82,14 @@ pub(crate) fn core_index() -> usize {
     given_index().unwrap_or_else(|| scatter(stack_number()))
 }
 
-/// As [`core_index`], but the guess seldom changes within one thread, even if its stack is deep.
-/// In return it tells apart only stacks that lie eight times as far apart.
+/// A number below `1 << bits` that differs between most stacks, and seldom changes within one.
 #[inline(always)]
-pub(crate) fn thread_guess() -> usize {
-    const DEPTH_BITS: u32 = if cfg!(tensorheap_loom) { 0 } else { 0b111 };
-    given_index().unwrap_or_else(|| scatter(stack_number() & !DEPTH_BITS))
+pub(crate) fn stack_hash(bits: u32) -> usize {
+    const GOLDEN_RATIO: u32 = 0x9E37_79B1;
+    if cfg!(tensorheap_loom) {
+        return stack_number() as usize % (1 << bits);
+    }
+    stack_number().wrapping_mul(GOLDEN_RATIO).checked_shr(u32::BITS - bits).unwrap_or(0) as usize
 }
 
 /// The caller's shard, below [`SHARDS`]. Callers may share a shard and may change shards.
@@ -121,8 +123,24 @@ const STACK_SHIFT: u32 = if usize::BITS == 64 { 14 } else { 12 };
 #[cfg(not(tensorheap_loom))]
 #[inline(always)]
 fn stack_number() -> u32 {
-    let local = core::mem::MaybeUninit::<u8>::uninit();
-    (local.as_ptr().addr() >> STACK_SHIFT) as u32
+    // Taking a local's address would give the caller a stack frame, and rule out its tail calls.
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    {
+        let pointer: u64;
+        // SAFETY: it only reads the stack pointer.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::asm!("mov {}, rsp", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            core::arch::asm!("mov {}, sp", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+        }
+        (pointer >> STACK_SHIFT) as u32
+    }
+    #[cfg(not(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri))))]
+    {
+        let local = core::mem::MaybeUninit::<u8>::uninit();
+        (local.as_ptr().addr() >> STACK_SHIFT) as u32
+    }
 }
 
 /// A model must repeat exactly, and addresses do not: under loom the thread's number decides.

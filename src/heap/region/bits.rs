@@ -1,42 +1,288 @@
-//! Arithmetic on the words of a bitmap.
+//! A bitmap of tokens. Its words are the only truth about which memory is free.
+//!
+//! A word's first bit is its highest, which Arm finds in one instruction. Every word that goes in or
+//! out here has its bits set for what is *used*, however the table stores them.
 
-use crate::sync::Bits;
+use core::alloc::Layout;
+use core::hint::assert_unchecked;
+use core::marker::PhantomData;
+use core::num::NonZero;
+use core::ptr::NonNull;
+
+use super::never;
+pub(crate) use crate::sync::Bits;
+use crate::sync::{Word, fenced};
 
 /// The bits in a word.
 pub const WIDTH: usize = Bits::BITS as usize;
+pub const FULL: Bits = Bits::MAX;
 
-/// A word with every bit set.
-pub const FULL: usize = usize::MAX >> (usize::BITS - Bits::BITS);
-
-/// Bits `low..high`, where `low < high <= WIDTH`.
-#[inline]
-pub fn mask(low: usize, high: usize) -> usize {
-    (FULL << low) & (FULL >> (WIDTH - high))
+/// The first `len` bits of a word, from 1 to [`WIDTH`].
+#[inline(always)]
+pub fn front(len: usize) -> Bits {
+    FULL << (WIDTH - len)
 }
 
-/// How many bits in a row are set from bit `low` upwards.
-#[inline]
-pub fn ones_from(word: usize, low: usize) -> usize {
-    (word >> low).trailing_ones() as usize
+/// A length from 1 to [`WIDTH`]. It is kept as what it leaves of a word, which is the form that its
+/// mask and its cursor need.
+#[derive(Clone, Copy)]
+pub struct Short(usize);
+
+impl Short {
+    pub const ONE: Self = Self(WIDTH - 1);
+
+    #[inline(always)]
+    pub fn new(len: usize) -> Option<Self> {
+        (len.wrapping_sub(1) < WIDTH).then(|| Self(WIDTH - len))
+    }
+
+    /// The nearest to `len`.
+    #[inline(always)]
+    pub fn clamp(len: usize) -> Self {
+        Self(WIDTH - len.saturating_sub(1).min(WIDTH - 1) - 1)
+    }
+
+    /// The granules of a block that is short, and aligned to a granule at most.
+    ///
+    /// # Safety
+    /// The layout is not empty.
+    #[inline(always)]
+    pub unsafe fn of_layout(layout: Layout, granule: usize) -> Option<Self> {
+        let word = granule.checked_mul(WIDTH).filter(|&word| word <= isize::MAX as usize)?;
+        // One test for both: either difference has its top bit set if it is negative.
+        let room = word.wrapping_sub(layout.size());
+        ((room | granule.wrapping_sub(layout.align())) as isize >= 0)
+            .then_some(Self(room / granule))
+    }
+
+    /// What it leaves of a word.
+    #[inline(always)]
+    pub fn room(self) -> usize {
+        // SAFETY: every constructor keeps to this.
+        unsafe { assert_unchecked(self.0 < WIDTH) };
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        WIDTH - self.room()
+    }
+
+    /// The first bits of a word, as many as it has.
+    #[inline(always)]
+    pub fn mask(self) -> Bits {
+        FULL << self.room()
+    }
 }
 
-/// How many bits in a row are set from bit `high - 1` downwards, where `0 < high <= WIDTH`.
-#[inline]
-pub fn ones_below(word: usize, high: usize) -> usize {
-    (word << (usize::BITS as usize - high)).leading_ones() as usize
+/// How many bits in a row are clear from bit `low` on.
+#[inline(always)]
+pub fn free_from(used: Bits, low: usize) -> usize {
+    ((used << low).leading_zeros() as usize).min(WIDTH - low)
 }
 
-/// Each row of set bits as `(low, high)`, lowest first.
-#[inline]
-pub fn rows(mut word: usize) -> impl Iterator<Item = (usize, usize)> {
-    core::iter::from_fn(move || {
-        if word == 0 {
-            return None;
+/// How many bits in a row are clear below bit `high`, from 1 to [`WIDTH`].
+#[inline(always)]
+pub fn free_below(used: Bits, high: usize) -> usize {
+    ((used >> (WIDTH - high)).trailing_zeros() as usize).min(high)
+}
+
+/// The first of `starts` from which `wanted` covers only clear bits, as far as the word goes.
+#[inline(always)]
+pub fn first_fit(used: Bits, starts: Bits, wanted: Bits) -> Option<usize> {
+    let mut starts = NonZero::new(starts)?;
+    loop {
+        let low = starts.leading_zeros() as usize;
+        let clash = wanted >> low & used;
+        if clash == 0 {
+            return Some(low);
         }
-        let low = word.trailing_zeros() as usize;
-        // The carry clears the row, and sets the bit above it.
-        let carried = word.wrapping_add(1 << low);
-        word &= carried;
-        Some((low, carried.trailing_zeros() as usize))
-    })
+        // No start up to the last bit that was in the way can do better.
+        starts = NonZero::new(starts.get() & (clash - 1))?;
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Bitmap<'a> {
+    first: NonNull<Word>,
+    len: usize,
+    /// What a word of zeroes means: all free, or all used.
+    zeroes: Bits,
+    words: PhantomData<&'a Word>,
+}
+
+impl<'a> Bitmap<'a> {
+    /// The words for `len` bits. The last is never whole, so that `len` itself has a word too.
+    pub const fn words_for(len: usize) -> usize {
+        len / WIDTH + 1
+    }
+
+    /// # Safety
+    /// `first` starts `words_for(len)` words that last for `'a`. Every index and position that is
+    /// passed to the result comes from a bit below `len`, or has been compared with `len`.
+    #[inline(always)]
+    pub unsafe fn new(first: NonNull<Word>, len: usize, zeroes_are_free: bool) -> Self {
+        Self { first, len, zeroes: if zeroes_are_free { 0 } else { FULL }, words: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    /// The words that lie wholly inside the bitmap.
+    #[inline(always)]
+    pub fn whole_words(self) -> usize {
+        self.len / WIDTH
+    }
+
+    #[inline(always)]
+    fn word(self, index: usize) -> &'a Word {
+        never(index > self.whole_words(), "an index is outside its bitmap");
+        // SAFETY: the caller of `new` vouches for the words and for the index.
+        unsafe { self.first.add(index).as_ref() }
+    }
+
+    #[inline(always)]
+    pub fn used(self, index: usize) -> Bits {
+        self.word(index).peek() as Bits ^ self.zeroes
+    }
+
+    /// Changes a word from `old` to `new`, unless it holds something else. The caller then calls
+    /// [`fenced::acquire`].
+    #[inline(always)]
+    fn replace(self, index: usize, old: Bits, new: Bits) -> bool {
+        let (old, new) = ((old ^ self.zeroes) as usize, (new ^ self.zeroes) as usize);
+        // Acquires from `clear` and `clear_row`.
+        self.word(index).compare_exchange(old, new, fenced::ACQUIRE, fenced::ACQUIRE).is_ok()
+    }
+
+    /// Takes the tokens `mask` from a word, unless it no longer holds `used`.
+    #[inline(always)]
+    pub fn take(self, index: usize, used: Bits, mask: Bits) -> bool {
+        let is_taken = self.replace(index, used, used | mask);
+        if is_taken {
+            fenced::acquire();
+        }
+        is_taken
+    }
+
+    /// Puts the tokens `mask` in a word, and returns what the word held. Wait-free. A `SEQ_CST` read
+    /// that follows cannot pass it.
+    #[inline(always)]
+    pub fn clear(self, index: usize, mask: Bits) -> Bits {
+        fenced::release();
+        let used = self.add(index, mask);
+        fenced::seq_cst();
+        used
+    }
+
+    #[inline(always)]
+    fn add(self, index: usize, tokens: Bits) -> Bits {
+        // Releases to `replace`.
+        let old = match self.zeroes {
+            0 => self.word(index).fetch_sub(tokens as usize, fenced::SEQ_CST),
+            _ => self.word(index).fetch_add(tokens as usize, fenced::SEQ_CST),
+        };
+        old as Bits ^ self.zeroes
+    }
+
+    /// [`Self::clear`] for the caller's bits `first..=last`, which may span words. Returns those in
+    /// the first word that were clear already.
+    #[inline(always)]
+    pub fn clear_row(self, first: usize, last: usize) -> Bits {
+        let (mut head, mut index) = (FULL >> (first % WIDTH), last / WIDTH);
+        let tail = !(FULL >> 1 >> (last % WIDTH));
+        fenced::release();
+        if index == first / WIDTH {
+            head &= tail;
+        } else {
+            self.add(index, tail);
+            index -= 1;
+        }
+        while index != first / WIDTH {
+            // Releases to `replace`. The word is wholly the caller's, so nobody else writes it.
+            self.word(index).store(self.zeroes as usize, fenced::RELEASE);
+            index -= 1;
+        }
+        let used = self.add(index, head);
+        fenced::seq_cst();
+        head & !used
+    }
+
+    /// Takes the bits `first..=last`, which lie inside the bitmap and span words. The first word
+    /// held `used`, in which they are clear.
+    ///
+    /// # Errors
+    /// Another call has taken one of them. The caller owns the bits from `first` to the error.
+    #[inline(always)]
+    pub fn take_across(self, first: usize, last: usize, used: Bits) -> Result<(), usize> {
+        let mut index = first / WIDTH;
+        if !self.replace(index, used, used | FULL >> (first % WIDTH)) {
+            return Err(first);
+        }
+        // It goes upwards, so that of two claims that overlap, one gets through.
+        let is_whole = loop {
+            index += 1;
+            if index == last / WIDTH {
+                let rest = FULL >> 1 >> (last % WIDTH);
+                let others = self.used(index) & rest;
+                break self.replace(index, others, others | !rest);
+            }
+            if !self.replace(index, 0, FULL) {
+                break false;
+            }
+        };
+        // Bits that are freed again pass on to a new owner, so that too must follow their last one.
+        fenced::acquire();
+        if is_whole { Ok(()) } else { Err(index * WIDTH) }
+    }
+
+    /// The last word after word `first` in which a bit up to `last` is used. `last` lies in a later
+    /// word. Looking from the far end skips whole holes that are too short.
+    #[inline(always)]
+    pub fn obstacle(self, first: usize, last: usize) -> Option<usize> {
+        let mut index = last / WIDTH;
+        let mut used = self.used(index) >> (WIDTH - 1 - last % WIDTH);
+        while used == 0 {
+            index -= 1;
+            if index == first {
+                return None;
+            }
+            used = self.used(index);
+        }
+        Some(index)
+    }
+
+    /// Where the clear bits from `bit` on end, or a place from `enough` on if they reach that far.
+    /// `enough` is at most the bitmap's length, but the result can lie past it.
+    #[inline]
+    pub fn end_of_row(self, mut bit: usize, enough: usize) -> usize {
+        while bit < enough {
+            let used = self.used(bit / WIDTH) << (bit % WIDTH);
+            if used != 0 {
+                return bit + used.leading_zeros() as usize;
+            }
+            bit = (bit | (WIDTH - 1)) + 1;
+        }
+        bit
+    }
+
+    /// Where the clear bits below `bit` begin.
+    #[inline]
+    pub fn start_of_row(self, mut bit: usize) -> usize {
+        while bit > 0 {
+            let used = self.used((bit - 1) / WIDTH) >> (bit.wrapping_neg() % WIDTH);
+            if used != 0 {
+                return bit - used.trailing_zeros() as usize;
+            }
+            bit = (bit - 1) & !(WIDTH - 1);
+        }
+        0
+    }
+
+    /// Whether a bit past the end has been changed, which only a stray write or a bad free does.
+    pub fn is_overrun(self) -> bool {
+        (self.used(self.whole_words()) ^ self.zeroes) << (self.len % WIDTH) != 0
+    }
 }

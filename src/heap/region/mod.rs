@@ -1,45 +1,48 @@
-//! One region's free memory. Positions and lengths here are in granules.
+//! One range of memory: take a block, give it back, extend it in place, and walk the free runs.
+//! Positions and lengths here are in granules.
 //!
 //! **Every free granule is named by exactly one token. One atomic step takes a token, and whoever
-//! takes it owns the memory.** A token is a bit of a bitmap or an entry of a [`stack`]. Its value
-//! says in full which granules it names, so a compare-and-swap that finds the value it expected is
-//! right, whatever happened in between.
+//! takes it owns the memory.** A token's value says in full which granules it names, so a
+//! compare-and-swap that finds the value it expected is right, whatever happened in between.
+//! Everything else is a hint, which can find memory but has no way to hand it out.
 //!
-//! Everything else only helps to find tokens. The `grades` of each kind of region say where a long
-//! enough run may be, and have no way to hand out memory.
-//!
-//! | Kind | Tokens | Index |
+//! | Kind | Tokens | Hints |
 //! |---|---|---|
-//! | [`Small`] | a bit for each granule | a row of grades |
-//! | [`Large`] | tiers of bitmaps, each for longer pieces than the one below | a tree of grades |
+//! | [`Small`] | [`bits`] | [`cursors`] |
+//! | [`Large`] | tiers of such bits ([`long`]), with [`stacks`] in front | cursors for each tier |
 
-mod bitmap;
 mod bits;
-mod marks;
+mod cursors;
+mod large;
+mod long;
 mod shape;
-mod stack;
-mod table;
-mod tiers;
+mod shard;
+mod small;
+mod stacks;
 mod watch;
 
 use core::ptr::NonNull;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::Relaxed;
 
-use marks::Marks;
+pub(super) use bits::{Short, WIDTH};
+pub(super) use cursors::Miss;
+pub(super) use large::{Large, Refused};
+pub(super) use shape::Shape;
+pub(super) use small::Small;
+pub(super) use watch::until_sure;
+use watch::{State, Watch};
 
-pub(super) use bitmap::Small;
-pub(super) use shape::{Rules, Shape};
-pub(super) use table::Table;
-pub(super) use tiers::{Large, TierShape};
-pub(super) use watch::{News, Watch};
+use super::{HeapFault, HeapOptions};
+use crate::sync::Word;
+use crate::tuning::heap::SMALL_REGION;
 
-use super::HeapOptions;
-use super::error::HeapFault;
-use crate::sync::{self, Word};
-
-/// The most granules in one region: 8 GiB by default, or 2 GiB on 32-bit targets.
+/// The most granules in one region: 64 GiB by default, or 2 GiB on 32-bit targets. A slot of 32
+/// bits holds any position.
 pub(super) const MAX_GRANULES: usize =
-    if usize::BITS == 64 { (1 << 29) - 8192 } else { (1 << 27) - 1 };
+    if usize::BITS == 64 { u32::MAX as usize + 1 - (1 << 24) } else { (1 << 27) - 1 };
+
+/// The races that a wait-free request may lose.
+const WAIT_FREE_LOSSES: usize = 2;
 
 /// The granules `start..end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,17 +52,17 @@ pub(super) struct Run {
 }
 
 impl Run {
-    #[inline]
+    #[inline(always)]
     pub fn at(start: usize, len: usize) -> Self {
         Self { start, end: start + len }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn len(self) -> usize {
         self.end - self.start
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(self) -> bool {
         self.start >= self.end
     }
@@ -76,112 +79,120 @@ pub(super) struct Request {
 
 impl Request {
     /// A run this long holds the block wherever it starts.
-    #[inline]
+    #[inline(always)]
     pub fn padded_len(self) -> usize {
         self.len.saturating_add(self.align_mask)
+    }
+}
+
+/// Which lengths a region rounds up: those that have a stack take the length of its class.
+#[derive(Clone, Copy)]
+pub(super) struct Rounding(usize);
+
+impl Rounding {
+    pub const NONE: Self = Self(0);
+
+    #[inline(always)]
+    pub fn up(self, len: usize) -> usize {
+        if len > stacks::EXACT_LENGTHS && len <= self.0 { stacks::round(len) } else { len }
+    }
+
+    /// The longest block that a free run of `len` holds.
+    pub fn down(self, len: usize) -> usize {
+        if len <= self.0 { stacks::round_down(len) } else { len }
     }
 }
 
 /// How hard a search tries.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Effort {
-    /// It gives up after a fixed number of misses and lost races.
+    /// It gives up after a few lost races.
     WaitFree,
-    /// It tries again after every lost race, and believes the grades.
+    /// It tries again after every lost race.
     Usual,
-    /// It also looks where a stopped call may have left a grade too low.
-    Thorough,
 }
 
-/// What became of a block that was offered to a cache.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pushed {
-    Kept,
-    /// It is still the caller's.
-    Refused,
-    /// It is in this slot of this cache, but must come out again. A drain may have passed the slot,
-    /// and a failing request hears only of blocks that are released.
-    Unseen {
-        cache: u16,
-        slot: u32,
-    },
+/// The front of every region's tables.
+#[repr(C)]
+pub(super) struct Head {
+    watch: Watch,
+    /// No block has ever reached past this position, which is the end of a word of bits.
+    peak: Word,
+    /// One more than the position of a block that was freed twice, or 0.
+    freed_twice: Word,
 }
 
-/// Another call changed a token first. Whatever had been taken is free again.
-pub(super) struct LostRace;
-
-/// Where a region lies: inside a `Heap<N>`, or in memory that was added.
-///
-/// The regions' code is generic over this, so that the shape of a `Heap<N>` is a constant in it.
-///
-/// # Safety
-/// `tables` starts `shape().words()` words, which began as zeroes, last for `'a`, and are used only
-/// by homes of this region. `blocks` is aligned to a granule, and its granules do not wrap around.
-pub(super) unsafe trait Home<'a>: Copy {
-    type Options: HeapOptions;
-
-    fn shape(self) -> &'a Shape;
-
-    /// The rest of the shape, if the region is large.
-    fn tier_shape(self) -> Option<&'a TierShape>;
-
-    fn tables(self) -> NonNull<Word>;
-
-    /// The address of position 0.
-    fn blocks(self) -> NonNull<u8>;
-
-    /// The heap's watch, which all its regions share.
-    fn watch(self) -> &'a Watch;
-
-    #[inline(always)] // Leaves an offset, where a call would pass the whole shape.
-    fn table(self, table: Table) -> &'a [Word] {
-        let (offset, len) = self.shape().place_of(table);
-        // SAFETY: a shape places each table within its words, which the trait's contract lends.
-        unsafe { sync::table(self.tables().as_ptr().add(offset), len) }
+impl Head {
+    /// Returns the peak before.
+    #[inline(always)]
+    fn raise_peak(&self, end: usize) -> usize {
+        let peak = self.peak.peek();
+        if end <= peak {
+            return peak;
+        }
+        self.raise_peak_now(end)
     }
 
-    /// A stack's `HEAD` words at `offset` in the cache's table, and `slots` more words behind them.
-    ///
-    /// # Safety
-    /// They lie within that table. Checking it here would add a fifth to every cache hit.
-    #[inline(always)] // It is most of a cache hit.
-    unsafe fn stack_words<const HEAD: usize>(
-        self,
-        offset: usize,
-        slots: usize,
-    ) -> (&'a [Word; HEAD], &'a [Word]) {
-        let (first, len) = self.shape().place_of(Table::Cache);
-        never(offset + HEAD + slots > len, "a stack is outside the cache's table");
-        // SAFETY: the caller keeps to the table, which the trait's contract lends.
+    #[cold]
+    #[inline]
+    fn raise_peak_now(&self, end: usize) -> usize {
+        self.peak.fetch_max(((end - 1) | (WIDTH - 1)) + 1, Relaxed)
+    }
+
+    #[inline(always)]
+    fn note_double_free(&self, position: usize) {
+        self.freed_twice.store(position + 1, Relaxed);
+    }
+}
+
+/// Where a region lies. The regions' code is generic over this, so that the dimensions of a
+/// `Heap<N>` are constants in it, and any region travels in one register.
+///
+/// # Safety
+/// `tables` starts [`table_bytes`] for these granules and options, which began as zeroes,
+/// last for `'a`, and are used only through this region. `shape`
+/// is the one for them. `blocks` is aligned to a granule, and its granules do not wrap around.
+pub(super) unsafe trait Place<'a>: Copy {
+    type Options: HeapOptions;
+
+    /// Whether the region has cursors, if it is a small one.
+    const HAS_CURSORS: bool;
+
+    /// What the peak is before it has been raised. It is a word's granules if a request may begin
+    /// with [`Small::take_at_cursor`] in a new region.
+    const LEAST_PEAK: usize;
+
+    fn tables(self) -> NonNull<Head>;
+
+    fn granules(self) -> usize;
+
+    /// The layout of the tables, if the region is a large one.
+    fn shape(self) -> Option<&'a Shape>;
+
+    /// The address of position 0.
+    fn blocks(self) -> *mut u8;
+
+    #[inline(always)]
+    fn head(self) -> &'a Head {
+        // SAFETY: the trait's contract lends the tables, which begin with a head.
+        unsafe { self.tables().as_ref() }
+    }
+
+    /// The address of a position that the caller owns.
+    #[inline(always)]
+    fn address(self, position: usize) -> NonNull<u8> {
+        let address = self.blocks().wrapping_add(position * Self::Options::GRANULE);
+        // SAFETY: the position lies within the region, which does not wrap around.
         unsafe {
-            let head = self.tables().add(first + offset);
-            (head.cast().as_ref(), NonNull::slice_from_raw_parts(head.add(HEAD), slots).as_ref())
+            core::hint::assert_unchecked(!address.is_null());
+            NonNull::new_unchecked(address)
         }
     }
 
-    #[inline]
-    fn granules(self) -> usize {
-        self.shape().granules
-    }
-
-    #[inline]
-    fn address(self, position: usize) -> NonNull<u8> {
-        let address = self.blocks().as_ptr().wrapping_add(position * Self::Options::GRANULE);
-        // SAFETY: positions come from the tables, and lie within the region, which does not wrap.
-        unsafe { NonNull::new_unchecked(address) }
-    }
-
-    /// The granule that `pointer` is in, if it is this region's. Only its address is used.
-    #[inline]
-    fn position(self, pointer: *const u8) -> Option<usize> {
-        let offset = pointer.addr().wrapping_sub(self.blocks().addr().get());
-        Some(offset / Self::Options::GRANULE).filter(|&position| position < self.granules())
-    }
-
     /// The first position from `position` up at which a block is aligned for `request`.
-    #[inline]
+    #[inline(always)]
     fn align(self, position: usize, request: Request) -> usize {
-        let granule = self.blocks().addr().get() / Self::Options::GRANULE;
+        let granule = self.blocks().addr() / Self::Options::GRANULE;
         position + (granule.wrapping_add(position).wrapping_neg() & request.align_mask)
     }
 
@@ -191,134 +202,300 @@ pub(super) unsafe trait Home<'a>: Copy {
         let start = self.align(hole.start, request);
         (hole.end.checked_sub(start)? >= request.len).then(|| Run::at(start, request.len))
     }
+}
+
+/// What a free has done beyond freeing its block. The usual one does neither.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Freed {
+    /// A request that the region has refused might now be met.
+    pub has_room: bool,
+    /// So many granules of a large region have become free in whole words of bits.
+    pub in_bulk: usize,
+}
+
+impl Freed {
+    #[inline(always)]
+    pub fn room(has_room: bool) -> Self {
+        Self { has_room, in_bulk: 0 }
+    }
+}
+
+/// The bytes of a region's tables, which never fall as its granules rise.
+#[inline(always)]
+pub(super) const fn table_bytes(
+    granules: usize,
+    shape: Option<&Shape>,
+    has_cursors: bool,
+) -> usize {
+    match shape {
+        Some(shape) => shape.bytes(),
+        None => small::table_bytes(granules, has_cursors),
+    }
+}
+
+/// Whether a region of `granules` is a large one.
+#[inline(always)]
+pub(super) const fn is_large(granules: usize) -> bool {
+    granules > SMALL_REGION
+}
+
+/// The most atomic steps of a free, and of a wait-free request, in a region with the options `O`.
+pub(super) const fn most_steps<O: HeapOptions>(may_be_large: bool) -> (usize, usize) {
+    if !may_be_large {
+        return (small::FREE_STEPS, small::WAIT_FREE_STEPS);
+    }
+    let (free, wait_free) = (large::FREE_STEPS, large::wait_free_steps(O::CORES));
+    (crate::util::max(free, small::FREE_STEPS), crate::util::max(wait_free, small::WAIT_FREE_STEPS))
+}
+
+/// A region of either kind. Whoever passes it granules to be freed must own them.
+#[derive(Clone, Copy)]
+pub(super) enum Region<P> {
+    Small(Small<P>),
+    Large(Large<P>),
+}
+
+impl<'a, P: Place<'a>> Region<P> {
+    #[inline(always)]
+    pub fn at(place: P) -> Self {
+        Large::at(place).map_or(Self::Small(Small(place)), Self::Large)
+    }
+
+    /// # Safety
+    /// The region at `place` is a small one.
+    #[inline(always)]
+    pub unsafe fn small(place: P) -> Small<P> {
+        Small(place)
+    }
+
+    #[inline(always)]
+    pub fn place(self) -> P {
+        match self {
+            Self::Small(Small(place)) => place,
+            Self::Large(large) => large.place(),
+        }
+    }
+
+    /// Makes loom's atomics in the tables of an empty region.
+    ///
+    /// # Safety
+    /// Nobody else is using them.
+    #[cfg(tensorheap_loom)]
+    pub unsafe fn make_atomics(self) {
+        let head = Head { watch: Watch::new(), peak: Word::new(0), freed_twice: Word::new(0) };
+        // SAFETY: the caller lends the tables, which begin with a head.
+        unsafe {
+            self.place().tables().write(head);
+            match self {
+                Self::Small(small) => small.make_atomics(),
+                Self::Large(large) => large.make_atomics(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn rounding(self) -> Rounding {
+        match self {
+            Self::Small(_) => Rounding::NONE,
+            Self::Large(large) => large.rounding(),
+        }
+    }
+
+    /// Takes a block. A usual search fails in a small region only if it has no room. In a large
+    /// one it may also miss a hole, which a last search would find.
+    #[inline(always)]
+    pub fn take(self, request: Request, effort: Effort) -> Option<usize> {
+        match (self, effort) {
+            (Self::Large(large), _) => large.take(request, effort),
+            (Self::Small(small), Effort::Usual) => small.take_or_prove(request),
+            (Self::Small(small), _) => small.take_anywhere(&request, WAIT_FREE_LOSSES),
+        }
+    }
+
+    /// What [`until_sure`] needs to know of the region.
+    #[inline(always)]
+    pub fn view(self, request: Request) -> (&'a Watch, Request) {
+        (&self.place().head().watch, Request { len: self.rounding().up(request.len), ..request })
+    }
+
+    /// The search for [`until_sure`].
+    #[inline(always)]
+    pub fn take_anywhere(self, request: Request, posted: State) -> Option<usize> {
+        match self {
+            Self::Small(_) if posted.rules_out(request.len) => None,
+            Self::Small(small) => small.take_anywhere(&request, usize::MAX),
+            Self::Large(large) => large.take_anywhere(request),
+        }
+    }
+
+    /// Takes a block after a usual search has failed, unless the region surely has no room.
+    #[inline(always)]
+    pub fn take_at_last(self, request: Request) -> Option<usize> {
+        match self {
+            Self::Small(_) => None,
+            Self::Large(large) => large.take_or_prove(request),
+        }
+    }
+
+    /// Frees the block that was asked for with `len`. Wait-free.
+    #[inline(always)]
+    pub fn give(self, start: usize, len: usize) -> Freed {
+        match self {
+            Self::Small(small) => Freed::room(small.give(start, len)),
+            Self::Large(large) => large.give(start, len),
+        }
+    }
+
+    /// Frees exactly `run`, which may be empty, and merges it with its neighbours. Wait-free.
+    #[inline(always)]
+    pub fn release(self, run: Run) -> Freed {
+        match self {
+            Self::Small(small) => Freed::room(small.release(run)),
+            Self::Large(large) if !run.is_empty() => large.release(run),
+            Self::Large(_) => Freed::default(),
+        }
+    }
+
+    /// Takes `run` for a block, if all of it is in the region, free and not cached. It lies just
+    /// above the caller's.
+    #[inline(always)]
+    pub fn claim_above(self, run: Run) -> bool {
+        match self {
+            Self::Small(small) => small.claim(run.start, run.len()),
+            Self::Large(large) => large.tiers().is_free_above(run) && large.claim(run).is_some(),
+        }
+    }
+
+    /// The same for a run in the region that the caller has seen free.
+    #[inline(always)]
+    pub fn claim(self, run: Run) -> bool {
+        match self {
+            Self::Small(small) => small.claim(run.start, run.len()),
+            Self::Large(large) => large.claim(run).is_some(),
+        }
+    }
+
+    /// Takes `run` out of use, if all of it is free and not cached. This does not raise the peak.
+    pub fn withhold(self, run: Run) -> bool {
+        match self {
+            Self::Small(small) => small.withhold(run),
+            Self::Large(large) => large.withhold(run),
+        }
+    }
+
+    /// The caller's `run`, with the free granules on both sides of it. Cached blocks end them.
+    #[inline(always)]
+    pub fn around(self, run: Run) -> Run {
+        match self {
+            Self::Small(small) => small.around(run),
+            Self::Large(large) => large.tiers().around(run),
+        }
+    }
+
+    /// Merges every cached block with its neighbours. Lock-free.
+    #[inline(always)]
+    pub fn drain(self) {
+        if let Self::Large(large) = self {
+            large.drain();
+        }
+    }
+
+    /// Whether a search for `len` has failed, and no free has made such a run since. One load.
+    #[inline(always)]
+    pub fn has_refused(self, len: usize) -> bool {
+        self.place().head().watch.state().has_refused(len)
+    }
+
+    /// Makes [`Self::has_refused`] true if it can, so that a free says when that ends.
+    #[inline(always)]
+    pub fn note_refusal(self, len: usize) {
+        self.place().head().watch.note_refusal(len);
+    }
+
+    /// Empties and closes the caches until [`Self::stop_listening`]. Meanwhile a free that makes a
+    /// run of `len` says that there is room.
+    pub fn listen_for(self, len: usize) {
+        self.place().head().watch.post(len);
+        self.drain();
+    }
+
+    pub fn stop_listening(self) {
+        self.place().head().watch.withdraw();
+    }
 
     /// No block has ever reached past this position.
     #[inline]
-    fn high_water(self) -> usize {
-        self.table(Table::HighWater).first().map_or(0, |mark| mark.load(SeqCst))
+    pub fn peak(self) -> usize {
+        self.place().head().peak.peek().max(P::LEAST_PEAK).min(self.place().granules())
     }
 
-    #[inline]
-    fn raise_high_water(self, end: usize) {
-        if let Some(mark) = self.table(Table::HighWater).first()
-            && (sync::IN_USERS_MODEL || mark.load(Relaxed) < end)
-        {
-            mark.fetch_max(end, SeqCst);
+    /// The first free run that starts `within`, where no run crosses its start. Cached blocks are in
+    /// no run.
+    #[inline(always)]
+    pub fn next_run(self, within: Run) -> Option<Run> {
+        match self {
+            Self::Small(small) => small.next_run(within.start),
+            Self::Large(large) => large.tiers().next_run(within),
         }
     }
 
-    /// The table of where blocks begin and end. It is empty unless the options track blocks.
-    #[inline]
-    fn marks(self) -> Marks<Self> {
-        Marks(self)
-    }
-}
-
-/// What both kinds of region do. Whoever passes a [`Run`] to be freed must own it.
-pub(super) trait Region<'a>: Copy {
-    type Home: Home<'a>;
-
-    fn home(self) -> Self::Home;
-
-    /// Takes a block of `len` granules from the caller's cache.
-    fn pop(self, len: usize) -> Option<usize>;
-
-    /// Takes a block of `len` granules in some other way that needs no search, if there is one.
-    #[inline]
-    fn take_next(self, _len: usize) -> Option<usize> {
-        None
+    /// Where the free granules below `end` begin. Those from `end` on are withheld, or do not exist.
+    pub fn start_of_tail(self, end: usize) -> usize {
+        let last_token = match self {
+            Self::Large(large) if end > 0 => large.tiers().token_at(end - 1).ok(),
+            _ => None,
+        };
+        self.around(last_token.map_or(Run::at(end, 0), |token| Run { end, ..token })).start
     }
 
-    /// Tries to put a block in the caller's cache, in one step. Unless that is all there is to do,
-    /// the caller must pass the result to [`Self::finish_free`].
-    fn push(self, block: Run) -> Pushed;
+    /// The granules of each entry in the caches.
+    pub fn cached(self) -> impl Iterator<Item = Run> + Clone {
+        let large = match self {
+            Self::Small(_) => None,
+            Self::Large(large) => Some(large),
+        };
+        large.into_iter().flat_map(Large::cached)
+    }
 
-    fn finish_free(self, block: Run, pushed: Pushed);
-
-    /// Frees granules without the cache, so that they merge with their neighbours.
-    fn release(self, run: Run);
-
-    /// Releases every cached block.
-    fn drain(self);
-
-    /// Finds a run for `request` and takes it.
-    fn search(self, request: Request, effort: Effort) -> Option<usize>;
-
-    /// Takes granules that the caller has seen free.
-    fn claim(self, run: Run) -> Result<(), LostRace>;
-
-    /// Takes `run` out of `hole`, which lies next to a block of the caller's.
-    fn claim_beside(self, run: Run, hole: Run) -> Result<(), LostRace>;
-
-    /// Where the free granules below `position` begin. The granule at `position` is the caller's.
-    fn start_of_run(self, position: usize) -> usize;
-
-    /// Where the free granules from `position` up end, or any position past `enough` if they reach
-    /// that far. The granule below `position` is the caller's.
-    fn end_of_run(self, position: usize, enough: usize) -> usize;
-
-    /// The first free run that starts at or above `position`, where no run crosses `position`.
-    fn next_run(self, position: usize) -> Option<Run>;
-
-    /// The granules of each cache entry.
-    fn cached(self) -> impl Iterator<Item = Run> + Clone;
-
-    /// Whether the granule at `position` has a token in the bitmap.
-    fn is_free(self, position: usize) -> bool;
-
-    /// Checks, at rest, what is particular to this kind of region. A fault comes with its position.
-    fn check(self) -> Result<(), (HeapFault, usize)>;
-
-    /// Frees a block: into the cache, if that takes it.
-    #[inline]
-    fn free(self, block: Run) {
-        match self.push(block) {
-            Pushed::Kept => {}
-            pushed => self.finish_free(block, pushed),
+    /// Whether the granule at `position` has a token in the bits.
+    pub fn is_free(self, position: usize) -> bool {
+        match self {
+            Self::Small(small) => small.is_free(position),
+            Self::Large(large) => large.tiers().token_at(position).is_ok(),
         }
     }
 
-    /// Every free run, lowest first. Cached blocks are not among them.
-    fn runs(self) -> impl Iterator<Item = Run> {
-        core::iter::successors(self.next_run(0), move |run| self.next_run(run.end))
-    }
-}
-
-/// Evaluates `$body` with `$region` bound to the [`Small`] or [`Large`] region at `$home`.
-macro_rules! with_region {
-    ($home:expr, |$region:ident| $body:expr) => {{
-        let home = $home;
-        match $crate::heap::region::Large::at(home) {
-            Some($region) => $body,
-            None => {
-                let $region = $crate::heap::region::Small::at(home);
-                $body
-            }
+    /// Checks what holds at every moment, however many calls are stopped: no free has found its
+    /// block free already, and the tables name only places in the region.
+    pub fn check(self) -> Result<(), (HeapFault, usize)> {
+        let (head, granules) = (self.place().head(), self.place().granules());
+        let freed_twice = head.freed_twice.load(Relaxed);
+        let is_in_range = match self {
+            Self::Small(small) => small.is_in_range(),
+            Self::Large(large) => large.is_in_range(),
+        };
+        match freed_twice.checked_sub(1) {
+            Some(position) if position < granules => Err((HeapFault::FreeTwice, position)),
+            None if is_in_range && head.peak.peek() <= granules.next_multiple_of(WIDTH) => Ok(()),
+            _ => Err((HeapFault::OutOfRange, 0)),
         }
-    }};
-}
-pub(super) use with_region;
+    }
 
-/// The index of the calling core.
-#[inline(always)] // As a call it would be most of a cache hit.
-fn core_index<O: HeapOptions>() -> usize {
-    super::options::without_unwinding(O::core_index)
+    /// Checks what holds only while no call is in progress: each token is in the tier that it should be.
+    pub fn check_at_rest(self) -> Result<(), (HeapFault, usize)> {
+        match self {
+            Self::Small(_) => Ok(()),
+            Self::Large(large) => large.tiers().check(self.peak()),
+        }
+    }
 }
 
 /// States that something cannot happen. Test builds assert it; others go on, as an allocator must
 /// not panic.
-#[inline]
+#[inline(always)]
 #[track_caller]
-fn never(happened: bool, what: &str) {
+pub(super) fn never(happened: bool, what: &str) {
     if cfg!(any(tensorheap_steps, tensorheap_loom)) {
         assert!(!happened, "{what}");
     }
-}
-
-/// The word at `index`, which cannot be out of range.
-#[inline]
-#[track_caller]
-fn word_at(table: &[Word], index: usize) -> Option<&Word> {
-    never(index >= table.len(), "an index is outside its table");
-    table.get(index)
 }

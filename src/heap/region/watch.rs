@@ -1,50 +1,106 @@
-//! Tells a request that is about to fail of memory that was freed behind its back.
+//! Makes a refusal sure, and remembers it.
 //!
 //! A search is not one atomic step. While it runs, a hole can open where it has been, and the hole
 //! that it was heading for can be taken:
 //!
 //! ```text
 //! request                 low hole   high hole   another call
+//! posts its length
 //! passes the low one      used       free
-//!                         free       free        frees the low one, and reports it
+//!                         free       free        frees the low one, and raises the length
 //!                         free       used        takes the high one
 //! passes the high one
-//! sees the report, and searches again
+//! sees the raised length, and searches again
 //! ```
 //!
-//! So a last search begins by posting the length that it wants, and whoever makes a run that long
-//! takes the notice down. If the notice is still up after the search, then at that moment no run
-//! that fits was free and out of other calls' hands. A request that can never be met gets no
-//! report, so it ends however busy the heap is.
+//! So a last search first posts its length in the region's watch. While a length is up, each free
+//! measures the run that it made, and raises the length past it. If the length has not moved by the
+//! end of the search, no run that fits was free and out of other calls' hands. A request that can
+//! never be met sees no such move, so it ends however busy the heap is.
+//!
+//! The length then stays up, and later requests are refused in one load.
 
-use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::MAX_GRANULES;
-use crate::sync::{Word, write_then_read};
+use super::Request;
+use crate::sync::{Word, fence, fenced};
+use crate::tuning::heap::DOUBTS;
 
 /// The low bits count notices, so that a request can tell its own from a later one. If they wrap
-/// during one search, that request may miss a report. Safety does not rest on them.
-const SERIAL_BITS: u32 = MAX_GRANULES.leading_zeros();
-const SERIAL: usize = (1 << SERIAL_BITS) - 1;
+/// during one search, that request may miss a hole. Safety does not rest on them.
+const SERIAL: usize = (1 << (usize::BITS / 4)) - 1;
+/// A last search is in progress, so the length must stay up and the caches take nothing.
+const POSTED: usize = SERIAL + 1;
+/// The caches are empty.
+const DRAINED: usize = POSTED << 1;
+/// The bits have no run of the length. Without this or `POSTED`, the length is only a hint.
+const PROVED: usize = POSTED << 2;
+const LENGTH_SHIFT: u32 = PROVED.ilog2() + 1;
+const FLAGS_AND_SERIAL: usize = (1 << LENGTH_SHIFT) - 1;
 
-/// `wanted << SERIAL_BITS | serial`. While `wanted` is 0, no notice is up.
+/// The length after a run that is too long to record. It says nothing about any request.
+const UNKNOWN: usize = usize::MAX >> LENGTH_SHIFT;
+
+/// A value of the watch: `length | PROVED | DRAINED | POSTED | serial`. A length of 0 is none.
+#[derive(Clone, Copy)]
+pub struct State(usize);
+
+impl State {
+    #[inline(always)]
+    fn length(self) -> usize {
+        self.0 >> LENGTH_SHIFT
+    }
+
+    #[inline(always)]
+    fn has(self, flags: usize) -> bool {
+        self.0 & flags != 0
+    }
+
+    /// Whether what it says of its length holds for `len` too.
+    #[inline(always)]
+    fn covers(self, len: usize) -> bool {
+        self.length().wrapping_sub(1) < len.min(UNKNOWN - 1)
+    }
+
+    /// A new notice for `len`, with no flag.
+    #[inline(always)]
+    fn followed_by(self, len: usize) -> usize {
+        len.min(UNKNOWN - 1) << LENGTH_SHIFT | self.0.wrapping_add(1) & SERIAL
+    }
+
+    /// Whether a free must call [`Watch::report`].
+    #[inline(always)]
+    pub fn is_up(self) -> bool {
+        self.0 > FLAGS_AND_SERIAL
+    }
+
+    /// Whether a free must keep its block out of the caches.
+    #[inline(always)]
+    pub fn closes_caches(self) -> bool {
+        self.has(POSTED | DRAINED)
+    }
+
+    /// Whether the bits surely have no run of `len`.
+    #[inline(always)]
+    pub fn rules_out(self, len: usize) -> bool {
+        self.has(PROVED) && self.covers(len)
+    }
+
+    /// Whether the caches have nothing either.
+    #[inline(always)]
+    pub fn refuses(self, len: usize) -> bool {
+        self.has(DRAINED) && self.rules_out(len)
+    }
+
+    /// Whether a search for `len` has failed, and no free has made such a run since.
+    #[inline(always)]
+    pub fn has_refused(self, len: usize) -> bool {
+        self.covers(len) && (self.has(PROVED) || !self.has(POSTED))
+    }
+}
+
 #[repr(transparent)]
 pub struct Watch(Word);
-
-/// The value of the watch when a search began, unless another request was changing it.
-#[derive(Clone, Copy)]
-pub struct Notice(Option<usize>);
-
-/// What happened during a search.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum News {
-    /// No run of the wanted length was made.
-    Nothing,
-    /// Such a run was made.
-    Fit,
-    /// Another failing request used the watch, so a report may have been for either.
-    Doubt,
-}
 
 impl Watch {
     #[cfg(tensorheap_loom)]
@@ -52,40 +108,157 @@ impl Watch {
         Self(Word::new(0))
     }
 
-    /// Asks to hear of runs of `len` granules. A notice for shorter ones serves too.
-    pub fn post(&self, len: usize) -> Notice {
-        let (len, seen) = (len.min(MAX_GRANULES), self.0.load(SeqCst));
-        let own = len << SERIAL_BITS | seen.wrapping_add(1) & SERIAL;
-        let posted = match seen >> SERIAL_BITS {
-            wanted if (1..=len).contains(&wanted) => Some(seen),
-            _ => self.0.compare_exchange(seen, own, SeqCst, SeqCst).ok().map(|_| own),
-        };
-        // Either the search sees what a call frees, or that call sees the notice in `is_posted`.
-        write_then_read();
-        Notice(posted)
+    /// After a write to the tokens: either a last search sees that write, or this sees its notice.
+    #[inline(always)]
+    pub fn state(&self) -> State {
+        State(self.0.load(fenced::SEQ_CST))
     }
 
-    /// Takes the notice for `len` down, and says what became of it.
-    pub fn withdraw(&self, Notice(posted): Notice, len: usize) -> News {
-        let Some(posted) = posted else { return News::Doubt };
-        match self.0.compare_exchange(posted, posted.wrapping_add(1) & SERIAL, SeqCst, SeqCst) {
-            Ok(_) => News::Nothing,
-            Err(now) if now == posted & SERIAL && posted >> SERIAL_BITS == len => News::Fit,
-            Err(_) => News::Doubt,
+    /// Applies `change` until it succeeds, and returns the states before and after.
+    #[inline(always)]
+    fn update(&self, change: impl Fn(State) -> usize) -> (State, State) {
+        loop {
+            let old = self.state();
+            let new = change(old);
+            if self.0.compare_exchange_weak(old.0, new, fenced::SEQ_CST, Relaxed).is_ok() {
+                return (old, State(new));
+            }
         }
     }
 
-    /// Whether a request is waiting to hear. The caller has just published a token.
+    /// Asks to hear of runs of `len` granules. A notice or a proof for shorter ones serves too.
     #[inline]
-    pub fn is_posted(&self) -> bool {
-        self.0.load(SeqCst) > SERIAL
+    pub fn post(&self, len: usize) -> State {
+        let (_, posted) = self.update(|old| match old.covers(len) {
+            true if old.closes_caches() => old.0 | POSTED,
+            true if old.has(PROVED) => old.followed_by(old.length()) | PROVED | POSTED,
+            _ => old.followed_by(len) | POSTED,
+        });
+        // Either the search sees what a call frees, or that call sees the notice in `state`.
+        fence(SeqCst);
+        posted
     }
 
-    /// Reports a run of `len` granules that searches can now find.
-    #[cold]
-    pub fn report(&self, len: usize) {
-        if (1..=len).contains(&(self.0.load(SeqCst) >> SERIAL_BITS)) {
-            self.0.fetch_and(SERIAL, SeqCst);
+    /// Records that the caches were drained and the bits searched in vain, since `posted`.
+    #[inline]
+    fn prove(&self, posted: State, request: Request) {
+        fence(SeqCst);
+        self.update(|now| match (now.0 ^ posted.0) & (POSTED | SERIAL) {
+            // The search passed over holes that are misaligned, or shorter than its own length.
+            0 if request.align_mask != 0 || now.length() < request.len => now.0 | DRAINED,
+            0 => now.0 | DRAINED | PROVED,
+            _ => now.0,
+        });
+    }
+
+    /// Takes down a notice, and leaves a proof. Returns the state before that.
+    #[inline]
+    pub fn withdraw(&self) -> State {
+        let change = |now: State| match now.has(POSTED) && !now.has(PROVED) {
+            true => now.0 & SERIAL,
+            false => now.0 & !POSTED,
+        };
+        self.update(change).0
+    }
+
+    /// Leaves a hint that a quick search for `len` has failed, unless a last search has the watch.
+    #[inline]
+    pub fn note_refusal(&self, len: usize) {
+        let old = self.state();
+        if !old.has(POSTED) && !old.covers(len) {
+            let _ = self.0.compare_exchange(old.0, old.followed_by(len), fenced::SEQ_CST, Relaxed);
         }
     }
+
+    /// Lets the caches take blocks again, unless a last search is in progress.
+    #[inline]
+    pub fn reopen(&self) {
+        let old = self.state();
+        if old.0 & (POSTED | DRAINED) == DRAINED {
+            let _ = self.0.compare_exchange(old.0, old.0 & !DRAINED, SeqCst, Relaxed);
+        }
+    }
+
+    /// Tells of the run that a free has made, whose length `measure` gives. Wait-free. Returns
+    /// whether a request that was refused might now be met.
+    ///
+    /// Every free measures while a length is up, so one past `worth_keeping` is taken down.
+    #[inline(always)]
+    pub fn report(&self, worth_keeping: usize, measure: impl FnOnce() -> usize) -> bool {
+        // Of two frees side by side, at least one measures both.
+        fence(SeqCst);
+        let old = self.state();
+        let is_kept = |length| old.has(POSTED) || length <= worth_keeping;
+        let mut new = old.0 & SERIAL;
+        if is_kept(old.length()) {
+            let length = measure() + 1;
+            if length <= old.length() {
+                return false;
+            }
+            if old.is_up() && is_kept(length) {
+                new = length.min(UNKNOWN) << LENGTH_SHIFT | old.0 & FLAGS_AND_SERIAL;
+            }
+        }
+        if self.0.compare_exchange(old.0, new, fenced::SEQ_CST, Relaxed).is_err() {
+            self.spoil();
+        }
+        true
+    }
+
+    /// Makes the watch say nothing, and a last search that is in progress begin again. Wait-free.
+    #[inline(always)]
+    pub fn spoil(&self) {
+        self.0.fetch_or(UNKNOWN << LENGTH_SHIFT, SeqCst);
+    }
+}
+
+/// Calls `search` on each of `regions` until one has a result, or until it is sure that at some
+/// moment none had a run for the request that was free and out of other calls' hands. Lock-free.
+///
+/// `view` gives a region's watch, and the request as that region rounds it. `search` must empty the
+/// region's caches, and read all its bits unless the state that it gets rules the request out.
+#[inline(always)]
+pub fn until_sure<'a, R: Copy, T>(
+    regions: impl Iterator<Item = R> + Clone,
+    view: impl Fn(R) -> (&'a Watch, Request),
+    search: impl Fn(R, Request, State) -> Option<T>,
+) -> Option<T> {
+    let mut doubts = 0;
+    while doubts <= DOUBTS {
+        // The sum of the serials stands for all the notices, as there is nowhere to keep each.
+        let (mut visited, mut serials, mut found) = (0, 0_usize, None);
+        for region in regions.clone() {
+            let (watch, request) = view(region);
+            let posted = watch.post(request.len);
+            (visited, serials) = (visited + 1, serials.wrapping_add(posted.0));
+            if !posted.refuses(request.len) {
+                found = search(region, request, posted);
+                if found.is_some() {
+                    break;
+                }
+                watch.prove(posted, request);
+            }
+        }
+        // Every region has been searched before any is looked at again.
+        fence(SeqCst);
+        let (mut flags, mut was_raised) = (DRAINED | POSTED, false);
+        for region in regions.clone().take(visited) {
+            let (watch, request) = view(region);
+            let state = watch.withdraw();
+            (serials, flags) = (serials.wrapping_sub(state.0), flags & state.0);
+            was_raised |= !state.covers(request.len);
+            // A raised length is sure word of a fit only if any run of that length would do.
+            if request.align_mask != 0 || request.len >= UNKNOWN {
+                flags &= !POSTED;
+            }
+        }
+        if serials & SERIAL != 0 {
+            flags = 0;
+        }
+        if found.is_some() || flags & DRAINED != 0 && !was_raised {
+            return found;
+        }
+        doubts += usize::from(flags != DRAINED | POSTED);
+    }
+    None
 }

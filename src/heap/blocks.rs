@@ -1,0 +1,200 @@
+//! A call from its layout to the layers below: sizes in granules, the quick ways first, and the
+//! cause of a refusal.
+
+use core::alloc::Layout;
+use core::hint::cold_path;
+use core::ptr::NonNull;
+
+use super::memory::{Effort, Request, Resize, Scope, Short, Trail};
+use super::options::without_unwinding;
+use super::{AllocError, Heap, HeapOptions, Kinds};
+
+type Block = NonNull<u8>;
+
+const CACHE_LINE: usize = 64;
+
+/// How often one request calls `reclaim`, so that it ends even if that always claims success.
+const MOST_RECLAIMS: usize = 1 << 16;
+
+impl<const N: usize, O: HeapOptions> Heap<N, O> {
+    /// Granules for a block of `layout`, which is not empty.
+    ///
+    /// Sizes are rounded up to their alignment, as far as a cache line: otherwise a row of aligned
+    /// blocks would have a useless hole behind each.
+    #[inline(always)]
+    pub(super) fn granules(layout: Layout) -> usize {
+        (layout.size().wrapping_sub(1) | ((layout.align() - 1) % CACHE_LINE)) / O::GRANULE + 1
+    }
+
+    #[inline(always)]
+    pub(super) fn request(layout: Layout) -> Request {
+        Request { len: Self::granules(layout), align_mask: (layout.align() - 1) / O::GRANULE }
+    }
+
+    /// Takes a block for `layout`, or counts a failure.
+    ///
+    /// # Safety
+    /// The layout is not empty.
+    #[inline(always)]
+    pub(super) unsafe fn take(&self, layout: Layout) -> Option<Block> {
+        // SAFETY: the caller's promise is the same.
+        let block = if let Some(len) = unsafe { Short::of_layout(layout, O::GRANULE) } {
+            match self.memory.take_at_once(len) {
+                Ok(block) => Some(block),
+                Err(trail) => self.take_after_miss(layout, len, trail),
+            }
+        } else {
+            cold_path();
+            self.take_other(layout)
+        };
+        block.inspect(|&block| self.begin(block, Self::granules(layout)))
+    }
+
+    // On 64 bits a hit needs no stack frame if all else is a call in the last place. A Cortex-M
+    // makes a frame anyway, and has too few registers for these arguments.
+    #[cfg_attr(target_pointer_width = "64", inline(never))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline(always))]
+    fn take_after_miss<'a>(
+        &'a self,
+        layout: Layout,
+        len: Short,
+        trail: Trail<'a, O>,
+    ) -> Option<Block> {
+        let request = Request { len: len.len(), align_mask: 0 };
+        self.memory.take_near(len, trail).or_else(|| self.take_slowly(layout, request))
+    }
+
+    #[cfg_attr(target_pointer_width = "64", inline(never))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline(always))]
+    fn take_other(&self, layout: Layout) -> Option<Block> {
+        let request = Self::request(layout);
+        self.memory.take_other(request).or_else(|| self.take_slowly(layout, request))
+    }
+
+    #[inline(always)]
+    fn take_slowly(&self, layout: Layout, request: Request) -> Option<Block> {
+        self.or_refuse(layout, Effort::Usual, || self.memory.take_usual(request))
+    }
+
+    /// [`Self::take`] for any `scope`.
+    #[inline]
+    pub(super) fn take_within(&self, layout: Layout, scope: Scope) -> Option<Block> {
+        let request = Self::request(layout);
+        let short = Short::new(request.len)
+            .filter(|_| scope.kinds == Kinds::NONE && request.align_mask == 0);
+        let block = short.and_then(|len| self.memory.take_at_once(len).ok());
+        let block = block
+            .or_else(|| self.or_refuse(layout, scope.effort, || self.memory.take(request, scope)));
+        block.inspect(|&block| self.begin(block, request.len))
+    }
+
+    /// A block of zeroes, from `take` unless some memory is known to be zero. That stays untouched.
+    #[inline]
+    pub(super) fn take_zeroed(
+        &self,
+        layout: Layout,
+        take: impl FnOnce() -> Option<Block>,
+    ) -> Option<Block> {
+        let fresh = self.memory.take_fresh(Self::request(layout));
+        let fresh = fresh.inspect(|&(block, _)| self.begin(block, Self::granules(layout)));
+        let (block, dirty) = fresh.or_else(|| Some((take()?, usize::MAX)))?;
+        // SAFETY: the block is new, and has the layout's size.
+        unsafe { block.write_bytes(0, dirty.min(layout.size())) };
+        Some(block)
+    }
+
+    /// Repeats `attempt` for as long as the options can free something, or counts a failure.
+    #[inline(always)]
+    pub(super) fn or_refuse(
+        &self,
+        layout: Layout,
+        effort: Effort,
+        attempt: impl Fn() -> Option<Block>,
+    ) -> Option<Block> {
+        for _ in 0..MOST_RECLAIMS {
+            if let Some(block) = attempt() {
+                return Some(block);
+            }
+            if effort == Effort::WaitFree || !without_unwinding(|| O::reclaim(layout)) {
+                break;
+            }
+        }
+        cold_path();
+        self.memory.count_failure();
+        self.note_refusal(layout);
+        None
+    }
+
+    /// Frees the block at `block`. A heap that tracks its blocks checks it first.
+    ///
+    /// # Safety
+    /// If a live block starts there, the caller owns it and does not use it again. Unless the heap
+    /// tracks its blocks, one does, and it has this layout. The layout is not empty.
+    #[inline(always)]
+    pub(super) unsafe fn give(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the layout is that of a block, which the caller gives up.
+        unsafe {
+            if let Some(len) = Short::of_layout(layout, O::GRANULE) {
+                let _ =
+                    self.end(block, Some(len.len())).map(|_| self.memory.give_short(block, len));
+            } else {
+                cold_path();
+                let _ = self
+                    .end(block, Some(Self::granules(layout)))
+                    .map(|len| self.memory.give_other(block, len));
+            }
+        }
+    }
+
+    /// Changes a block's size and alignment, keeping its contents, or counts a failure.
+    ///
+    /// # Safety
+    /// `block` is live in this heap with layout `old`, unless the heap tracks its blocks and finds
+    /// that it is not. Neither size is 0.
+    #[inline(always)]
+    pub(super) unsafe fn resize(
+        &self,
+        block: Block,
+        old: Layout,
+        new: Layout,
+        kinds: Kinds,
+    ) -> Result<Block, AllocError> {
+        let title = self
+            .take_title(block.as_ptr(), Some(Self::granules(old)))
+            .or(Err(AllocError::BadBlock))?;
+        let request = Self::request(new);
+        let on_move = move |moved| {
+            self.retire(title);
+            self.begin(moved, request.len);
+        };
+        // SAFETY: the caller vouches for the block, and it is intact after a failure.
+        let resized = unsafe {
+            let is_usual = (old.align() | new.align()) < 2 * O::GRANULE && kinds == Kinds::NONE;
+            let quickly = is_usual.then(|| {
+                self.memory.grow_block(block, (title.len, old.size()), request.len, on_move)
+            });
+            quickly.flatten().or_else(|| {
+                cold_path();
+                let kept = old.size().min(new.size());
+                let resize = Resize { block, old_len: title.len, kept, request, kinds };
+                self.or_refuse(new, Effort::Usual, || self.memory.resize(&resize, &{ on_move }))
+            })
+        };
+        resized.ok_or_else(|| {
+            self.restore(title);
+            AllocError::Full
+        })
+    }
+
+    /// Names the cause of a failure: `cause`, unless the block could never fit.
+    #[cold]
+    pub(super) fn explain(&self, layout: Layout, kinds: Kinds, cause: AllocError) -> AllocError {
+        let mut regions = self.memory.regions().filter(|region| region.serves(kinds));
+        if cause == AllocError::BadBlock
+            || regions.clone().any(|it| it.could_hold(Self::request(layout)))
+        {
+            return cause;
+        }
+        regions.next().map_or(AllocError::NoMemory, |_| AllocError::TooLarge)
+    }
+}

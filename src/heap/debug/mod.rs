@@ -1,0 +1,157 @@
+//! What the options can record of each block: its bounds, running totals, and the user's hooks.
+//!
+//! A block's life passes through here: [`Heap::begin`] after it is taken, and [`Heap::end`] before it
+//! is given back. With no such option, each of these is nothing.
+
+mod check;
+mod counters;
+mod marks;
+mod tracking;
+
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+pub use counters::HeapCounters;
+use marks::Marks;
+pub use tracking::HeapExtent;
+
+use super::memory::{Run, Site};
+use super::options::without_unwinding;
+use super::{FreeError, Heap, HeapOptions};
+
+/// The right to free a block.
+#[derive(Clone, Copy)]
+pub(super) struct Title {
+    block: *mut u8,
+    /// In granules.
+    pub len: usize,
+}
+
+impl<const N: usize, O: HeapOptions> Heap<N, O> {
+    /// Whether a call needs to know where its block lies.
+    const NEEDS_SITE: bool = O::TRACK_BLOCKS || O::EXACT_PEAK || O::COUNTERS;
+
+    /// Calls `work` with the site of `pointer`, and the granule there that it is in.
+    #[inline(always)]
+    fn at_site<R>(&self, pointer: *const u8, work: impl Fn(Site<'_>, usize) -> R) -> Option<R> {
+        let at = |site: Site<'_>| {
+            let position = (pointer.addr() - site.blocks.addr()) / O::GRANULE;
+            (position < site.granules).then(|| work(site, position))
+        };
+        // Apart, so that the dimensions of the built-in region stay constants.
+        match self.memory.built_in_site(pointer) {
+            Some(site) => at(site),
+            None => self
+                .memory
+                .other_site(pointer)
+                .filter(|site| site.blocks.addr() <= pointer.addr())
+                .and_then(at),
+        }
+    }
+
+    /// Makes a live block of one that was just taken with `len` granules.
+    #[inline(always)]
+    pub(super) fn begin(&self, block: NonNull<u8>, len: usize) {
+        let len = self.record(block.as_ptr(), len);
+        if let Some(totals) = self.totals_of_blocks() {
+            totals.allocated(len);
+        }
+        without_unwinding(|| O::on_allocate(block, len * O::GRANULE));
+    }
+
+    /// Marks a block, if the heap tracks them. Returns its granules, as its region rounds them.
+    #[inline(always)]
+    fn record(&self, block: *mut u8, len: usize) -> usize {
+        let mark = |site: Site<'_>, position| {
+            if O::TRACK_BLOCKS {
+                Marks::of::<O>(site)
+                    .set(Run::at(position, site.lone_len.map_or(site.round(len), |_| 1)));
+            }
+            site.round(len)
+        };
+        if Self::NEEDS_SITE { self.at_site(block, mark).unwrap_or(len) } else { len }
+    }
+
+    /// Ends the life of the block at `pointer`, and returns its granules, which are still the
+    /// caller's. Their number must be given unless the heap tracks its blocks.
+    #[inline(always)]
+    pub(super) fn end(&self, pointer: *mut u8, len: Option<usize>) -> Result<usize, FreeError> {
+        let title = self.take_title(pointer, len)?;
+        self.retire(title);
+        Ok(title.len)
+    }
+
+    /// If the heap tracks its blocks, this checks that one starts at `pointer`, and makes sure that
+    /// no other call can free it. An error has been reported.
+    #[inline(always)]
+    pub(super) fn take_title(
+        &self,
+        pointer: *mut u8,
+        len: Option<usize>,
+    ) -> Result<Title, FreeError> {
+        let take = |site: Site<'_>, position| {
+            let len = len.map(|len| site.round(len));
+            let marks = Marks::of::<O>(site);
+            match site.lone_len {
+                _ if !O::TRACK_BLOCKS => len.ok_or(FreeError::WrongSize),
+                _ if !pointer.addr().is_multiple_of(O::GRANULE) => Err(marks.explain(position)),
+                None => marks
+                    .take_quickly(position, len)
+                    .map_or_else(|| marks.take(position, len), Ok)
+                    .map(Run::len),
+                Some(own) if len.is_some_and(|len| len != own) => Err(FreeError::WrongSize),
+                Some(own) => marks.take(0, None).map(|_| own),
+            }
+        };
+        let len = match Self::NEEDS_SITE {
+            true => self.at_site(pointer, take).unwrap_or_else(|| Err(self.explain_stray(pointer))),
+            false => len.ok_or(FreeError::WrongSize),
+        };
+        len.map(|len| Title { block: pointer, len })
+            .map_err(|error| self.report_bad_free(pointer, error))
+    }
+
+    /// Why no block starts at a pointer that is in no region.
+    #[inline(always)]
+    fn explain_stray(&self, pointer: *const u8) -> FreeError {
+        if O::GIVES_BACK && self.contains(pointer) { FreeError::Inner } else { FreeError::Foreign }
+    }
+
+    /// Gives a title up again, after a reallocation has failed.
+    #[inline(always)]
+    pub(super) fn restore(&self, title: Title) {
+        if O::TRACK_BLOCKS {
+            self.record(title.block, title.len);
+        }
+    }
+
+    /// Counts and reports the end of a block.
+    #[inline(always)]
+    pub(super) fn retire(&self, Title { block, len }: Title) {
+        NonNull::new(block)
+            .inspect(|&block| without_unwinding(|| O::on_free(block, len * O::GRANULE)));
+        if let Some(totals) = self.totals_of_blocks() {
+            totals.freed(len);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_refusal(&self, layout: Layout) {
+        if let Some(totals) = self.totals() {
+            totals.refused(layout.size());
+        }
+        without_unwinding(|| O::on_failure(layout));
+    }
+
+    /// Counts and reports `error`, and returns it.
+    #[inline]
+    fn report_bad_free(&self, pointer: *mut u8, error: FreeError) -> FreeError {
+        if O::TRACK_BLOCKS {
+            if let Some(totals) = self.totals() {
+                totals.refused_free();
+            }
+            without_unwinding(|| O::on_bad_free(pointer, error));
+        }
+        error
+    }
+}

@@ -1,0 +1,240 @@
+//! Fetching more memory when no region has room.
+
+use core::num::NonZero;
+use core::ops::ControlFlow::{self, Break, Continue};
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::SeqCst;
+
+use super::header::Added;
+use super::{Effort, Grant, Kinds, Memory, Request, Run, Scope, Sizing, WIDTH};
+use crate::heap::HeapOptions;
+use crate::heap::options::without_unwinding;
+use crate::heap::region::Place;
+use crate::tuning::heap::{FEW_REGIONS, PLANNED_BYTES, PLANNED_FACTOR};
+
+/// The least that is worth asking for to extend a region, in bytes.
+const LEAST_EXTENSION: usize = 4096;
+
+/// A block or a refusal, or else the word to search again.
+pub type Outcome = ControlFlow<Option<NonNull<u8>>>;
+
+/// A request that a usual search has not met.
+pub struct Need {
+    request: Request,
+    scope: Scope,
+    /// For a reallocation: the address of its region's tables, and the block there.
+    pub beside: Option<(usize, Run)>,
+    /// It ends when a grant that was meant to extend a region does not.
+    may_extend: bool,
+}
+
+impl Need {
+    #[inline(always)]
+    pub fn new(request: Request, scope: Scope) -> Self {
+        Self { request, scope, beside: None, may_extend: true }
+    }
+}
+
+/// Asks for `wanted` bytes, and after each refusal for half, down to `least`.
+#[inline]
+pub(super) fn ask<O: HeapOptions>(wanted: usize, least: usize) -> Option<Grant> {
+    let grow = |len| without_unwinding(|| O::grow(len));
+    let halves = (0..usize::BITS).map(|halvings| wanted.min(isize::MAX as usize) >> halvings);
+    let mut grant = halves.take_while(|&len| len > least).find_map(grow).or_else(|| grow(least))?;
+    grant.traits.is_grown = true;
+    Some(grant)
+}
+
+impl<const N: usize, O: HeapOptions> Memory<N, O> {
+    /// A usual search, then a last search, and then growth.
+    #[inline(never)]
+    pub(super) fn take_or_grow(&self, need: &mut Need) -> Outcome {
+        match self.search(need.request, need.scope) {
+            None => self.search_at_last_or_grow(need),
+            block => Break(block),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn search_at_last_or_grow(&self, need: &mut Need) -> Outcome {
+        if need.scope.effort == Effort::WaitFree {
+            return Break(None);
+        }
+        if let Some(grow_further) = self.growth() {
+            return grow_further(self, need);
+        }
+        if let Some(block) = self.search_at_last(need.request, need.scope) {
+            return Break(Some(block));
+        }
+        // A heap that never grows links nothing that follows its first call of `grow`.
+        let has_grown = self.grow_first(need);
+        // If there was no grant, a rival may have got the last of the memory.
+        if has_grown.unwrap_or_else(|| self.growth().is_some()) {
+            Continue(())
+        } else {
+            Break(None)
+        }
+    }
+
+    /// Returns what [`Self::fetch`] does.
+    #[inline(always)]
+    fn grow_first(&self, need: &Need) -> Option<bool> {
+        // The record of a block with its own grant needs a region first, of any size.
+        let len = if Self::is_lone(need.request) { 1 } else { need.request.padded_len() };
+        let least = Self::least_for(len).filter(|_| need.scope.kinds == Kinds::NONE)?;
+        let grant = ask::<O>(O::MIN_GROWTH.min(O::MAX_GROWTH), least)?;
+        self.name_growth();
+        Some(self.add_grown(grant, least, need))
+    }
+
+    /// The bytes of a region that would hold `granules` if it were empty.
+    #[inline(always)]
+    fn least_for(granules: usize) -> Option<usize> {
+        let least =
+            (granules <= Sizing::<O>::MOST_GRANULES).then(|| Sizing::<O>::region_size(granules));
+        least.filter(|&least| least <= isize::MAX as usize)
+    }
+
+    /// [`Self::take_or_grow`] in a heap that has grown before.
+    pub(super) fn grow_further(&self, need: &mut Need) -> Outcome {
+        let Need { request, scope, .. } = *need;
+        let Some((shared, newest)) = self.shared().zip(self.newest()) else {
+            let has_grown = self.grow_first(need).unwrap_or_else(|| self.first().is_some());
+            return if has_grown {
+                Continue(())
+            } else {
+                Break(self.search_at_last(request, scope))
+            };
+        };
+        // Nothing says which kinds `grow` grants, except its last grant.
+        let may_grow = scope.kinds == Kinds::NONE
+            || newest.traits().is_grown && newest.traits().serves(scope.kinds);
+        if scope.kinds == Kinds::NONE
+            && let Some(block) = self.take_lone(request, 0)
+        {
+            return Break(Some(block));
+        }
+        let (capacity, is_crowded) = (shared.capacity.load(SeqCst), newest.number() >= FEW_REGIONS);
+        if !is_crowded && let Some(block) = self.search_at_last(request, scope) {
+            return Break(Some(block));
+        }
+        // However many run out together, their shares add up to less than twice the first.
+        let turn = NonZero::<usize>::MIN.saturating_add(shared.growers.fetch_add(1, SeqCst));
+        let share = capacity.saturating_mul(O::GRANULE) / turn / turn;
+        // Another call may have added memory since this one searched. If that call is no longer
+        // among the growers, its decrement has made that visible here.
+        let has_changed = || shared.capacity.load(SeqCst) != capacity;
+        let wanted = share.max(O::MIN_GROWTH).min(O::MAX_GROWTH);
+        let outcome = if has_changed() {
+            Some(true)
+        } else if may_grow {
+            self.fetch(need, wanted, newest)
+        } else {
+            None
+        };
+        shared.growers.fetch_sub(1, SeqCst);
+        match outcome {
+            Some(true) => Continue(()),
+            // A rival may have got the last of the memory.
+            None if has_changed() => Continue(()),
+            _ if is_crowded || outcome.is_some() => {
+                Break(self.search(request, scope).or_else(|| self.search_at_last(request, scope)))
+            }
+            _ => Break(None),
+        }
+    }
+
+    /// Gets `wanted` bytes, or as many as can be had. Returns whether they bring the request nearer,
+    /// or `None` if there were none.
+    fn fetch(&self, need: &mut Need, wanted: usize, newest: Added<'_, O>) -> Option<bool> {
+        let least = Self::least_for(need.request.padded_len());
+        if let Some((short_by, room)) = Self::shortfall(newest, need) {
+            let grant = ask::<O>(wanted.max(short_by).min(room), short_by.min(LEAST_EXTENSION))?;
+            let has_joined = self.join(&grant) == Ok(true);
+            need.may_extend = has_joined;
+            return Some(has_joined || self.add_grown(grant, 0, need));
+        }
+        let (least, most) =
+            (least?, const { Sizing::<O>::MOST_GRANULES.saturating_mul(O::GRANULE) });
+        let grant = match self.revive(need.request.padded_len()) {
+            Ok(()) => return Some(true),
+            Err(Some(grant)) => grant,
+            Err(None) => ask::<O>(if O::GIVES_BACK { wanted.min(most) } else { wanted }, least)?,
+        };
+        Some(self.add_grown(grant, least, need))
+    }
+
+    /// If extending `region` would meet the request: the bytes that it takes, and the most that fit.
+    fn shortfall(region: Added<'_, O>, need: &Need) -> Option<(usize, usize)> {
+        let (present, len) = (region.present(), region.header().blocks.len());
+        if !need.may_extend || !region.is_open() || !region.traits().serves(need.scope.kinds) {
+            return None;
+        }
+        let mut start = region.region().start_of_tail(present);
+        if let Some((tables, old)) = need.beside
+            && (tables, old.end) == (region.tables().addr().get(), start)
+        {
+            start = region.region().around(old).start;
+        }
+        let request =
+            Request { len: region.region().rounding().up(need.request.len), ..need.request };
+        let end = region.fit(Run { start, end: region.granules() }, request)?.end;
+        let bytes =
+            |granules: usize| (granules.min(region.granules()) * O::GRANULE).saturating_sub(len);
+        Some((bytes(end.max(present + 1).next_multiple_of(WIDTH)), bytes(usize::MAX)))
+            .filter(|it| it.0 > 0)
+    }
+
+    /// The granules to lay out for `grant`, if later grants may extend it, for a request of `len`.
+    pub(super) fn plan(&self, grant: &Grant, len: usize) -> usize {
+        let capacity = self.shared().map_or(0, |shared| shared.capacity.load(SeqCst));
+        let size =
+            capacity.saturating_add(len).saturating_mul(O::GRANULE).saturating_add(grant.len);
+        let ample = size.saturating_mul(PLANNED_FACTOR).max(PLANNED_BYTES);
+        // A part that is not the last leaves most of the range to the last.
+        let bytes = if grant.most <= ample { grant.most } else { ample.min(grant.most / 8) };
+        let bytes = bytes
+            .min(usize::MAX - grant.base.addr())
+            .saturating_sub(O::GRANULE + align_of::<usize>());
+        Sizing::<O>::granules_within(bytes).min(Sizing::<O>::MOST_GRANULES)
+    }
+
+    /// Adds a grant from `grow`. Returns whether it was usable, and has `least` bytes or can get them.
+    #[inline(never)]
+    fn add_grown(&self, mut grant: Grant, least: usize, need: &Need) -> bool {
+        let serves = grant.traits.serves(need.scope.kinds);
+        match self.join(&grant) {
+            Ok(false) => {}
+            has_joined => return has_joined.is_ok() && serves,
+        }
+        if grant.most > grant.len && need.may_extend {
+            let planned = self.plan(&grant, need.request.padded_len());
+            let front = Self::front_of(grant.base, planned);
+            if self.gather(&mut grant, front + WIDTH * O::GRANULE) {
+                let region = self.add_extendable(&grant, planned);
+                return region.inspect(|region| region.borrow_with_tables(&grant)).is_ok()
+                    && serves;
+            }
+        }
+        self.add_borrowed(&grant) && grant.len >= least && serves
+    }
+
+    /// Makes `grant` at least `len` bytes long, with the grants that follow it.
+    fn gather(&self, grant: &mut Grant, len: usize) -> bool {
+        while grant.len < len {
+            let missing = len - grant.len;
+            let wanted = missing.saturating_add(O::MIN_GROWTH).min(O::MAX_GROWTH);
+            let Some(next) = ask::<O>(wanted, missing.min(LEAST_EXTENSION)) else { return false };
+            if next.base.addr() != grant.end()
+                || next.len == 0
+                || !grant.traits.goes_with::<O>(next.traits)
+            {
+                self.add_borrowed(&next);
+                return false;
+            }
+            grant.len += next.len;
+            grant.traits.is_zeroed &= next.traits.is_zeroed;
+        }
+        true
+    }
+}

@@ -1,0 +1,272 @@
+//! Which regions were added: a list in the order of their arrival, and finding one by address.
+
+use core::mem::offset_of;
+use core::ops::Range;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use super::Memory;
+use super::header::{Added, Header, Link};
+use super::index::{Editor, Index, Node};
+use crate::heap::HeapOptions;
+use crate::heap::region::{Large, Place, Region, Small, WIDTH};
+use crate::sync::{Pointer, Word};
+use crate::tuning::heap::NEWEST_REGIONS;
+
+/// What lies in the heap itself. Zeroes are a heap to which nothing was added.
+#[repr(C)]
+pub struct Root {
+    /// The region that calls try first: see [`Current`].
+    current: Pointer<Header>,
+    first: Link,
+    /// The heap's [`Calls`](super::calls::Calls), or null.
+    pub calls: Pointer<()>,
+    pub failures: Word,
+}
+
+impl Root {
+    #[cfg(tensorheap_loom)]
+    pub fn new() -> Self {
+        Self {
+            current: Pointer::null(),
+            first: Link::new(),
+            calls: Pointer::null(),
+            failures: Word::new(0),
+        }
+    }
+}
+
+/// What the heap keeps for all its added regions. It lies in the first, so that a heap without any
+/// has no room for it either.
+pub struct Shared {
+    /// The newest region, or one near it.
+    pub last: Link,
+    /// The first region that ordinary requests may use.
+    pub preferred: Link,
+    /// No region before this one has room for `resume_from` granules. Both are hints.
+    pub resume: Link,
+    pub resume_from: Word,
+    /// No region that is preferred to the current one has room for so many granules.
+    pub current_from: Word,
+    /// The granules of all added regions.
+    pub capacity: Word,
+    /// The calls that are growing the heap now.
+    pub growers: Word,
+    index: Index,
+}
+
+impl Shared {
+    #[cfg(tensorheap_loom)]
+    pub fn new() -> Self {
+        let [last, preferred, resume] = [Link::new(), Link::new(), Link::new()];
+        let [resume_from, current_from] = [Word::new(0), Word::new(0)];
+        let [capacity, growers] = [Word::new(0), Word::new(0)];
+        Self {
+            last,
+            preferred,
+            resume,
+            resume_from,
+            current_from,
+            capacity,
+            growers,
+            index: Index::new(),
+        }
+    }
+}
+
+/// The region that calls try first. If every ordinary request may go to it, the low bits of its
+/// pointer name its kind, so that one test leads to the right code.
+pub struct Current<'a, O>(*mut Header, core::marker::PhantomData<Added<'a, O>>);
+
+const SMALL: usize = 1;
+const LARGE: usize = 2;
+
+const _: () = assert!(align_of::<Header>() > SMALL | LARGE);
+
+impl<O> Clone for Current<'_, O> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<O> Copy for Current<'_, O> {}
+
+impl<'a, O: HeapOptions> Current<'a, O> {
+    pub const NONE: Self = Self(core::ptr::null_mut(), core::marker::PhantomData);
+
+    #[inline(always)]
+    fn tagged(&self, tag: usize) -> Option<Added<'a, O>> {
+        if self.0.addr() & tag == 0 {
+            return None;
+        }
+        // SAFETY: `set_current` added one tag at most to a region's pointer, within its header.
+        Some(unsafe { Added::from_ptr(self.0.byte_sub(tag)) })
+    }
+
+    #[inline(always)]
+    pub fn small(&self) -> Option<(Added<'a, O>, Small<Added<'a, O>>)> {
+        // SAFETY: only a small region gets this tag.
+        self.tagged(SMALL).map(|place| (place, unsafe { Region::small(place) }))
+    }
+
+    #[inline(always)]
+    pub fn large(&self) -> Option<(Added<'a, O>, Large<Added<'a, O>>)> {
+        let place = self.tagged(LARGE).filter(|_| !O::SMALL_REGIONS_ONLY)?;
+        // SAFETY: only a large region gets this tag.
+        Some((place, unsafe { Large::known(place) }))
+    }
+
+    #[inline(always)]
+    pub fn any(&self) -> Option<Added<'a, O>> {
+        let header = self.0.map_addr(|address| address & !(SMALL | LARGE));
+        // SAFETY: without its tag it is a region's pointer, or null.
+        (!header.is_null()).then(|| unsafe { Added::from_ptr(header) })
+    }
+}
+
+impl<const N: usize, O: HeapOptions> Memory<N, O> {
+    /// Without large regions there is little RAM, and so little need to find a region quickly.
+    const HAS_INDEX: bool = !O::SMALL_REGIONS_ONLY;
+
+    #[inline(always)]
+    pub(super) fn first(&self) -> Option<Added<'_, O>> {
+        // SAFETY: the link is this heap's.
+        unsafe { self.root().first.get() }
+    }
+
+    #[inline(always)]
+    pub(super) fn shared(&self) -> Option<&Shared> {
+        Some(&self.first()?.header().shared)
+    }
+
+    /// The added regions, earliest first.
+    #[inline(always)]
+    pub(super) fn added(&self) -> impl Iterator<Item = Added<'_, O>> + Clone {
+        Added::onwards(self.first())
+    }
+
+    #[inline(never)]
+    pub(super) fn newest(&self) -> Option<Added<'_, O>> {
+        let first = self.first()?;
+        Added::onwards(first.follow(|it| &it.shared.last).or(Some(first))).last()
+    }
+
+    #[inline(always)]
+    pub(super) fn current(&self) -> Current<'_, O> {
+        // Acquires from `set_current`.
+        Current(self.root().current.load(Acquire), core::marker::PhantomData)
+    }
+
+    /// Makes `region` the one to try first, for requests of `from` granules or more.
+    #[inline(never)]
+    pub(super) fn set_current(&self, shared: &Shared, region: Added<'_, O>, from: usize) {
+        let tag = match from {
+            2.. => 0,
+            _ if region.shape().is_some() => LARGE,
+            _ if region.region().peak() >= WIDTH => SMALL,
+            _ => 0,
+        };
+        let current = region.as_ptr().wrapping_byte_add(tag);
+        // Every call reads these words, so they are written only if they change.
+        if shared.current_from.load(Relaxed) != from || self.current().0 != current {
+            shared.current_from.store(from, Relaxed);
+            // Releases the header to `current`.
+            self.root().current.store(current, Release);
+        }
+    }
+
+    /// The added region that `pointer` is in, and its granule there. Wait-free.
+    #[inline(always)]
+    pub(super) fn added_at(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
+        let current = self.current().any().and_then(|it| Some((it, it.position(pointer)?)));
+        current.or_else(|| self.look_up(pointer))
+    }
+
+    #[inline(never)]
+    fn look_up(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
+        let found = if Self::HAS_INDEX { self.find_quickly(pointer) } else { None };
+        found.or_else(|| self.added().find_map(|it| Some((it, it.position(pointer)?))))
+    }
+
+    /// The same, but it may miss a region while another call is adding one.
+    #[inline(always)]
+    pub(super) fn find_quickly(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
+        let (first, address) = (self.first()?, pointer.addr());
+        let within = |region| Some((region, Added::position(region, pointer)?));
+        let mut newest = first.follow(|it| &it.shared.last)?.backwards().take(NEWEST_REGIONS);
+        newest.find_map(within).or_else(|| {
+            within(region_of(
+                first.header().shared.index.find(&(address..address.saturating_add(1)))?,
+            )?)
+        })
+    }
+
+    /// Calls `change`, which adds regions or moves their blocks, with the index if it can have it.
+    #[inline(always)]
+    pub(super) fn edit<R>(&self, change: impl FnOnce(Option<Editor<'_>>) -> R) -> R {
+        match self.shared().filter(|_| Self::HAS_INDEX) {
+            Some(shared) => shared.index.edit(|| self.added().flat_map(nodes), change),
+            None => change(None),
+        }
+    }
+
+    /// Whether the heap has any of these addresses. It is quick if the caller has the index.
+    #[inline(never)]
+    pub(super) fn has_any_of(&self, range: Range<usize>, editor: Option<Editor<'_>>) -> bool {
+        let own = self.addresses();
+        if range.start < own.end && own.start < range.end {
+            return true;
+        }
+        match self.shared().filter(|_| Self::HAS_INDEX && editor.is_some()) {
+            Some(shared) => shared.index.find(&range).is_some(),
+            None => self.added().any(|it| {
+                it.header().blocks.overlaps(&range) || it.header().tables.overlaps(&range)
+            }),
+        }
+    }
+
+    /// Appends a new region, from inside [`Self::edit`]. Lock-free.
+    #[inline(always)]
+    pub(super) fn link(&self, region: Added<'_, O>, editor: Option<Editor<'_>>) {
+        self.name_calls();
+        region.header().shared.last.set(region);
+        // A free finds the region in the list, so it goes there before any request can use it.
+        loop {
+            let newest = self.newest();
+            newest.inspect(|&newest| {
+                region.header().previous.set(newest);
+                region.header().number.store(newest.number() + 1, Relaxed);
+            });
+            if newest.map_or(&self.root().first, |it| &it.header().next).set_once(region) {
+                break;
+            }
+        }
+        let Some(shared) = self.shared() else { return };
+        shared.last.set(region);
+        editor.inspect(|editor| nodes(region).into_iter().for_each(|node| editor.insert(node)));
+        if !region.traits().is_reserved {
+            shared.preferred.set_once(region);
+        }
+        shared.capacity.fetch_add(region.present(), SeqCst);
+    }
+}
+
+/// The spans of a region's blocks and of its bookkeeping.
+#[inline(always)]
+pub fn nodes<O: HeapOptions>(region: Added<'_, O>) -> [Node; 2] {
+    let header = region.as_ptr();
+    // SAFETY: both lie in the header, which is not at null.
+    [offset_of!(Header, blocks), offset_of!(Header, tables)]
+        .map(|offset| Node(unsafe { NonNull::new_unchecked(header.byte_add(offset).cast()) }))
+}
+
+/// The region whose blocks `node` spans. The span of a region's bookkeeping includes itself.
+#[inline(always)]
+fn region_of<'a, O: HeapOptions>(Node(span): Node) -> Option<Added<'a, O>> {
+    let own = span.addr().get();
+    // SAFETY: every node is one of the two that `nodes` makes.
+    unsafe {
+        let header = span.as_ptr().wrapping_byte_sub(offset_of!(Header, blocks)).cast();
+        (!span.as_ref().overlaps(&(own..own + 1))).then(|| Added::from_ptr(header))
+    }
+}

@@ -1,0 +1,371 @@
+//! Taking a block: from the first region in the order of preference that has room.
+//!
+//! A request tries these in turn, and most end at the first:
+//!
+//! 1. one update in the current region, and then a short search there;
+//! 2. a usual search of each region that has not refused its length already;
+//! 3. a last search of all regions together;
+//! 4. growth.
+
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::built_in::BuiltIn;
+use super::growth::Need;
+use super::header::Added;
+use super::list::{Current, Shared};
+use super::site::{AnyRegion, with_region};
+use super::{Effort, Kinds, Memory, Miss, Request, Scope, Short, WIDTH};
+use crate::heap::HeapOptions;
+use crate::heap::region::{Large, Place, Region, until_sure};
+use crate::tuning::MULTI_CORE;
+use crate::tuning::heap::NEWEST_REGIONS;
+
+type Block = NonNull<u8>;
+
+/// The shortest zeroed block, in bytes, for which it pays to find out what is zero already.
+const FRESH_FROM: usize = 64 << 10;
+
+/// Where a first try has ended.
+pub struct Trail<'a, O>(Current<'a, O>, Miss);
+
+/// Tries one update in `region`.
+#[inline(always)]
+fn first_try<'a, P: Place<'a>>(region: Region<P>, len: Short) -> Result<Block, Miss> {
+    match region {
+        Region::Small(small) => small.take_at_cursor(len),
+        Region::Large(large) => Ok(region.place().address(large.pop(len)?)),
+    }
+}
+
+/// Goes on after [`first_try`].
+#[inline(always)]
+fn second_try<'a, P: Place<'a>>(region: Region<P>, len: Short, miss: Miss) -> Option<Block> {
+    match region {
+        Region::Small(small) => small.take_near(miss, len),
+        Region::Large(large) => large.take_near(miss, len),
+    }
+}
+
+/// The quick way for a block that is long or aligned.
+#[inline(always)]
+fn other_try<'a, P: Place<'a>>(region: Region<P>, request: Request) -> Option<Block> {
+    match region {
+        Region::Small(small) if request.align_mask == 0 => small.take_long(request.len),
+        Region::Small(small) => small.take_aligned(request),
+        Region::Large(large) => Some(region.place().address(large.take_cached(request)?)),
+    }
+}
+
+/// The quick ways for any block in one region.
+#[inline(always)]
+pub(super) fn take_quickly_in<'a, P: Place<'a>>(
+    region: Region<P>,
+    request: Request,
+) -> Option<Block> {
+    match (region, Short::new(request.len).filter(|_| request.align_mask == 0)) {
+        (Region::Small(small), Some(len)) => small.take_short(len),
+        (Region::Large(large), Some(len)) => {
+            first_try(region, len).map_or_else(|miss| large.take_near(miss, len), Some)
+        }
+        (_, None) => other_try(region, request),
+    }
+}
+
+/// A usual search of one region.
+#[inline(never)]
+pub(super) fn take_in<'a, P: Place<'a>>(
+    place: P,
+    request: Request,
+    effort: Effort,
+) -> Option<Block> {
+    Some(place.address(Region::at(place).take(request, effort)?))
+}
+
+impl<const N: usize, O: HeapOptions> Memory<N, O> {
+    /// Calls one of the functions on the region that every ordinary request tries first, if there
+    /// is one. `current` is not used if the heap has a built-in region.
+    #[inline(always)]
+    fn in_first_region<'a, R>(
+        &'a self,
+        current: Current<'a, O>,
+        built_in: impl FnOnce(Region<BuiltIn<'a, N, O>>) -> R,
+        added: impl Fn(Region<Added<'a, O>>) -> R,
+    ) -> Option<R> {
+        if let Some(place) = self.built_in() {
+            return Some(built_in(Region::at(place)));
+        }
+        // The usual kind comes first: microcontrollers have small regions.
+        if MULTI_CORE && let Some((_, large)) = current.large() {
+            return Some(added(Region::Large(large)));
+        }
+        current.small().map(|(_, small)| added(Region::Small(small)))
+    }
+
+    #[inline(always)]
+    fn current_if_first(&self) -> Current<'_, O> {
+        if N == 0 { self.current() } else { Current::NONE }
+    }
+
+    /// Takes a short block at any position, in one update.
+    #[inline(always)]
+    pub fn take_at_once(&self, len: Short) -> Result<Block, Trail<'_, O>> {
+        let current = self.current_if_first();
+        let taken = self.in_first_region(
+            current,
+            #[inline(always)]
+            |it| first_try(it, len),
+            #[inline(always)]
+            |region| match region {
+                // Its registers would cost the usual hit a stack frame.
+                Region::Small(_) if MULTI_CORE => Err(Miss::AT_START),
+                _ => first_try(region, len),
+            },
+        );
+        taken.unwrap_or(Err(Miss::AT_START)).map_err(|miss| Trail(current, miss))
+    }
+
+    /// Goes on after [`Self::take_at_once`] for the same length, in the same region.
+    #[inline(always)]
+    pub fn take_near<'a>(
+        &'a self,
+        len: Short,
+        Trail(current, miss): Trail<'a, O>,
+    ) -> Option<Block> {
+        self.in_first_region(
+            current,
+            #[inline(always)]
+            |it| second_try(it, len, miss),
+            #[inline(always)]
+            |region| {
+                self.keep(region.place());
+                match region {
+                    Region::Small(small) if MULTI_CORE => small
+                        .take_at_cursor(len)
+                        .map_or_else(|miss| small.take_near(miss, len), Some),
+                    _ => second_try(region, len, miss),
+                }
+            },
+        )?
+    }
+
+    /// The quick way for a block that is long or aligned.
+    #[inline(always)]
+    pub fn take_other(&self, request: Request) -> Option<Block> {
+        self.in_first_region(
+            self.current_if_first(),
+            #[inline(always)]
+            |it| other_try(it, request),
+            #[inline(always)]
+            |it| other_try(it, request),
+        )?
+    }
+
+    /// [`Self::take`] for an ordinary request.
+    #[cold]
+    #[inline(never)]
+    pub fn take_usual(&self, request: Request) -> Option<Block> {
+        self.take(request, Scope::USUAL)
+    }
+
+    /// Takes a block in any way that `scope` allows. If a usual request fails, there was a moment at
+    /// which no run that fits was free and out of other calls' hands.
+    #[inline(always)]
+    pub fn take(&self, request: Request, scope: Scope) -> Option<Block> {
+        let mut need = Need::new(request, scope);
+        loop {
+            if let core::ops::ControlFlow::Break(block) = self.take_or_grow(&mut need) {
+                return block;
+            }
+        }
+    }
+
+    /// A usual search of each region in `scope`.
+    #[inline]
+    pub(super) fn search(&self, request: Request, scope: Scope) -> Option<Block> {
+        let built_in = self.built_in().filter(|_| scope.kinds == Kinds::NONE);
+        let block = built_in.and_then(|place| take_in(place, request, scope.effort));
+        block.or_else(|| (self.calls()?.take)(self, request, scope))
+    }
+
+    /// A last search of the regions in `scope`.
+    #[inline(always)]
+    pub(super) fn search_at_last(&self, request: Request, scope: Scope) -> Option<Block> {
+        match self.calls() {
+            Some(calls) => (calls.take_at_last)(self, request, scope),
+            None => {
+                let place = self.built_in().filter(|_| scope.kinds == Kinds::NONE)?;
+                Some(place.address(Region::at(place).take_at_last(request)?))
+            }
+        }
+    }
+
+    /// [`Self::search_at_last`] in a heap that has added regions.
+    #[cold]
+    pub(super) fn search_all(&self, request: Request, scope: Scope) -> Option<Block> {
+        let regions = self.all_regions().filter(move |it| it.serves(scope.kinds));
+        // One small region has the whole truth in its own watch, and has been searched.
+        let is_small = |any| with_region!(any, |region| matches!(region, Region::Small(_)));
+        if self.first().is_some_and(|first| {
+            N == 0
+                && first.follow(|it| &it.next).is_none()
+                && is_small(AnyRegion::<N, O>::Added(first))
+        }) {
+            return None;
+        }
+        let block = until_sure(
+            regions,
+            |any| with_region!(any, |region| region.view(request)),
+            |any: AnyRegion<'_, N, O>, request, posted| {
+                with_region!(any, |it| Some(it.place().address(it.take_anywhere(request, posted)?)))
+            },
+        );
+        self.if_aligned(block?, request).or_else(|| self.search_all(request, scope))
+    }
+
+    /// A region that was given back can come again at another address, while a stopped request has
+    /// its eye on a position that was aligned before.
+    #[inline(always)]
+    pub(super) fn if_aligned(&self, block: Block, request: Request) -> Option<Block> {
+        if O::GIVES_BACK && (block.addr().get() / O::GRANULE) & request.align_mask != 0 {
+            // SAFETY: this call has just taken the block.
+            unsafe { self.give(block.as_ptr(), request.len) };
+            return None;
+        }
+        Some(block)
+    }
+
+    #[inline(always)]
+    pub(super) fn take_from(
+        &self,
+        region: Added<'_, O>,
+        request: Request,
+        effort: Effort,
+    ) -> Option<Block> {
+        self.keep(region);
+        let quickly =
+            if effort == Effort::Usual { take_quickly_in(region.region(), request) } else { None };
+        self.if_aligned(quickly.or_else(|| take_in(region, request, effort))?, request)
+    }
+
+    /// A usual search of the added regions in `scope`.
+    pub(super) fn take_added(&self, request: Request, scope: Scope) -> Option<Block> {
+        let (first, effort) = (self.first()?, scope.effort);
+        if scope.kinds != Kinds::NONE {
+            let mut regions = self.added().filter(|it| it.traits().serves(scope.kinds));
+            return regions.find_map(|region| self.take_from(region, request, effort));
+        }
+        let (shared, current) = (&first.header().shared, self.current().any());
+        let tried = current.filter(|_| request.len >= shared.current_from.load(Relaxed));
+        let in_current = tried.and_then(|current| {
+            let is_grown = !O::SMALL_REGIONS_ONLY && current.traits().is_grown;
+            let cached = if is_grown { self.take_cached(first, request) } else { None };
+            cached.or_else(|| self.take_from(current, request, effort))
+        });
+        in_current.or_else(|| self.take_in_order(first, tried, request, effort))
+    }
+
+    /// Regions that came from `grow` have no order, and blocks are freed to the caches of them all.
+    #[inline(always)]
+    fn take_cached(&self, first: Added<'_, O>, request: Request) -> Option<Block> {
+        let newest = first.follow(|it| &it.shared.last)?.backwards().take(NEWEST_REGIONS);
+        let mut ordinary = newest.filter(|it| it.traits().is_grown && !it.traits().is_reserved);
+        let block = ordinary.find_map(|it| Some(it.address(Large::at(it)?.take_cached(request)?)));
+        self.if_aligned(block?, request)
+    }
+
+    /// Searches the ordinary regions, of which the caller may have just `tried` one in vain.
+    #[inline(always)]
+    fn take_in_order(
+        &self,
+        first: Added<'_, O>,
+        tried: Option<Added<'_, O>>,
+        request: Request,
+        effort: Effort,
+    ) -> Option<Block> {
+        let (shared, preferred) = (&first.header().shared, first.follow(|it| &it.shared.preferred));
+        let has_order = !preferred.is_some_and(|it| it.traits().is_grown);
+        // Where order matters, an aligned request looks even where only a longer hole is ruled out.
+        let len = if has_order { request.len } else { request.padded_len() };
+        let resume = first.follow(|it| &it.shared.resume);
+        let start = resume.filter(|_| len >= shared.resume_from.load(Relaxed)).unwrap_or(first);
+        // Whether every region so far will say when it has room again.
+        let mut will_tell = true;
+        for region in Added::onwards(Some(start)).filter(|it| !it.traits().is_reserved) {
+            if len > region.granules() && request.len > region.granules()
+                || region.region().has_refused(len)
+            {
+                continue;
+            }
+            let block =
+                if Some(region) == tried { None } else { self.take_from(region, request, effort) };
+            if block.is_some() {
+                if will_tell {
+                    self.move_on(shared, region, len, has_order && Some(region) != preferred);
+                }
+                return block;
+            }
+            if effort == Effort::Usual {
+                region.region().note_refusal(request.padded_len());
+            }
+            will_tell &= !has_order || region.region().has_refused(len);
+        }
+        None
+    }
+
+    /// Remembers that no region before `region` has room for `len` granules.
+    #[inline(always)]
+    fn move_on(&self, shared: &Shared, region: Added<'_, O>, len: usize, follows_others: bool) {
+        shared.resume.set(region);
+        shared.resume_from.store(len, Relaxed);
+        // A long request does not take the short ones with it, where they have a region of their own.
+        if len <= WIDTH || !follows_others {
+            self.set_current(shared, region, if follows_others { len } else { 0 });
+        }
+    }
+
+    /// Takes a long block of memory that was never used, if the first region has some and knows it
+    /// to be zero. Returns it with the bytes at its front that may not be zero.
+    #[inline(always)]
+    pub fn take_fresh(&self, request: Request) -> Option<(Block, usize)> {
+        if !Self::MAY_BE_LARGE || !MULTI_CORE || request.len < FRESH_FROM / O::GRANULE {
+            return None;
+        }
+        self.take_fresh_slowly(request)
+    }
+
+    #[inline(never)]
+    fn take_fresh_slowly(&self, request: Request) -> Option<(Block, usize)> {
+        fn fresh<'a, P: Place<'a>>(place: P, request: Request) -> Option<(Block, usize)> {
+            let (start, peak) = Large::at(place)?.take_with_peak(request, Effort::Usual)?;
+            Some((place.address(start), peak.saturating_sub(start) * P::Options::GRANULE))
+        }
+        if let Some(found) = self.built_in().and_then(|place| fresh(place, request)) {
+            return Some(found);
+        }
+        let mut need = Need::new(request, Scope::USUAL);
+        // A region that the user added and that is not zero keeps its place in the order.
+        let is_in_the_way = |it: Added<'_, O>| {
+            !it.traits().is_grown
+                && !it.traits().is_zeroed
+                && !it.region().has_refused(request.len)
+                && request.len <= it.granules()
+        };
+        loop {
+            for region in self.added().filter(|it| !it.traits().is_reserved) {
+                if is_in_the_way(region) {
+                    return None;
+                }
+                self.keep(region);
+                if let Some((block, used)) = fresh(region, request) {
+                    let block = self.if_aligned(block, request)?;
+                    return Some((block, if region.is_zeroed() { used } else { usize::MAX }));
+                }
+            }
+            if let core::ops::ControlFlow::Break(block) = self.search_at_last_or_grow(&mut need) {
+                let block = block?;
+                return Some((block, if self.is_fresh_lone(block) { 0 } else { usize::MAX }));
+            }
+        }
+    }
+}

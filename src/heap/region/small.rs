@@ -1,0 +1,450 @@
+//! A small region: one bit for each granule, and a cursor for each short length.
+//!
+//! ```text
+//! | head | reach | cursors | bits ...
+//! ```
+//!
+//! A free clears its bits, which merges the block with its neighbours at no cost. Nothing is cached
+//! and no bit ever moves, so a stopped call holds its own block and nothing else.
+//!
+//! Each path is a short function of at most four words of arguments, and ends in the call of the
+//! next. On a Cortex-M a longer one spills registers, which costs more than its work.
+
+use core::hint::cold_path;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::SeqCst;
+
+use super::bits::{Bitmap, Bits, FULL, Short, WIDTH, first_fit, front};
+use super::cursors::{Cursors, Miss};
+use super::watch::until_sure;
+use super::{Head, Place, Request, Run, WAIT_FREE_LOSSES};
+use crate::sync::{Hint, LongHint, ShortHint, Word, fence};
+use crate::tuning::heap::{NEAR_WORDS, REACH_SHARE, SMALL_REGION};
+
+/// The words of bits in the longest small region.
+const MOST_WORDS: usize = Bitmap::words_for(SMALL_REGION);
+
+/// The most steps of a free: it writes each word of its block, and then may read all the others.
+pub const FREE_STEPS: usize = MOST_WORDS + 12;
+
+/// The most steps of a wait-free request. Each attempt may read every word twice, as an obstacle
+/// and as a start, write those of its block, and free them again.
+pub const WAIT_FREE_STEPS: usize = WAIT_FREE_LOSSES * (3 * MOST_WORDS + FREE_STEPS) + 8;
+
+type Block = NonNull<u8>;
+
+#[repr(C)]
+struct Hints {
+    /// Cursors move freely below this word, which rises only when nothing below it fits. Without
+    /// it they would drift up into memory that the program does not need. The peak is never below
+    /// it, and a cursor can name every word that is.
+    reach: LongHint,
+    cursors: Cursors<ShortHint>,
+}
+
+const fn bits_offset(has_cursors: bool) -> usize {
+    let hints = if has_cursors { size_of::<Hints>() } else { 0 };
+    (size_of::<Head>() + hints).next_multiple_of(align_of::<Word>())
+}
+
+pub const fn table_bytes(granules: usize, has_cursors: bool) -> usize {
+    bits_offset(has_cursors) + Bitmap::words_for(granules) * size_of::<Word>()
+}
+
+#[derive(Clone, Copy)]
+pub struct Small<P>(pub(super) P);
+
+impl<'a, P: Place<'a>> Small<P> {
+    /// # Safety
+    /// Nobody else is using the tables.
+    #[cfg(tensorheap_loom)]
+    pub unsafe fn make_atomics(self) {
+        let (tables, words) = (self.0.tables(), Bitmap::words_for(self.0.granules()));
+        // SAFETY: `table_bytes` counts these parts, and the caller lends them.
+        unsafe {
+            if P::HAS_CURSORS {
+                tables.add(1).cast().write(Hints { reach: Hint::zero(), cursors: Cursors::new() });
+            }
+            crate::sync::clear_table(self.first_word().as_ptr(), words);
+        }
+    }
+
+    #[inline(always)]
+    fn hints(self) -> Option<&'a Hints> {
+        // SAFETY: where there are hints, they follow the head.
+        P::HAS_CURSORS.then(|| unsafe { self.0.tables().add(1).cast().as_ref() })
+    }
+
+    #[inline(always)]
+    fn first_word(self) -> NonNull<Word> {
+        // SAFETY: the bits lie there in the tables.
+        unsafe { self.0.tables().byte_add(const { bits_offset(P::HAS_CURSORS) }).cast() }
+    }
+
+    #[inline(always)]
+    fn bits(self) -> Bitmap<'a> {
+        // SAFETY: `table_bytes` counts the words. Each index in this file comes from a cursor, from
+        // a block, or from a position that was compared with the region's end.
+        unsafe { Bitmap::new(self.first_word(), self.0.granules(), true) }
+    }
+
+    /// Takes a block from the word at its cursor. This does not raise the peak, so the peak must
+    /// cover the first word, and that must be a whole one.
+    #[inline(always)]
+    pub fn take_at_cursor(self, len: Short) -> Result<Block, Miss> {
+        let start = self.hints().ok_or(Miss::AT_START)?.cursors.take(self.bits(), len)?;
+        Ok(self.0.address(start))
+    }
+
+    /// [`Self::take_near`] from the cursor.
+    #[inline(always)]
+    pub fn take_short(self, len: Short) -> Option<Block> {
+        self.take_near(Miss(self.hints()?.cursors.get(len)), len)
+    }
+
+    /// Goes on after a miss: up to the reach, then from the start, and only then past the reach.
+    /// It leaves a search that may fail to [`Self::take_or_prove`].
+    #[inline(never)]
+    pub fn take_near(self, Miss(mut index): Miss, len: Short) -> Option<Block> {
+        let (hints, bits) = (self.hints()?, self.bits());
+        if self.0.head().watch.state().rules_out(len.len()) {
+            return None;
+        }
+        let (mut end, mut is_from_start) = (hints.reach.get(), false);
+        loop {
+            // The last word is never full.
+            let mut used = bits.used(index);
+            while used == FULL {
+                index += 1;
+                used = bits.used(index);
+            }
+            if index >= end {
+                cold_path();
+                let (reach, was_full) =
+                    (hints.reach.get(), self.0.head().peak.peek() >= bits.len());
+                if is_from_start {
+                    end = (index >= reach).then(|| self.raise_reach(hints, index))??;
+                } else {
+                    (index, end, is_from_start) =
+                        (0, if was_full { reach.min(NEAR_WORDS) } else { reach }, true);
+                }
+                continue;
+            }
+            let mut starts = !used;
+            while starts != 0 {
+                // This is `first_fit`, written out: the compiler otherwise tests its result twice.
+                let low = starts.leading_zeros() as usize;
+                let (start, mask) = (index * WIDTH + low, len.mask() >> low);
+                if mask & used != 0 {
+                    starts &= (mask & used) - 1;
+                    continue;
+                }
+                if low <= len.room() {
+                    hints.cursors.set_whole(len, index);
+                    if used == 0 {
+                        cold_path();
+                        self.lower_reach(hints, index);
+                    }
+                    return bits.take(index, used, mask).then(|| self.0.address(start));
+                }
+                if low <= len.room() + bits.used(index + 1).leading_zeros() as usize {
+                    hints.cursors.set_whole(len, index);
+                    return self.take_across(start, start + len.len() - 1, used);
+                }
+                break;
+            }
+            index += 1;
+        }
+    }
+
+    /// Raises the reach above word `index` and returns it, unless a cursor cannot name that word.
+    #[inline(always)]
+    fn raise_reach(self, hints: &Hints, index: usize) -> Option<usize> {
+        let reach =
+            Cursors::<ShortHint>::words_of(self.bits()).min(index + 1 + index / REACH_SHARE);
+        (index < reach).then(|| {
+            self.0.head().raise_peak_now(reach * WIDTH);
+            hints.reach.set(reach);
+            reach
+        })
+    }
+
+    /// The reach comes down if the words above `index` look unused, as after a burst has been freed.
+    #[inline(always)]
+    fn lower_reach(self, hints: &Hints, index: usize) {
+        let (bits, step) = (self.bits(), index / REACH_SHARE + 1);
+        if index + 2 * step < hints.reach.get()
+            && bits.used(index + step) | bits.used(index + 2 * step) == 0
+        {
+            hints.reach.set(index + step);
+        }
+    }
+
+    /// Takes a block of more than [`WIDTH`] granules, from the first hole that holds it. It leaves
+    /// a search that may fail to [`Self::take_or_prove`].
+    #[inline(never)]
+    pub fn take_long(self, len: usize) -> Option<Block> {
+        let (bits, mut index) = (self.bits(), 0);
+        if self.0.head().watch.state().is_up() {
+            return None;
+        }
+        loop {
+            // It can start only in the tail of a word. The last word's tail is never used.
+            let mut used = bits.used(index);
+            while used & 1 != 0 {
+                index += 1;
+                used = bits.used(index);
+            }
+            let start = index * WIDTH + WIDTH - used.trailing_zeros() as usize;
+            let last = start + len - 1;
+            if last >= bits.len() {
+                return None;
+            }
+            match bits.obstacle(index, last) {
+                Some(word) => index = word,
+                None => return self.take_across(start, last, used),
+            }
+        }
+    }
+
+    /// Takes the granules `start..=last`, which span words, if they are in the region and free. The
+    /// first word held `used`, in which they are.
+    #[inline(never)]
+    fn take_across(self, start: usize, last: usize, used: Bits) -> Option<Block> {
+        if last >= self.0.granules() {
+            return None;
+        }
+        if let Err(end) = self.bits().take_across(start, last, used) {
+            return self.roll_back(Run { start, end });
+        }
+        let is_high = last >= self.0.granules() - self.0.granules() / 4;
+        if is_high || last >= self.0.head().peak.peek() {
+            return Some(self.note_high_block(start, last));
+        }
+        Some(self.0.address(start))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn roll_back(self, run: Run) -> Option<Block> {
+        self.release(run);
+        None
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_high_block(self, start: usize, last: usize) -> Block {
+        self.0.head().raise_peak(last + 1);
+        // Long holes are running out, so short blocks go back to the lowest ones.
+        if last - start >= WIDTH && last >= self.0.granules() - self.0.granules() / 4 {
+            self.hints().inspect(|hints| hints.cursors.reset());
+        }
+        self.0.address(start)
+    }
+
+    /// Takes `len` granules at `start`, which is in the region or at its end, if they are all free.
+    #[inline]
+    pub fn claim(self, start: usize, len: usize) -> bool {
+        let (bits, low, last) = (self.bits(), start % WIDTH, start + len - 1);
+        let used = bits.used(start / WIDTH);
+        if low + len > WIDTH {
+            return used << low == 0 && self.take_across(start, last, used).is_some();
+        }
+        let mask = front(len) >> low;
+        let is_taken =
+            used & mask == 0 && last < bits.len() && bits.take(start / WIDTH, used, mask);
+        if is_taken {
+            self.0.head().raise_peak(last + 1);
+        }
+        is_taken
+    }
+
+    /// The same for a `run` in the region that is no block, and so does not raise the peak.
+    pub fn withhold(self, run: Run) -> bool {
+        let (bits, low) = (self.bits(), run.start % WIDTH);
+        let (used, mask) = (bits.used(run.start / WIDTH), front(run.len().min(WIDTH)) >> low);
+        if used & mask != 0 || low + run.len() <= WIDTH {
+            return used & mask == 0 && bits.take(run.start / WIDTH, used, mask);
+        }
+        let taken = bits.take_across(run.start, run.end - 1, used);
+        taken.map_err(|end| self.roll_back(Run { end, ..run })).is_ok()
+    }
+
+    /// The first place for any request that starts from word `index` on and ends by `limit`.
+    #[inline(always)]
+    fn find(self, request: Request, mut index: usize, limit: usize) -> Option<usize> {
+        let (bits, wanted) = (self.bits(), front(request.len.min(WIDTH)));
+        // A bit for each aligned granule, if the first is one.
+        let (mut aligned, mut step) = (front(1), request.align_mask + 1);
+        while step < WIDTH {
+            (aligned, step) = (aligned | aligned >> step, step * 2);
+        }
+        // The words up to `passed` need no second look for an obstacle, which keeps this linear.
+        let (last_start, mut passed) = (limit.checked_sub(request.len)?, 0);
+        while index * WIDTH <= last_start {
+            let (used, first) = (bits.used(index), index * WIDTH);
+            let skip = self.0.align(first, request) - first;
+            let starts = if skip < WIDTH { aligned >> skip & !used } else { 0 };
+            index += 1;
+            let Some(low) = first_fit(used, starts, wanted) else { continue };
+            let (start, last) = (first + low, first + low + request.len - 1);
+            if start > last_start {
+                break;
+            }
+            match (last >= index * WIDTH)
+                .then(|| bits.obstacle(passed.max(index - 1), last))
+                .flatten()
+            {
+                None => return Some(start),
+                Some(word) => (index, passed) = (word, last / WIDTH - 1),
+            }
+        }
+        None
+    }
+
+    /// First fit for any request, from word `from` to position `limit`. It tries again after each
+    /// of so many lost races.
+    #[inline(never)]
+    pub fn take_between(
+        self,
+        request: &Request,
+        from: usize,
+        limit: usize,
+        attempts: usize,
+    ) -> Option<usize> {
+        for _ in 0..attempts {
+            let start = self.find(*request, from, limit)?;
+            if self.claim(start, request.len) {
+                let short = self.hints().zip(Short::new(request.len));
+                short.inspect(|(hints, len)| hints.cursors.set(*len, start / WIDTH, self.bits()));
+                return Some(start);
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    pub fn take_anywhere(self, request: &Request, attempts: usize) -> Option<usize> {
+        self.take_between(request, 0, self.0.granules(), attempts)
+    }
+
+    /// The quick way for an aligned block: from its cursor, among the granules that have been used.
+    #[inline(never)]
+    pub fn take_aligned(self, request: Request) -> Option<Block> {
+        let head = self.0.head();
+        if head.watch.state().rules_out(request.len) {
+            return None;
+        }
+        let cursor =
+            self.hints().zip(Short::new(request.len)).map_or(0, |(it, len)| it.cursors.get(len));
+        let limit = (head.peak.peek() + WIDTH).min(self.0.granules());
+        Some(self.0.address(self.take_between(&request, cursor, limit, 1)?))
+    }
+
+    /// Takes a block, unless at some moment there was no run for it. It reads each word once.
+    #[inline(always)]
+    pub fn take_or_prove(self, request: Request) -> Option<usize> {
+        let watch = &self.0.head().watch;
+        if watch.state().rules_out(request.len) {
+            return None;
+        }
+        let search = |(), request, _| self.take_anywhere(&request, usize::MAX);
+        until_sure(core::iter::once(()), |()| (watch, request), search)
+    }
+
+    /// Frees the caller's block. Wait-free. Returns whether a request that was refused might now
+    /// be met.
+    #[inline(always)]
+    pub fn give(self, start: usize, len: usize) -> bool {
+        let short = self.hints().zip(Short::new(len));
+        short.inspect(|(hints, len)| hints.cursors.lower(*len, start / WIDTH));
+        self.give_across(start, start + len - 1)
+    }
+
+    #[inline]
+    pub fn give_short(self, start: usize, len: Short) -> bool {
+        let (index, low) = (start / WIDTH, start % WIDTH);
+        self.hints().inspect(|hints| hints.cursors.lower(len, index));
+        if low > len.room() {
+            cold_path();
+            return self.give_across(start, start + len.len() - 1);
+        }
+        let mask = len.mask() >> low;
+        let was_free = mask & !self.bits().clear(index, mask);
+        self.must_report(was_free) && self.report_in_word(index, mask, was_free)
+    }
+
+    /// It takes what the usual free has in its registers.
+    #[cold]
+    #[inline(never)]
+    fn report_in_word(self, index: usize, mask: Bits, was_free: Bits) -> bool {
+        let start = index * WIDTH + mask.leading_zeros() as usize;
+        self.report(start, index * WIDTH + WIDTH - 1 - mask.trailing_zeros() as usize, was_free)
+    }
+
+    /// The same for any `run`, which may be empty. It leaves the cursors alone.
+    #[inline(always)]
+    pub fn release(self, run: Run) -> bool {
+        !run.is_empty() && self.give_across(run.start, run.end - 1)
+    }
+
+    #[inline(never)]
+    fn give_across(self, start: usize, last: usize) -> bool {
+        let was_free = self.bits().clear_row(start, last);
+        if last - start > WIDTH && !cfg!(target_arch = "arm") {
+            // The plain stores in the middle must not pass the read of the watch either.
+            fence(SeqCst);
+        }
+        self.must_report(was_free) && self.report(start, last, was_free)
+    }
+
+    #[inline(always)]
+    fn must_report(self, was_free: Bits) -> bool {
+        was_free != 0 || self.0.head().watch.state().is_up()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn report(self, start: usize, last: usize, was_free: Bits) -> bool {
+        if was_free != 0 {
+            self.0.head().note_double_free(start);
+        }
+        // Others may have taken some of the block already, so this measures only what is around it.
+        self.0.head().watch.report(WIDTH, || self.around(Run { start, end: last + 1 }).len())
+    }
+
+    /// `run`, with the free granules on both sides of it.
+    #[inline(never)]
+    pub fn around(self, run: Run) -> Run {
+        let bits = self.bits();
+        let end = bits.end_of_row(run.end, bits.len()).min(bits.len());
+        Run { start: bits.start_of_row(run.start), end }
+    }
+
+    /// The first free run from `position` on.
+    pub fn next_run(self, mut position: usize) -> Option<Run> {
+        let bits = self.bits();
+        while position < bits.len() {
+            let free = !bits.used(position / WIDTH) & FULL >> (position % WIDTH);
+            position = position / WIDTH * WIDTH + free.leading_zeros() as usize;
+            if free != 0 && position < bits.len() {
+                let end = bits.end_of_row(position + 1, bits.len()).min(bits.len());
+                return Some(Run { start: position, end });
+            }
+        }
+        None
+    }
+
+    pub fn is_free(self, position: usize) -> bool {
+        self.bits().used(position / WIDTH) & front(1) >> (position % WIDTH) == 0
+    }
+
+    /// Whether the tables name only places in the region.
+    pub fn is_in_range(self) -> bool {
+        let bits = self.bits();
+        let is_within = |hints: &Hints| {
+            hints.reach.get() <= bits.whole_words() && hints.cursors.are_within(bits)
+        };
+        !bits.is_overrun() && self.hints().is_none_or(is_within)
+    }
+}

@@ -1,0 +1,235 @@
+//! The stacks of a large region: for each class of length, the blocks that were freed last.
+//!
+//! Each slot is a token: one more than a position, or 0. A stack's *height* is a hint. A race can
+//! leave a vacant slot below it, which costs a miss, or a full one above it, which a later push
+//! passes. Its *limit* only rises, to a fixed depth, and no slot past it is ever used. So a drain
+//! that goes by the slots finds every block.
+
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+
+use crate::sync::{Hint, LongHint, Slot, write_then_read};
+pub(crate) use crate::tuning::heap::EXACT_LENGTHS;
+use crate::tuning::heap::{HEAVIEST_LENGTHS, HEAVIEST_WEIGHT, LONGEST_STACKED};
+
+/// The classes for each doubling above the exact lengths.
+const STEPS: usize = EXACT_LENGTHS / 2;
+
+pub const MOST_CLASSES: usize = class_of(LONGEST_STACKED) + 1;
+
+const _: () = assert!(EXACT_LENGTHS.is_power_of_two() && LONGEST_STACKED >= EXACT_LENGTHS);
+
+/// The lengths of a class above the exact ones differ in so many low bits.
+#[inline(always)]
+const fn spread(len: usize) -> u32 {
+    ((len - 1) | (EXACT_LENGTHS - 1)).ilog2() - STEPS.ilog2()
+}
+
+#[inline(always)]
+pub const fn class_of(len: usize) -> usize {
+    spread(len) as usize * STEPS + ((len - 1) >> spread(len))
+}
+
+/// The length of the blocks in `class`.
+pub const fn len_of(class: usize) -> usize {
+    if class < EXACT_LENGTHS {
+        class + 1
+    } else {
+        (class % STEPS + STEPS + 1) << (class / STEPS - 1)
+    }
+}
+
+/// The length of the class that holds `len`.
+#[inline(always)]
+pub const fn round(len: usize) -> usize {
+    ((len - 1) | ((1 << spread(len)) - 1)) + 1
+}
+
+/// The length of the longest class that `len` holds.
+pub const fn round_down(len: usize) -> usize {
+    len >> spread(len + 1) << spread(len + 1)
+}
+
+/// How deep the stack of `class` is, beside the others.
+pub const fn weight(class: usize) -> usize {
+    match class {
+        _ if class >= EXACT_LENGTHS => 1,
+        ..HEAVIEST_LENGTHS => HEAVIEST_WEIGHT,
+        _ => (HEAVIEST_WEIGHT * HEAVIEST_LENGTHS / 2) >> class.ilog2(),
+    }
+}
+
+#[repr(C)]
+pub struct StackHead {
+    height: LongHint,
+    limit: Slot,
+}
+
+impl StackHead {
+    #[cfg(tensorheap_loom)]
+    pub fn new() -> Self {
+        Self { height: Hint::zero(), limit: Slot::zero() }
+    }
+}
+
+/// Why a block that was offered to a stack is still the caller's, or else the slot from which it must
+/// come out again. It is one word, so that it travels in a register.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Pushed(usize);
+
+impl Pushed {
+    /// The stack has reached its limit.
+    pub const FULL: Self = Self(usize::MAX);
+    /// Another call has used the slot.
+    pub const RACED: Self = Self(usize::MAX - 1);
+
+    #[inline(always)]
+    pub fn unseen(slot: usize) -> Self {
+        Self(slot)
+    }
+
+    #[inline(always)]
+    pub fn slot(self) -> Option<usize> {
+        (self.0 < Self::RACED.0).then_some(self.0)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Stack<'a> {
+    head: &'a StackHead,
+    slots: NonNull<Slot>,
+    depth: usize,
+}
+
+impl<'a> Stack<'a> {
+    /// # Safety
+    /// `slots` starts `depth` slots that last for `'a`, and `head` is only ever used with them.
+    #[inline(always)]
+    pub unsafe fn new(head: &'a StackHead, slots: NonNull<Slot>, depth: usize) -> Self {
+        Self { head, slots, depth }
+    }
+
+    #[inline(always)]
+    fn slot(self, index: usize) -> &'a Slot {
+        super::never(index >= self.depth, "a slot is outside its stack");
+        // SAFETY: each index is below a value of the limit, which never passes the depth.
+        unsafe { self.slots.add(index).as_ref() }
+    }
+
+    /// About how many blocks it holds.
+    #[inline(always)]
+    pub fn height(self) -> usize {
+        self.head.height.get()
+    }
+
+    /// Takes the newest block.
+    #[inline(always)]
+    pub fn pop(self) -> Option<usize> {
+        let top = self.height().checked_sub(1)?;
+        self.head.height.set(top);
+        self.take(top)
+    }
+
+    /// Takes the newest block, if its position `suits`.
+    #[inline(always)]
+    pub fn pop_if(self, suits: impl FnOnce(usize) -> bool) -> Option<usize> {
+        let top = self.height().checked_sub(1)?;
+        let token = self.slot(top).load(Relaxed);
+        if token != 0 && !suits(token as usize - 1) {
+            return None;
+        }
+        self.head.height.set(top);
+        // Acquires from `push`.
+        (self.slot(top).compare_exchange(token, 0, Acquire, Relaxed).ok()? as usize).checked_sub(1)
+    }
+
+    /// Takes whatever block is in a slot that has been used.
+    #[inline(always)]
+    fn take(self, index: usize) -> Option<usize> {
+        // Acquires from `push`.
+        (self.slot(index).swap(0, Acquire) as usize).checked_sub(1)
+    }
+
+    /// Returns the slot. Either a drain sees the block, or the caller's next read of the watch sees its notice.
+    #[inline(always)]
+    pub fn push(self, position: usize) -> Result<usize, Pushed> {
+        let height = self.height();
+        if height >= self.limit() {
+            return Err(Pushed::FULL);
+        }
+        self.head.height.set(height + 1);
+        // Releases to `take` and `pop_if`.
+        if self.slot(height).compare_exchange(0, position as u32 + 1, SeqCst, Relaxed).is_err() {
+            core::hint::cold_path();
+            return Err(Pushed::RACED);
+        }
+        write_then_read();
+        Ok(height)
+    }
+
+    /// Takes back a block that was just pushed, unless another call has taken it.
+    #[inline(always)]
+    pub fn unpush(self, index: usize, position: usize) -> bool {
+        self.head.height.set(index);
+        // Acquires from `push`, as the block may have had another owner meanwhile.
+        self.slot(index).compare_exchange(position as u32 + 1, 0, Acquire, Relaxed).is_ok()
+    }
+
+    #[inline(always)]
+    fn limit(self) -> usize {
+        self.head.limit.load(SeqCst) as usize
+    }
+
+    #[inline(always)]
+    pub fn may_deepen(self) -> bool {
+        self.limit() < self.depth
+    }
+
+    /// Doubles the limit of a full stack, as far as its depth. So a drain reads no slot that was
+    /// never needed.
+    #[inline(always)]
+    pub fn deepen(self) {
+        let old = self.limit();
+        if old < self.depth {
+            let new = (2 * old + 2).min(self.depth);
+            let _ = self.head.limit.compare_exchange(old as u32, new as u32, SeqCst, Relaxed);
+        }
+    }
+
+    /// Takes every block, one at a time.
+    #[inline]
+    pub fn drain(self, mut release: impl FnMut(usize)) {
+        let limit = self.limit();
+        if limit > 0 {
+            self.head.height.set(0);
+        }
+        for index in (0..limit).filter(|&index| self.slot(index).load(SeqCst) != 0) {
+            self.take(index).map(&mut release);
+        }
+    }
+
+    /// The positions of its blocks. It is safe even if the tables were overwritten.
+    pub fn contents(self) -> impl Iterator<Item = usize> + Clone {
+        let token = move |index| (self.slot(index).load(Relaxed) as usize).checked_sub(1);
+        (0..self.limit().min(self.depth)).filter_map(token)
+    }
+
+    pub fn is_in_range(self) -> bool {
+        self.height() <= self.depth && self.limit() <= self.depth
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_class_is_at_most_a_32nd_longer_than_its_blocks() {
+        for len in 1..=LONGEST_STACKED {
+            let (up, down) = (round(len), round_down(len));
+            assert_eq!((len_of(class_of(len)), round(up), round(down)), (up, up, down));
+            assert!(down <= len && len <= up && (up - len) * 32 < len, "{len}: {down}, {up}");
+            assert!(down == len || round(down + 1) == up, "{len}: {down}, {up}");
+        }
+    }
+}
