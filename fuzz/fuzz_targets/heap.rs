@@ -3,6 +3,8 @@
 
 #[path = "../../tests/support/heap_model.rs"]
 mod model;
+#[path = "../../tests/support/heap_source.rs"]
+mod source;
 #[allow(dead_code)]
 #[path = "../../tests/support/heap.rs"]
 mod support;
@@ -20,13 +22,14 @@ const HUGE: usize = 4400 * KIB;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let choices = &Choices::new(bytes);
-    match choices.below(8) {
+    match choices.below(9) {
         0..2 => calls::<DefaultHeapOptions>(choices),
         2..4 => calls::<Tracked>(choices),
         4 => calls::<Lines>(choices),
         5 => calls::<Wandering>(choices),
         6 => odd_regions::<DefaultHeapOptions>(choices),
-        _ => odd_regions::<Lines>(choices),
+        7 => odd_regions::<Lines>(choices),
+        _ => borrowing(choices),
     }
 });
 
@@ -54,6 +57,24 @@ fn calls<O: Checked>(choices: &Choices) {
         _ => Call::Trim,
     });
     model::run::<O>(&regions, &calls);
+}
+
+/// A heap that grows and gives back, over a source that notices any later touch.
+fn borrowing(choices: &Choices) {
+    use source::Call;
+
+    let terms = source::Terms { is_extendable: choices.one_in(2), is_zeroed: !choices.one_in(4) };
+    let len = (2 + choices.below(200)) * source::PAGE;
+    let size = || 1 + choices.scaled(2048 * KIB);
+    let calls = choices.rest(60, || match choices.below(16) {
+        0..5 => Call::Allocate(size(), choices.scaled(14) as u32),
+        5..7 => Call::AllocateZeroed(size()),
+        7..10 => Call::Reallocate(choices.below(256), size()),
+        10..13 => Call::Free(choices.below(256)),
+        13 => Call::FreeAll,
+        _ => Call::Trim,
+    });
+    source::run(len, terms, &calls);
 }
 
 fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
@@ -99,7 +120,8 @@ fn odd_regions<O: HeapOptions>(choices: &Choices) {
 
     let size = (choices.wild(256) as usize).saturating_add(LEN);
     if let Ok(huge) = Layout::from_size_align(size, 1 << choices.below(usize::BITS as usize)) {
-        assert_eq!(heap.allocate(huge), Err(AllocError::TooLarge));
+        let cause = if taken.is_empty() { AllocError::NoMemory } else { AllocError::TooLarge };
+        assert_eq!(heap.allocate(huge), Err(cause));
     }
     let capacity = heap.stats().free;
     let request = || layout(1 + choices.scaled(KIB), 1 << choices.scaled(30));

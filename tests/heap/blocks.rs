@@ -157,7 +157,7 @@ fn a_large_block_grows_and_shrinks_in_place() {
 fn empty_layouts_take_no_memory() {
     let heap: Heap = Heap::new();
     let mut empty = Block::new(&heap, layout(0, 256)).unwrap();
-    assert_eq!(empty.resize(layout(1, 1)), Err(AllocError::TooLarge));
+    assert_eq!(empty.resize(layout(1, 1)), Err(AllocError::NoMemory));
 
     let heap = Heap::<{ 4 * KIB }>::new();
     let mut block = Block::new(&heap, Layout::new::<()>()).unwrap();

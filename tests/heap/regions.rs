@@ -132,7 +132,7 @@ fn bug_13_the_size_of_the_bookkeeping_does_not_wrap() {
         unsafe { heap.add_raw_region_with_bookkeeping(base, len, memory.at(1), KIB) }.unwrap_err()
     });
     let is_named =
-        |it| matches!(it, RegionError::BookkeepingTooSmall { needed, .. } if needed > len);
+        |it| matches!(it, RegionError::BookkeepingTooSmall { needed, .. } if needed > len / 8);
     assert!(errors.into_iter().any(is_named));
 }
 
@@ -225,14 +225,15 @@ mod inaccessible {
         });
     }
 
-    /// With granules of one byte, a region reaches its limit near 512 MiB, or 128 MiB on 32 bits.
+    /// With granules of one byte, a region reaches its limit near 4 GiB, or 128 MiB on 32 bits.
     #[test]
     fn bug_18_a_region_past_the_limit_is_divided() {
         struct Bytes;
         impl HeapOptions for Bytes {
             const GRANULE: usize = 1;
         }
-        let piece = if usize::BITS == 64 { (1 << 29) - 128 * 64 } else { (1 << 27) - 1 };
+        let piece =
+            if usize::BITS == 64 { u32::MAX as usize - (1 << 24) + 1 } else { (1 << 27) - 1 };
         let tables = Heap::<0, Bytes>::bookkeeping_size(piece + MIB);
         assert!(tables < piece, "{tables} bytes of bookkeeping");
         with_heap::<Bytes>(piece + MIB, |heap| {

@@ -11,8 +11,6 @@ use tensorheap::{AllocError, DefaultHeapOptions, Heap};
 
 use crate::support::{KIB, MIB, Memory, Rng, layout};
 
-/// The longest block in the cache of a small region.
-const CACHED: usize = 256;
 const STEPS: usize = 1000;
 /// How many runs the peak is read from. Their seeds are not used again.
 const TRIALS: u64 = 3;
@@ -116,7 +114,7 @@ impl Program {
                 && (task < stopped.preempted || held.is_empty())
             {
                 held.clear();
-                for size in [self.largest, self.largest, CACHED] {
+                for size in [self.largest; 2] {
                     held.push(Held::new(&heap, size)?);
                 }
             }
@@ -139,7 +137,7 @@ impl Program {
 
     /// The rest of the recipe.
     fn room(self, peak: usize, stopped: Stopped) -> usize {
-        peak + peak / 2 + (stopped.preempted + stopped.deleted) * (2 * self.largest + CACHED)
+        peak + peak / 2 + (stopped.preempted + stopped.deleted) * 2 * self.largest
     }
 }
 

@@ -18,6 +18,15 @@ pub fn rounded(layout: Layout) -> usize {
     layout.size().next_multiple_of(layout.align().min(64))
 }
 
+/// The bytes that a block of `layout` takes in a region of `capacity` bytes. A large region rounds
+/// blocks of middling length up to one of 32 lengths for each doubling.
+pub fn taken<O: HeapOptions>(layout: Layout, capacity: usize) -> usize {
+    let (len, granules) = (rounded(layout).div_ceil(O::GRANULE), capacity / O::GRANULE);
+    let class = len.next_multiple_of((len.next_power_of_two() / 64).max(1));
+    let is_rounded = granules > 16 * KIB && class <= (granules / 64).min(4 * KIB);
+    O::GRANULE * if is_rounded { class } else { len }
+}
+
 /// Page-aligned bytes that are not zero.
 pub struct Memory {
     base: *mut u8,
@@ -89,6 +98,13 @@ impl<'a, const N: usize, O: HeapOptions> Block<'a, N, O> {
         Ok(Self::adopt(heap, heap.allocate_wait_free(layout)?, layout))
     }
 
+    #[allow(dead_code, reason = "only a host with `mmap` has the tests that call it")]
+    pub fn zeroed(heap: &'a Heap<N, O>, layout: Layout) -> Result<Self, AllocError> {
+        let start = heap.allocate_zeroed(layout)?;
+        std::mem::ManuallyDrop::new(Self { heap, start, layout, tag: 0 }).check(layout.size());
+        Ok(Self::adopt(heap, start, layout))
+    }
+
     fn adopt(heap: &'a Heap<N, O>, start: NonNull<u8>, layout: Layout) -> Self {
         let tag = ((start.addr().get() ^ layout.size()) % 251) as u8;
         let mut block = Self { heap, start, layout, tag };
@@ -129,7 +145,8 @@ impl<'a, const N: usize, O: HeapOptions> Block<'a, N, O> {
     /// The addresses of its granules.
     pub fn addresses(&self) -> Range<usize> {
         let start = self.start.addr().get();
-        start..start + rounded(self.layout).next_multiple_of(O::GRANULE)
+        let region = self.heap.region_of(self.start.as_ptr());
+        start..start + taken::<O>(self.layout, region.map_or(0, |it| it.addresses().len()))
     }
 }
 

@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 
 use tensorheap::{AllocError, DefaultHeapOptions, FreeError, Heap, HeapOptions};
 
-use crate::support::{Block, Memory, layout, rounded};
+use crate::support::{Block, Memory, layout, taken};
 
 #[derive(Clone, Debug)]
 pub enum Call {
@@ -45,11 +45,13 @@ pub struct Model<'a, O: HeapOptions> {
     bad_frees: usize,
 }
 
-fn fits(run: &Range<usize>, layout: Layout) -> bool {
-    run.start.next_multiple_of(layout.align()) + rounded(layout) <= run.end
-}
-
 impl<O: Checked> Model<'_, O> {
+    fn fits(&self, run: &Range<usize>, layout: Layout) -> bool {
+        let region = self.regions.iter().find(|region| region.contains(&run.start));
+        let len = taken::<O>(layout, region.map_or(0, Range::len));
+        run.start.next_multiple_of(layout.align()) + len <= run.end
+    }
+
     /// The free runs. Panics if live blocks overlap, or one is outside the regions.
     fn runs(&self) -> Vec<Range<usize>> {
         let mut live: Vec<_> = self.live.iter().map(Block::addresses).collect();
@@ -70,10 +72,10 @@ impl<O: Checked> Model<'_, O> {
 
     fn refused(&mut self, error: AllocError, layout: Layout, otherwise: AllocError) {
         self.failures += 1;
-        let possible = self.regions.iter().any(|region| fits(region, layout));
+        let possible = self.regions.iter().any(|region| self.fits(region, layout));
         assert_eq!(error, if possible { otherwise } else { AllocError::TooLarge });
         if error == AllocError::Full {
-            let run = self.runs().into_iter().find(|run| fits(run, layout));
+            let run = self.runs().into_iter().find(|run| self.fits(run, layout));
             assert_eq!(run, None, "refused {layout:?} with room for it");
         }
     }
@@ -109,7 +111,7 @@ impl<O: Checked> Model<'_, O> {
                     Err(error) => {
                         let slides_down = around.start.next_multiple_of(new.align()) <= old.start;
                         assert!(
-                            !(slides_down && fits(&around, new)),
+                            !(slides_down && self.fits(&around, new)),
                             "refused {new:?} with room around the block"
                         );
                         self.refused(error, new, AllocError::Full);
@@ -138,8 +140,9 @@ impl<O: Checked> Model<'_, O> {
 
     fn check_trimmed(&self) {
         self.heap.trim();
-        let longest = self.runs().iter().map(Range::len).max().unwrap();
-        assert_eq!(self.heap.stats().largest_free, longest);
+        let largest = self.heap.stats().largest_free;
+        let fits = |size| self.runs().iter().any(|run| self.fits(run, layout(size, 1)));
+        assert!((largest == 0 || fits(largest)) && !fits(largest + 1), "{largest}");
     }
 
     fn check_stats(&mut self) {
