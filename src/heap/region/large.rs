@@ -99,7 +99,7 @@ impl<'a, P: Place<'a>> Large<P> {
         unsafe {
             self.shards().make_atomics();
             self.tiers().make_atomics();
-            (0..owners.len()).for_each(|zone| owners.cast().add(zone).write(Hint::zero()));
+            (0..owners.len()).for_each(|zone| owners.cast().add(zone).write(LongHint::zero()));
         }
     }
 
