@@ -73,7 +73,9 @@ use memory::{Effort, Memory, Scope};
 /// | [`reallocate`](Self::reallocate), `realloc` | lock-free | as one or both of them | as `allocate` |
 ///
 /// A lock-free call tries again after every race that it loses. A search is linear in a region of
-/// up to 256 KiB, and logarithmic in a larger one. `docs/heap.md` has the formulas.
+/// up to 256 KiB. In a larger one it is logarithmic, unless it would otherwise fail. `docs/heap.md`
+/// has the formulas. With [`HeapOptions::GIVES_BACK`], a free that returns memory or finds its
+/// region emptying is only lock-free.
 ///
 /// # Failure with memory free
 ///
@@ -81,7 +83,8 @@ use memory::{Effort, Memory, Scope};
 /// and out of other calls' hands. A call that is stopped halfway has these in its hands:
 ///
 /// - its own block, or both blocks of a reallocation;
-/// - in a region of over 256 KiB, at most an eighth of that region besides.
+/// - in a region of over 256 KiB, at most an eighth of that region besides;
+/// - any memory that it is fetching from [`HeapOptions::grow`], or giving back.
 ///
 /// If a run that fits keeps closing in one place and opening in another, the request follows it.
 /// It stops after 16 such searches only if it is aligned beyond a granule, or if other requests are
@@ -100,6 +103,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     pub const WAIT_FREE_STEPS: usize = region::most_steps::<O>(Memory::<N, O>::MAY_BE_LARGE).1;
 
     /// The most atomic steps that freeing a block takes, once it has found the block's region.
+    /// [Giving memory back](HeapOptions::GIVES_BACK) is not counted.
     pub const FREE_STEPS: usize = region::most_steps::<O>(Memory::<N, O>::MAY_BE_LARGE).0;
 
     const_unless_loom! {
@@ -152,8 +156,8 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             .ok_or_else(|| self.explain(layout, Kinds::NONE, AllocError::Full))
     }
 
-    /// Like [`allocate`](Self::allocate), for a block of zeroes. A long block from memory that is
-    /// [known to be zero](Grant::zeroed) is not touched, so it takes no RAM until it is used.
+    /// Like [`allocate`](Self::allocate), for a block of zeroes. On 64 bits, a block of 64 KiB or
+    /// more from memory that is [known to be zero](Grant::zeroed) takes no RAM until it is used.
     ///
     /// # Errors
     /// As for [`allocate`](Self::allocate).

@@ -19,7 +19,7 @@ pub struct Only<'a, const N: usize = 0, O: HeapOptions = DefaultHeapOptions> {
 /// # Kinds of memory
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// The regions that have all of `kinds`, as an allocator. It searches them in the order in which
-    /// they were added, and grows the heap only if its last grant from `grow` had those kinds.
+    /// they were added, and grows the heap only if the newest region came from `grow` with them.
     ///
     /// ```
     /// use core::{alloc::Layout, mem::MaybeUninit};

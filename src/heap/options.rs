@@ -90,16 +90,21 @@ pub trait HeapOptions {
     ///
     /// A block of 1 MiB or more for which no region has room then gets a grant of its own, which
     /// goes back when the block is freed. A region goes back when it is empty: at
-    /// [`Heap::trim`](crate::Heap::trim), or as its last block is freed if the heap has over 4 MiB.
-    /// Its bookkeeping, a hundredth of it, stays for the next region. A heap that is dropped returns
-    /// everything.
+    /// [`Heap::trim`](crate::Heap::trim), or by itself if it is a large one and the heap has over
+    /// 4 MiB. Its bookkeeping, a hundredth of it, stays for the next region. A heap that is dropped
+    /// returns everything, and reads the headers of the regions that you added.
+    ///
+    /// A free is then lock-free, not wait-free.
     const GIVES_BACK: bool = false;
 
     /// Fetches at least `len` bytes for the heap, when no region has room for a request.
     ///
-    /// The heap first asks for as much as it already has. After each `None` it asks for half, down
-    /// to the least that would serve the request. Several cores and handlers can be in here at
-    /// once. It must not allocate from the same heap. A wait-free request never calls it.
+    /// The heap first asks for as much as it already has, between [`Self::MIN_GROWTH`] and
+    /// [`Self::MAX_GROWTH`]. After each `None` it asks for half, down to the least that would serve
+    /// the request. With [`Self::GIVES_BACK`] it also asks for short grants, to hold its tables.
+    ///
+    /// Several cores and handlers can be in here at once. It must not allocate from the same heap.
+    /// A wait-free request never calls it.
     ///
     /// ```
     /// use core::mem::MaybeUninit;

@@ -53,7 +53,7 @@ impl<const N: usize, O: HeapOptions> fmt::Debug for HeapRegion<'_, N, O> {
 /// ```
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// The regions in the order in which requests prefer them: the built-in one, then those that
-    /// were added, earliest first.
+    /// were added, earliest first. Among those that came from `grow`, requests keep no order.
     pub fn regions(&self) -> impl Iterator<Item = HeapRegion<'_, N, O>> {
         self.memory.regions().map(|region| HeapRegion { heap: self, region })
     }

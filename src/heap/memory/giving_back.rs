@@ -45,9 +45,9 @@ pub struct Loan {
     form: Word,
     base: Pointer<u8>,
     len: Word,
-    /// The granules that were freed in bulk since the last look, and the complement of those
-    /// that were free then.
+    /// The granules that were freed in bulk since the last look.
     freed: Word,
+    /// The complement of those that were free then, so that a new region's 0 shows no gain.
     free_before: Word,
     /// Not 0 while the region seems to be emptying, and reports its last free.
     is_awaited: Word,
