@@ -96,7 +96,7 @@ fn percent(text: &str) -> Result<f64, &'static str> {
 
 /// A size. As on a data sheet, every unit is a power of 1024.
 fn bytes(text: &str) -> Result<u64, &'static str> {
-    let size = match text.to_ascii_lowercase().strip_prefix("0x") {
+    let size = match text.to_ascii_lowercase().replace('_', "").strip_prefix("0x") {
         Some(hex) => u64::from_str_radix(hex, 16).ok(),
         None => parse_size::Config::new().with_binary().parse_size(text).ok(),
     };
