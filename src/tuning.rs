@@ -154,6 +154,10 @@ pub(crate) mod heap {
     pub(crate) const TIGHT_SHARE: usize = 32;
     pub(crate) const LET_GO: usize = by_profile(128, 128, 2);
 
+    /// Up to this many granules, the stacks are emptied whenever a block would raise the peak.
+    /// They would otherwise double the peak of a small program, which is used to size a heap.
+    pub(crate) const SMALL_PEAK: usize = by_profile(4096, 4096, 0);
+
     /// A block of at least `SHRINK_FROM` granules that shrinks by at least `SHRINK_FACTOR` tries to
     /// move down. A smaller hole is not worth the copy.
     pub(crate) const SHRINK_FROM: usize = by_profile(256, 256, 8);

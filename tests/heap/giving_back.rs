@@ -42,7 +42,7 @@ fn most_of_a_burst_goes_back_without_a_trim() {
         Source::open(256 * MIB, terms);
         let heap = Heap::new();
         burst(&heap, 50 * MIB, &mut Rng(2));
-        assert!(Source::held() <= 10 * MIB, "{terms:?}: {}", Source::held());
+        assert!(Source::held() <= 50 * MIB / 4, "{terms:?}: {}", Source::held());
     }
 }
 

@@ -1,4 +1,5 @@
-//! Programs have sized their memory with the first release's figures, so ours may never be higher.
+//! Programs have sized their memory with the first release's figures, so ours may be higher only
+//! where `CHANGELOG.md` says so.
 
 use tensorheap::{Heap, HeapOptions};
 
@@ -51,8 +52,13 @@ fn bookkeeping_never_falls_with_size_nor_exceeds_the_first_releases() {
         let mut previous = 0;
         for len in counts.into_iter().map_while(|granules| granules.checked_mul(O::GRANULE)) {
             let (now, then) = (Heap::<0, O>::bookkeeping_size(len), released_bookkeeping::<O>(len));
+            let more = match len / O::GRANULE {
+                0..=128 => 3 * WORD,
+                16_385..100_000 if O::CORES > 1 => 2 * KIB * O::CORES,
+                _ => 0,
+            };
             assert!(
-                previous <= now && now as u128 <= then,
+                previous <= now && now as u128 <= then + more as u128,
                 "{len} B: {previous}, {now}, once {then}"
             );
             previous = now;

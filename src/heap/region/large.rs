@@ -17,8 +17,8 @@ use super::{Effort, Freed, Miss, Place, Request, Rounding, Run, WAIT_FREE_LOSSES
 use crate::sync::{Hint, LongHint};
 use crate::tuning::MULTI_CORE;
 use crate::tuning::heap::{
-    CURSOR_WORDS, GROWTH_STEP, LET_GO, MOST_SHARDS, PIECE_SHARE, ROOMY_SHARE, SPARE_RUNS,
-    TIGHT_SHARE, TOP_TIER_BITS,
+    CURSOR_WORDS, GROWTH_STEP, LET_GO, MOST_SHARDS, PIECE_SHARE, ROOMY_SHARE, SMALL_PEAK,
+    SMALL_REGION, SPARE_RUNS, SWEEP_WORDS, TIGHT_SHARE, TOP_TIER_BITS,
 };
 
 /// The most steps of [`Large::release`].
@@ -224,7 +224,8 @@ impl<'a, P: Place<'a>> Large<P> {
                 continue;
             }
             if may_let_go && self.let_go_before(&search, found.map_or(usize::MAX, |it| it.end)) {
-                may_let_go = false;
+                // The holes that this has made may be anywhere.
+                (may_let_go, search.sweep_words) = (false, SMALL_REGION / WIDTH);
                 continue;
             }
             if let Some(peak) = self.claim(found?) {
@@ -239,7 +240,15 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(always)]
     fn search(self, request: Request) -> Search<'a, P> {
         let (shard, peak) = (self.shards().own(), self.0.head().peak.peek());
-        Search { place: self.0, tiers: self.tiers(), shard, request, peak, zones: (&[], 0) }
+        Search {
+            place: self.0,
+            tiers: self.tiers(),
+            shard,
+            request,
+            peak,
+            sweep_words: SWEEP_WORDS,
+            zones: (&[], 0),
+        }
     }
 
     #[cold]
@@ -469,8 +478,8 @@ impl<'a, P: Place<'a>> Large<P> {
         watch.report(self.0.granules() / TOP_TIER_BITS, || self.tiers().around(run).len())
     }
 
-    /// Cached blocks may be all that keeps a block from a lower place. Returns whether it released
-    /// any, before the search's block would reach to `end`.
+    /// Cached blocks may be all that keeps a block from a lower place. This releases some before the
+    /// search's block would reach to `end`, and returns whether to search again.
     #[inline(always)]
     fn let_go_before(self, search: &Search<'a, P>, end: usize) -> bool {
         let allowance = &self.shards().lanes().allowance;
@@ -483,19 +492,18 @@ impl<'a, P: Place<'a>> Large<P> {
 
     #[inline(never)]
     fn cut_back(self, shard: Shard<'a>, end: usize, to_nothing: bool) -> bool {
-        let (peak, granules) = (self.0.head().peak.peek(), self.0.granules());
+        let (peak, granules, mut budget) = (self.0.head().peak.peek(), self.0.granules(), LET_GO);
         let share = if end > granules / 2 { TIGHT_SHARE } else { ROOMY_SHARE };
-        let held: usize = shard.stacks().map(|(len, stack)| len * stack.height()).sum();
-        let mut budget = LET_GO;
-        self.let_go(
-            shard,
-            &mut budget,
-            held.saturating_sub(if to_nothing { 0 } else { peak / share }),
-        );
-        if budget > 0 && (peak..granules).contains(&end) {
+        let held = || shard.stacks().map(|(len, stack)| len * stack.height()).sum::<usize>();
+        let excess = match to_nothing || end <= SMALL_PEAK {
+            true => usize::MAX,
+            false => held().saturating_sub(peak / share),
+        };
+        self.let_go(shard, &mut budget, excess);
+        if budget > 0 && end > SMALL_PEAK && (peak..granules).contains(&end) {
             self.shards().lanes().allowance.store(end + peak / GROWTH_STEP, Relaxed);
         }
-        budget < LET_GO
+        budget < LET_GO || end <= SMALL_PEAK
     }
 
     /// Releases a shard's spare runs, and `excess` granules from its stacks, longest first. Each

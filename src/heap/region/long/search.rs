@@ -64,6 +64,8 @@ pub struct Search<'a, P> {
     pub request: Request,
     /// No token below the top tier lies far above this position.
     pub peak: usize,
+    /// How many words it reads from a sweep.
+    pub sweep_words: usize,
     /// The owner of each zone, and the caller's own number. It is empty if any zone will do.
     pub zones: (&'a [LongHint], usize),
 }
@@ -109,13 +111,14 @@ impl<'a, P: Place<'a>> Search<'a, P> {
             is_worth_reading.then(|| self.among(tier, first..words.min(first + count), row))?
         };
         from(cursors.get(row), CURSOR_WORDS).or_else(|| {
-            let sweep =
-                Some(sweeps.get(row)).filter(|&it| it < words && words > SWEEP_WORDS).unwrap_or(0);
-            let found = from(sweep, SWEEP_WORDS);
+            let sweep = Some(sweeps.get(row))
+                .filter(|&it| it < words && words > self.sweep_words)
+                .unwrap_or(0);
+            let found = from(sweep, self.sweep_words);
             let next = match found {
                 Some(block) => block.start >> shift,
                 None if self.is_foreign(sweep << shift) => (sweep | (ZONE >> shift).max(1) - 1) + 1,
-                None => sweep + SWEEP_WORDS,
+                None => sweep + self.sweep_words,
             };
             let bits = self.tiers.bits(tier);
             sweeps.set(row, if next < words.min(bits.whole_words()) { next } else { 0 }, bits);
