@@ -24,8 +24,9 @@ use crate::tuning::heap::{NEAR_WORDS, REACH_SHARE, SMALL_REGION};
 /// The words of bits in the longest small region.
 const MOST_WORDS: usize = Bitmap::words_for(SMALL_REGION);
 
-/// The most steps of a free: it writes each word of its block, and then may read all the others.
-pub const FREE_STEPS: usize = MOST_WORDS + 12;
+/// The most steps of a free. It writes each word of its block, and then may read all the others.
+/// The cursor and the watch take up to 10 more, and sending requests back to the region up to 14.
+pub const FREE_STEPS: usize = MOST_WORDS + 24;
 
 /// The most steps of a wait-free request. Each attempt may read every word twice, as an obstacle
 /// and as a start, write those of its block, and free them again.

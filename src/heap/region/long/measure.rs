@@ -76,7 +76,9 @@ impl Tiers<'_> {
     /// The start of a run that reaches down to `bit` of `tier`. The bit below it is no token.
     #[inline(always)]
     pub(super) fn descend_below(self, mut tier: usize, mut bit: usize) -> usize {
-        while tier > 0 && bit > 0 {
+        // A bit past the region's end has no word below it. A search gets there from the tokens
+        // past the end, while another call holds the last one before them.
+        while tier > 0 && bit.wrapping_sub(1) <= self.granules >> (SHIFT * tier) {
             match self.bits(tier - 1).used(bit - 1) {
                 0 => break,
                 used => (tier, bit) = (tier - 1, bit * WIDTH - used.trailing_zeros() as usize),
