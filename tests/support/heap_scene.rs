@@ -3,7 +3,7 @@
 use std::alloc::Layout;
 use std::cell::{Cell, RefCell};
 
-use tensorheap::{DefaultHeapOptions, Heap, steps};
+use tensorheap::{DefaultHeapOptions, Heap, HeapOptions, steps};
 
 use crate::support::{self, KIB, Memory, Rng, layout, rounded};
 
@@ -19,6 +19,18 @@ pub const SMALL: usize = 256 * KIB;
 pub const LARGE: usize = 300 * KIB;
 pub const HUGE: usize = 4400 * KIB;
 
+/// Options whose bounds on steps are those of a small region.
+pub struct SmallOnly;
+
+impl HeapOptions for SmallOnly {
+    const SMALL_REGIONS_ONLY: bool = true;
+}
+
+/// The bytes of a block's granules, unless a large region rounds them up. It takes no atomic step.
+pub fn bytes(layout: Layout) -> usize {
+    rounded(layout).next_multiple_of(16)
+}
+
 /// A call, with the block that it has to itself.
 pub enum Call<'a> {
     Allocate(Layout),
@@ -32,11 +44,11 @@ pub enum Call<'a> {
 impl Call<'_> {
     /// The most bytes that are the call's own: its blocks and their padding.
     pub fn own(&self) -> usize {
-        let padded = |new: &Layout| rounded(*new).next_multiple_of(16) + new.align().max(16) - 16;
+        let padded = |new: &Layout| bytes(*new) + new.align().max(16) - 16;
         match self {
             Self::Allocate(new) | Self::AllocateWaitFree(new) => padded(new),
-            Self::Reallocate(block, new) => block.addresses().len() + padded(new),
-            Self::Free(block) => block.addresses().len(),
+            Self::Reallocate(block, new) => bytes(block.layout) + padded(new),
+            Self::Free(block) => bytes(block.layout),
             Self::Trim | Self::Stats => 0,
         }
     }
@@ -52,6 +64,8 @@ pub struct Scene<'a> {
     pub region: usize,
     /// The calls that have begun and not ended.
     running: Cell<usize>,
+    /// The bytes that are those calls' own.
+    in_hands: Cell<usize>,
 }
 
 impl<'a> Scene<'a> {
@@ -72,6 +86,7 @@ impl<'a> Scene<'a> {
             rng,
             region,
             running: Cell::new(0),
+            in_hands: Cell::new(0),
         };
         let (allocations, calls) = (scene.below(50), scene.below(60));
         (0..allocations).for_each(|_| scene.run(Call::Allocate(scene.layout())));
@@ -84,6 +99,10 @@ impl<'a> Scene<'a> {
         let whole: Vec<_> = (0..regions).map(|_| Block::new(&heap, layout(region, 16))).collect();
         assert!(whole.iter().all(Result::is_ok), "memory went missing with seed {seed}");
         result
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.region > SMALL
     }
 
     pub fn below(&self, bound: usize) -> usize {
@@ -115,27 +134,28 @@ impl<'a> Scene<'a> {
     /// The most steps that the docs allow `call`.
     pub fn step_limit(&self, call: &Call<'a>) -> usize {
         let regions = self.capacity / self.region;
+        let (request, free) = match self.is_large() {
+            true => (<Heap>::WAIT_FREE_STEPS, <Heap>::FREE_STEPS),
+            false => (Heap::<0, SmallOnly>::WAIT_FREE_STEPS, Heap::<0, SmallOnly>::FREE_STEPS),
+        };
         match call {
-            Call::AllocateWaitFree(_) => regions * <Heap>::WAIT_FREE_STEPS,
-            Call::Free(_) => <Heap>::FREE_STEPS + regions,
+            Call::AllocateWaitFree(_) => regions * request,
+            Call::Free(_) => free + regions,
             _ => PATIENCE,
         }
     }
 
     /// Makes `call`. If that leaves the heap at rest, it checks the tables.
     pub fn run(&self, call: Call<'a>) {
-        self.inside(|| self.make(call));
+        let own = call.own();
+        self.running.set(self.running.get() + 1);
+        self.in_hands.set(self.in_hands.get() + own);
+        self.make(call);
+        self.in_hands.set(self.in_hands.get() - own);
+        self.running.set(self.running.get() - 1);
         if self.running.get() == 0 {
             assert_eq!(steps::with_hook(|_| (), || self.heap.check()), Ok(()));
         }
-    }
-
-    /// Runs `call`, during which the heap is not at rest.
-    pub fn inside<R>(&self, call: impl FnOnce() -> R) -> R {
-        self.running.set(self.running.get() + 1);
-        let result = call();
-        self.running.set(self.running.get() - 1);
-        result
     }
 
     fn make(&self, call: Call<'a>) {
@@ -157,14 +177,15 @@ impl<'a> Scene<'a> {
         self.live.borrow().iter().map(|block| block.addresses().len()).sum()
     }
 
-    /// Whatever is in sight can be had, however many calls are stopped. In a large region, a
-    /// stopped call may not yet have listed a run of under a 32nd of it.
+    /// The longest run in sight can be had, apart from what stopped calls have in their hands. A
+    /// free has its block until it has told of it, and so may split that run.
     pub fn check_largest_free_is_served(&self) {
-        let largest = layout(self.heap.stats().largest_free, 16);
-        let may_be_held =
-            self.region > SMALL && self.running.get() > 0 && largest.size() < self.region / 32;
-        let (block, _) = steps::count(PATIENCE, || Block::new(self.heap, largest));
-        assert!(block.is_ok() || may_be_held, "refused {largest:?} with a run for it in sight");
+        let (in_sight, calls) = (self.heap.stats().largest_free, self.running.get());
+        let held = self.in_hands.get() + if self.is_large() { calls * self.region / 8 } else { 0 };
+        // Each call has two blocks at most.
+        let part = layout(in_sight.saturating_sub(held) / (2 * calls + 1) / 16 * 16, 16);
+        let (block, _) = steps::count(PATIENCE, || Block::new(self.heap, part));
+        assert!(block.is_ok(), "refused {part:?} with a run of {in_sight} B in sight");
     }
 
     pub fn check_at_rest(&self) {

@@ -1,8 +1,10 @@
 //! The documented numbers of atomic steps, and what races can and cannot do to a request.
 
-use tensorheap::{AllocError, DefaultHeapOptions, Heap, steps};
+use tensorheap::steps::{self, Step};
+use tensorheap::{AllocError, DefaultHeapOptions, Heap};
 
-use crate::scene::{Call, HUGE, LARGE, SMALL, Scene};
+use crate::placement::{CORE, ThreeCores};
+use crate::scene::{Call, HUGE, LARGE, SMALL, Scene, SmallOnly};
 use crate::support::{Block, KIB, MIB, Memory, Rng, fill, layout};
 
 #[test]
@@ -11,7 +13,8 @@ fn a_small_allocate_or_free_is_one_update() {
         let memory = Memory::new(len);
         let heap = memory.heap::<DefaultHeapOptions>();
         for size in sizes {
-            drop(Block::new(&heap, layout(size, 8)));
+            // The first free opens the stack.
+            (0..2).for_each(|_| drop(Block::new(&heap, layout(size, 8))));
             let (block, allocate) = steps::count(6, || Block::new(&heap, layout(size, 8)).unwrap());
             let ((), free) = steps::count(9, || drop(block));
             assert_eq!((allocate.updates, free.updates), (1, 1));
@@ -53,7 +56,7 @@ fn wait_free_calls_keep_their_bounds_while_others_intervene_before_every_step() 
     assert!(most.0 > 100 && most.1 > 50, "the calls had it too easy: {most:?}");
 }
 
-/// Every second granule is free, so each word has as many runs as it can, and no grade is right.
+/// Every second granule is free, so each word has as many runs as it can.
 #[test]
 fn wait_free_calls_keep_their_bounds_in_the_worst_layout() {
     for len in [256 * KIB, HUGE] {
@@ -76,7 +79,78 @@ fn wait_free_calls_keep_their_bounds_in_the_worst_layout() {
     }
 }
 
-/// The formulas in `docs/heap.md`.
+/// A bound that is far above every real call tells its user little.
+#[track_caller]
+fn assert_near(taken: usize, bound: usize, factor: usize) {
+    assert!(taken <= bound && bound <= factor * taken, "{taken} steps, of {bound}");
+}
+
+/// A request for a whole small region loses each of its claims at the far end, and rolls it back.
+#[test]
+fn the_worst_wait_free_request_in_a_small_region_is_near_its_bound() {
+    let memory = Memory::new(SMALL);
+    let heap = memory.heap::<SmallOnly>();
+    let capacity = heap.stats().capacity;
+    let (mut taken, mut claimed, mut rival) = (0, 0, None);
+    let hook = |step| {
+        taken += 1;
+        claimed += usize::from(step == Step::Update);
+        if step == Step::Store {
+            (claimed, rival) = (0, None);
+        } else if claimed == capacity / 16 / usize::BITS as usize - 2 && rival.is_none() {
+            rival = Block::new(&heap, layout(16, 1)).ok();
+        }
+    };
+    let outcome = steps::with_hook(hook, || heap.allocate_wait_free(layout(capacity, 1)));
+    assert_eq!(outcome, Err(AllocError::GaveUp));
+    assert_near(taken, Heap::<0, SmallOnly>::WAIT_FREE_STEPS, 3);
+    assert_eq!((heap.stats().used, heap.check()), (0, Ok(())));
+}
+
+/// The block is all of the longest small region, to which the free must also send requests back.
+#[test]
+fn the_worst_free_in_a_small_region_is_near_its_bound() {
+    /// Finding a region that is not the current one takes at least so many steps.
+    const LOOKUP: usize = 5;
+    let memory = Memory::new(SMALL + 16 * KIB);
+    let heap = memory.heap::<SmallOnly>();
+    let whole = Block::new(&heap, layout(SMALL, 1)).unwrap();
+    let _elsewhere = fill(&heap, 16);
+    let (_, count) = steps::count(usize::MAX, || drop(whole));
+    assert_near(count.steps - LOOKUP, Heap::<0, SmallOnly>::FREE_STEPS, 3);
+}
+
+/// A region of two tiers has the most words in its top tier just before it would get a third.
+#[test]
+fn the_worst_free_in_a_large_region_is_near_its_bound() {
+    let memory = Memory::new(16 * 64 * (usize::BITS as usize).pow(2));
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let (_front, capacity) = (Block::new(&heap, layout(16, 1)), heap.stats().capacity);
+    let block = Block::new(&heap, layout(capacity - 32, 1)).unwrap();
+    let _back = fill(&heap, 16);
+    assert_near(steps::count(usize::MAX, || drop(block)).1.steps, <Heap>::FREE_STEPS, 4);
+}
+
+/// A long request finds no room, and releases the full stacks of every core. The bound is far
+/// above that, as it lets each of those blocks be the one that completes the region.
+#[test]
+fn a_wait_free_request_that_empties_every_stack_keeps_its_bound() {
+    let memory = Memory::new(8 * MIB);
+    let heap = memory.heap::<ThreeCores>();
+    let sizes = || (1..=64).flat_map(|len| std::iter::repeat_n(16 * len, 20 + 1024 / len.max(8)));
+    let take = |size| Block::new(&heap, layout(size, 1)).unwrap();
+    let blocks = [(); 3].map(|()| Vec::from_iter(sizes().map(take)));
+    for (core, blocks) in blocks.into_iter().enumerate() {
+        CORE.set(Some(core));
+        drop(blocks);
+    }
+    let whole = layout(heap.stats().capacity, 1);
+    let (block, count) = steps::count(usize::MAX, || heap.allocate_wait_free(whole));
+    assert!(block.is_ok(), "an emptied region was not whole");
+    assert_near(count.steps, Heap::<0, ThreeCores>::WAIT_FREE_STEPS, 64);
+}
+
+/// The formulas in `docs/heap.md`. With no race to lose, `allocate` keeps to the wait-free one.
 #[test]
 fn every_call_on_a_small_region_at_rest_keeps_to_its_formula() {
     const BITS: usize = usize::BITS as usize;
@@ -86,21 +160,17 @@ fn every_call_on_a_small_region_at_rest_keeps_to_its_formula() {
     {
         let (memory, mut rng) = (Memory::new(len), Rng(seed));
         let heap = memory.heap::<DefaultHeapOptions>();
-        let granules = heap.stats().capacity / 16;
-        let words = |granules: usize| granules.div_ceil(BITS);
+        let words = heap.stats().capacity / 16 / BITS + 1;
         let mut live = if seed == 0 { fill(&heap, 16) } else { Vec::new() };
         let mut parity = 0..;
         live.retain(|_| parity.next().unwrap() % 2 == 0);
         for _ in 0..1500 {
             let request = rng.layout(len >> (seed % 6));
-            let block_words = words(request.size().div_ceil(16));
-            let region = if request.align() > 16 { 4 * granules } else { 16 * words(granules) };
-            let allocate = region + 3 * block_words + 2000.min(granules);
-            let (block, _) = steps::count(allocate, || Block::new(&heap, request));
+            let (block, _) = steps::count(8 * words + 56, || Block::new(&heap, request));
             live.extend(block);
             if rng.below(5) < 2 && !live.is_empty() {
                 let block = live.swap_remove(rng.below(live.len()));
-                steps::count(words(block.addresses().len() / 16) + 40, || drop(block));
+                steps::count(words + 24, || drop(block));
             }
         }
         assert!(heap.stats().failures > 0);
@@ -114,7 +184,7 @@ fn a_lost_race_is_always_tried_again() {
         let memory = Memory::new(len);
         let (heap, mut won) = (memory.heap::<DefaultHeapOptions>(), 0);
         let win = |step| {
-            if step == steps::Step::Update && won < 200 {
+            if step == Step::Update && won < 200 {
                 won += 1;
                 heap.allocate(layout(1100, 16)).unwrap();
             }
@@ -124,7 +194,7 @@ fn a_lost_race_is_always_tried_again() {
 
         // In a small region, longer rivals would fill word after word ahead of one search.
         let rival = layout(if len > SMALL { 1100 } else { 112 }, 16);
-        let always = |step| _ = (step == steps::Step::Update).then(|| heap.allocate(rival));
+        let always = |step| _ = (step == Step::Update).then(|| heap.allocate(rival));
         assert_eq!(
             steps::with_hook(always, || heap.allocate_wait_free(layout(1200, 16))),
             Err(AllocError::GaveUp)
@@ -133,7 +203,8 @@ fn a_lost_race_is_always_tried_again() {
     }
 }
 
-/// Others keep making runs, none of which is long enough, and some of them fail too.
+/// Others keep making runs, none of which is long enough, and some of them fail too. A request that
+/// fails writes the watch, and so wins a race. It does that only so often, as `allocate` is lock-free.
 #[test]
 fn an_impossible_request_ends_while_others_go_on() {
     for (len, others_fail) in [(8 * KIB, false), (8 * KIB, true), (LARGE, false), (LARGE, true)] {
@@ -142,9 +213,13 @@ fn an_impossible_request_ends_while_others_go_on() {
         let _kept = Block::new(&heap, layout(len / 2, 16)).unwrap();
         let request = || heap.allocate(layout(len / 4 * 3, 16));
         let (_, alone) = steps::count(1000, request);
-        let mut taken = 0;
-        let churn = |_| {
+        let (mut taken, mut updates) = (0, 0);
+        let churn = |step| {
             taken += 1;
+            updates += usize::from(step == Step::Update);
+            if others_fail && step == Step::Update && updates > 20 {
+                return;
+            }
             assert!(
                 taken <= if others_fail { 20 } else { 1 } * (alone.steps + 200),
                 "{len}, {others_fail}: {alone:?}"

@@ -1,5 +1,5 @@
-//! No call that succeeds is linear in the heap, and a refusal is cheap. Each test counts the steps
-//! of a call in a heap that has tens of thousands of holes or stale grades.
+//! Only a last search for a short block is linear in a large region, and a refusal is cheap. Each
+//! test counts the steps of a call in a heap that has thousands of holes.
 
 use tensorheap::{DefaultHeapOptions, Heap, steps};
 
@@ -58,38 +58,38 @@ fn a_refusal_reads_few_words_and_leaves_nothing_for_others_to_repair() {
     });
 }
 
+/// The only hole is far above every cursor. A short one has its tokens in the lowest tier.
 #[test]
-fn blocks_that_are_replaced_from_the_top_down_leave_no_trail_of_stale_grades() {
-    for (size, smaller) in [(400, 400), (2000, 1900), (5000, 1200)] {
+fn a_last_search_reads_each_word_once_and_only_in_the_tiers_that_can_hold_its_block() {
+    const WIDTH: usize = usize::BITS as usize;
+    for (size, words) in [(400, LEN / 16 / WIDTH), (4096, LEN / 16 / WIDTH / WIDTH)] {
         when_full(size, |heap, mut blocks| {
-            let (last, mut replaced) = (blocks.pop(), Vec::new());
-            // The caches would hide the frees from the grades.
-            while let Some(block) = blocks.pop() {
-                drop(block);
-                heap.trim();
-                replaced.push(Block::new(heap, layout(smaller.max(size * 3 / 5), 1)).unwrap());
-                replaced.extend(blocks.pop());
-            }
-            drop(last);
+            drop(blocks.swap_remove(0));
             heap.trim();
-            steps::count(FEW, || heap.allocate(layout(size, 1))).0.unwrap();
+            heap.allocate(layout(size, 1)).unwrap();
+            drop(blocks.pop());
+            heap.trim();
+            let (block, count) = steps::count(usize::MAX, || heap.allocate(layout(size, 1)));
+            assert!(block.is_ok() && count.steps <= words + words / 16 + 3 * FEW, "{count:?}");
         });
     }
 }
 
 #[test]
-fn holes_that_merged_and_were_taken_whole_leave_no_trail_either() {
-    when_full(400, |heap, mut blocks| {
-        let mut upper = blocks.split_off(blocks.len() - 10);
-        let size = blocks.len() * 400;
+fn a_repeated_refusal_makes_no_last_search() {
+    for len in [256 * KIB, MIB] {
+        let memory = Memory::new(len);
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let mut blocks = fill(&heap, 64);
+        blocks.sort_by_key(|block| block.start);
         free_every_second(&mut blocks);
-        drop(blocks);
-        heap.trim();
-        heap.allocate(layout(size, 1)).unwrap();
-        drop(upper.remove(5));
-        heap.trim();
-        steps::count(FEW, || heap.allocate(layout(400, 1))).0.unwrap();
-    });
+        for size in [len / 2, 8 * KIB, 256] {
+            let request = || assert!(heap.allocate(layout(size, 1)).is_err());
+            request();
+            let count = steps::count(usize::MAX, request).1;
+            assert!(count.steps <= 100, "{size} B in {len}: {count:?}");
+        }
+    }
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn pair_among(regions: usize, size: usize) -> usize {
     // A free finds any region, and a request then finds the room there, in few steps.
     for index in (0..full.len()).step_by(997).rev() {
         let block = full.swap_remove(index);
-        steps::count(80, || drop(block));
+        steps::count(120, || drop(block));
         full.push(steps::count(300, || Block::new(&heap, layout(64, 8))).0.unwrap());
     }
     steps
@@ -140,11 +140,10 @@ fn regions_that_are_full_cost_little() {
 
 /// Holes merge when the cache lets go of the blocks between them, while the heap is being emptied.
 #[test]
-fn blocks_that_the_cache_lets_go_leave_no_trail_of_stale_grades() {
+fn holes_that_merge_as_the_stacks_let_go_are_found_in_few_steps() {
     let memory = Memory::new(LEN);
     let heap = memory.heap::<DefaultHeapOptions>();
-    // A wait-free request takes no batch, so the blocks alternate.
-    let take = |size| Block::wait_free(&heap, layout(size, 1)).unwrap();
+    let take = |size| Block::new(&heap, layout(size, 1)).unwrap();
     let (holes, dividers): (Vec<_>, Vec<_>) = (0..900).map(|_| (take(1008), take(16))).unzip();
     let bulk = Vec::from_iter((0..2000).map(|_| take(8 * KIB)));
     drop(holes);

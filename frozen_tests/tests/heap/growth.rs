@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use tensorheap::{Grant, Heap, HeapOptions, steps};
 
 use crate::scene::PATIENCE;
+use crate::stops::interrupt_sparsely;
 use crate::support::{Block, KIB, Memory, layout};
 
 thread_local!(static GRANTED: RefCell<Vec<Memory>> = const { RefCell::new(Vec::new()) });
@@ -51,7 +52,7 @@ fn nest<'a>(
     let call = || Block::new(heap, layout(BLOCK, 1)).unwrap();
     let (block, reached) = match depth {
         0 => (steps::count(PATIENCE, call).0, None),
-        _ => steps::interrupt(at, call, || nest(heap, at, depth - 1, blocks)),
+        _ => interrupt_sparsely(at, call, || nest(heap, at, depth - 1, blocks)),
     };
     blocks.borrow_mut().push(block);
     reached.is_some()

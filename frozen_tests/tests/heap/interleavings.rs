@@ -2,26 +2,57 @@
 
 use tensorheap::{DefaultHeapOptions, FreeError, Heap, HeapOptions, steps};
 
-use crate::scene::{Block, HUGE, LARGE, PATIENCE, Scene};
+use crate::scene::{Block, Call, HUGE, LARGE, PATIENCE, SMALL, Scene, bytes};
+use crate::stops::interrupt_sparsely;
 use crate::support::{KIB, Memory, fill, layout, obtainable};
 
-/// Stops the call that `seed` picks before each of its steps in turn, and runs `handler` there
-/// with the bytes that are the call's own.
-fn stop_everywhere(regions: usize, len: usize, seed: u64, handler: impl Fn(&Scene<'_>, usize)) {
+/// A call that is about to be made.
+struct Stopped {
+    /// The bytes that were in use before it, and those that it asks for.
+    accounted: usize,
+    /// The longest run without its block, unless it is a reallocation.
+    longest: Option<usize>,
+}
+
+impl Stopped {
+    fn new(scene: &Scene<'_>, call: &Call<'_>) -> Self {
+        let stats = scene.heap.stats();
+        let (old, longest) = match call {
+            Call::Free(block) => (bytes(block.layout), Some(stats.largest_free)),
+            Call::Reallocate(block, _) => (bytes(block.layout), None),
+            _ => (0, Some(usize::MAX)),
+        };
+        Self { accounted: stats.used + call.own() - old, longest }
+    }
+}
+
+/// Stops the call that `seed` picks before each of its steps in turn, and runs `handler` there.
+fn stop_everywhere(regions: usize, len: usize, seed: u64, handler: impl Fn(&Scene<'_>, Stopped)) {
     steps::at_each_step(|at| {
         Scene::with(regions, len, seed, |scene| {
             let call = scene.call();
-            let own = call.own();
-            steps::interrupt(at, || scene.run(call), || handler(scene, own)).1.is_some()
+            let stopped = Stopped::new(scene, &call);
+            interrupt(len, at, || scene.run(call), || handler(scene, stopped)).1.is_some()
         })
     });
 }
 
-/// The longest block that a small region caches.
-const CACHED: usize = 256;
+/// Stops a call in a region of `len` bytes.
+fn interrupt<R>(
+    len: usize,
+    at: usize,
+    call: impl FnOnce() -> R,
+    handler: impl FnOnce(),
+) -> (R, Option<()>) {
+    if len > SMALL {
+        interrupt_sparsely(at, call, handler)
+    } else {
+        steps::interrupt(at, call, handler)
+    }
+}
 
 #[test]
-fn in_a_small_region_a_stopped_call_holds_its_own_block_and_one_cached_one() {
+fn in_a_small_region_a_stopped_call_holds_only_its_own_block() {
     for (len, seeds) in [(16 * KIB, 0..1500), (100 * KIB, 0..150)] {
         for seed in seeds {
             Scene::with(1, len, seed, |scene| {
@@ -31,7 +62,7 @@ fn in_a_small_region_a_stopped_call_holds_its_own_block_and_one_cached_one() {
                     let accounted = scene.live_bytes() + call.own();
                     let measure = |_| {
                         let held = scene.heap.stats().used.saturating_sub(accounted);
-                        assert!(held <= CACHED, "a call held {held} of {len} bytes");
+                        assert_eq!(held, 0, "with seed {seed} in {len} bytes");
                     };
                     steps::with_hook(measure, || scene.run(call));
                 }
@@ -43,10 +74,12 @@ fn in_a_small_region_a_stopped_call_holds_its_own_block_and_one_cached_one() {
 #[test]
 fn in_a_small_region_others_get_everything_that_a_stopped_call_does_not_hold() {
     for seed in 0..150 {
-        stop_everywhere(1 + seed as usize % 2, 8 * KIB, seed, |scene, _| {
+        stop_everywhere(1 + seed as usize % 2, 8 * KIB, seed, |scene, stopped| {
             scene.check_largest_free_is_served();
-            let free = scene.heap.stats().free;
-            assert_eq!(steps::count(PATIENCE, || obtainable(scene.heap)).0, free);
+            let longest = scene.heap.stats().largest_free.min(stopped.longest.unwrap_or(0));
+            assert!(Block::new(scene.heap, layout(longest, 16)).is_ok(), "seed {seed}");
+            let (others, _) = steps::count(PATIENCE, || obtainable(scene.heap));
+            assert!(others + stopped.accounted >= scene.capacity, "seed {seed}");
         });
     }
 }
@@ -55,9 +88,9 @@ fn in_a_small_region_others_get_everything_that_a_stopped_call_does_not_hold() {
 fn in_a_large_region_others_get_all_but_an_eighth() {
     let most = std::cell::Cell::new(0);
     for (len, seed) in (0..40).map(|seed| (LARGE, seed)).chain((0..4).map(|seed| (HUGE, seed))) {
-        stop_everywhere(1, len, seed, |scene, own| {
+        stop_everywhere(1, len, seed, |scene, stopped| {
             scene.check_largest_free_is_served();
-            let others = scene.capacity.saturating_sub(scene.live_bytes() + own);
+            let others = scene.capacity.saturating_sub(stopped.accounted);
             let held = others.saturating_sub(obtainable(scene.heap));
             assert!(held <= scene.capacity / 8, "a call held {held} of {len} bytes");
             most.set(most.get().max(held));
@@ -90,7 +123,7 @@ fn interrupts_nest_three_deep_at_every_step() {
     }
 }
 
-/// A hole changes when a neighbour is freed, when the cache is drained, and when a miss refills it.
+/// A hole changes when a neighbour is freed, when the stacks are drained, and when they fill.
 #[test]
 fn a_request_finds_a_hole_that_moves_during_its_search() {
     for (len, seed) in (0..40).map(|seed| (8 * KIB, seed)).chain((0..12).map(|seed| (LARGE, seed)))
@@ -105,7 +138,7 @@ fn a_request_finds_a_hole_that_moves_during_its_search() {
                         _ => drop([16, 32, 16].map(|size| Block::new(scene.heap, layout(size, 1)))),
                     };
                     let request = || Block::new(scene.heap, layout(largest, 16)).is_ok();
-                    let (served, reached) = steps::interrupt(at, request, disturb);
+                    let (served, reached) = interrupt(len, at, request, disturb);
                     assert!(served, "seed {seed}, disturbance {disturbance}, step {at}");
                     reached.is_some()
                 })
@@ -118,8 +151,9 @@ fn a_request_finds_a_hole_that_moves_during_its_search() {
 /// closes there, up to a number of times. One of its places is the end of the region.
 #[test]
 fn a_request_finds_a_hole_that_hops_ahead_of_it() {
+    // No length here is rounded up.
     for (len, size) in
-        [(16 * KIB, 32), (16 * KIB, 1024), (LARGE, 32), (LARGE, 1200), (LARGE, 40 * KIB)]
+        [(16 * KIB, 32), (16 * KIB, 1024), (LARGE, 32), (LARGE, 2 * KIB), (LARGE, 40 * KIB)]
     {
         for (period, hops) in (1..60).map(|period| (period, 40 * period)) {
             let memory = Memory::new(len);
@@ -212,7 +246,7 @@ fn a_region_is_added_whole_or_not_yet() {
             unsafe { heap.add_raw_region(memory.at(half * 4 * KIB), 4 * KIB) }.unwrap()
         };
         let handler = || {
-            steps::count(40, || add(1));
+            steps::count(100, || add(1));
             Block::new(&heap, layout(3 * KIB, 16)).unwrap()
         };
         let ((), first) = steps::interrupt(at, || add(0), handler);

@@ -5,6 +5,7 @@ extern crate tensorheap_stepped as tensorheap;
 mod bounds;
 mod bugs;
 mod costs;
+mod giving_back;
 mod growth;
 mod interleavings;
 mod placement;
@@ -13,6 +14,7 @@ mod races;
 mod scene;
 #[cfg(target_pointer_width = "64")]
 mod spares;
+mod stops;
 #[allow(dead_code)]
 #[path = "../../../tests/support/heap.rs"]
 mod support;

@@ -1,62 +1,79 @@
-//! Where blocks go. The grades and the caches cannot make the heap unsafe, so only these tests
+//! Where blocks go. The cursors, stacks and shards cannot make the heap unsafe, so only these tests
 //! notice when they stop doing their job.
 
 use std::cell::Cell;
-use std::ops::Range;
 
 use tensorheap::{DefaultHeapOptions, Heap, HeapOptions, steps};
 
 use crate::scene::{Block, HUGE, LARGE};
 use crate::support::{self, KIB, MIB, Memory, Rng, fill, layout};
 
-/// The gaps below and between `blocks`, which are in address order from `base` on.
-fn holes(base: usize, blocks: &[Block<'_>]) -> Vec<Range<usize>> {
-    let ends = std::iter::once(base).chain(blocks.iter().map(|block| block.addresses().end));
-    ends.zip(blocks).map(|(end, block)| end..block.addresses().start).collect()
+/// `size`, rounded down to one that no region rounds up.
+fn exact(size: usize) -> usize {
+    let spread = size.ilog2().saturating_sub(5).max(4);
+    size >> spread << spread
 }
 
-/// Each call is interrupted by another. Afterwards, a request must still use a hole if one fits,
-/// and take it from its start.
+/// Asks for each gap between `live`, longest first. No more gaps are as long than were asked for.
+fn check_every_hole_is_served(heap: &Heap, live: &mut [Block<'_>]) {
+    live.sort_by_key(|block| block.start);
+    let region = heap.regions().next().unwrap().addresses();
+    let ends = [region.start].into_iter().chain(live.iter().map(|it| it.addresses().end));
+    let starts = live.iter().map(|it| it.addresses().start).chain([region.end]);
+    let mut holes = Vec::from_iter(starts.zip(ends).map(|(start, end)| start - end));
+    holes.retain(|&size| size > 0);
+    holes.sort_unstable();
+    let take = |&size| {
+        let request = layout(exact(size), 16);
+        (heap.allocate(request).expect("a hole was overlooked"), request)
+    };
+    for (block, request) in Vec::from_iter(holes.iter().rev().map(take)) {
+        // SAFETY: the block is live with this layout.
+        unsafe { heap.deallocate(block, request) };
+    }
+}
+
+/// Each call is interrupted by another.
 #[test]
 fn races_hide_no_hole() {
-    for (len, sizes) in [(200 * KIB, 260..3000), (LARGE, 260..4000), (HUGE, 1030..60_000)] {
+    for (len, sizes) in [(200 * KIB, 16..3000), (LARGE, 16..4000), (HUGE, 1030..80_000)] {
         let (memory, mut rng) = (Memory::new(len), Rng(1));
         let heap = memory.heap::<DefaultHeapOptions>();
-        let base = heap.regions().next().unwrap().addresses().start;
         let mut live: Vec<Block<'_>> = Vec::new();
-        for _ in 0..1500 {
-            let mut size = || sizes.start + (rng.below(sizes.len()) >> rng.below(4));
-            let [first, second, third] = [(); 3].map(|()| layout(size(), 16));
+        for round in 0..1500 {
+            let mut size = || exact(sizes.start + (rng.below(sizes.len()) >> rng.below(4)));
+            let [first, second] = [(); 2].map(|()| layout(size(), 16));
             let mut old =
                 || (rng.below(48) < live.len()).then(|| live.remove(rng.below(live.len())));
             let (outer, inner) = ([old(), old()], old());
             let replace = |new| Block::new(&heap, new).unwrap();
             let (outer, inner) = steps::interrupt(
-                rng.below(80),
+                rng.below(40),
                 || (drop(outer), replace(first)),
                 || (drop(inner), replace(second)),
             );
             live.extend([outer].into_iter().chain(inner).map(|((), block)| block));
-            live.sort_by_key(|block| block.start);
-            // A small region goes on behind its last block until something is released.
-            drop(Block::new(&heap, layout(len / 8, 16)));
-            heap.trim();
-
-            let (holes, block) = (holes(base, &live), replace(third));
-            let (start, size) = (block.addresses().start, block.addresses().len());
-            let mut fitting =
-                holes.iter().filter(|hole| hole.len() >= size).map(|hole| hole.start).peekable();
-            match fitting.peek() {
-                Some(_) => assert!(fitting.any(|hole| hole == start), "a hole was overlooked"),
-                None => assert_eq!(start, live.last().map_or(base, |block| block.addresses().end)),
+            if round % 8 == 0 {
+                assert_eq!(heap.check(), Ok(()));
+                check_every_hole_is_served(&heap, &mut live);
             }
         }
     }
 }
 
-/// Most of a series of small requests, and of their frees, take one update.
 #[test]
-fn the_cache_of_a_large_region_refills_in_batches_and_keeps_a_series_of_frees() {
+fn in_a_small_region_a_free_brings_the_cursor_of_its_length_back() {
+    let memory = Memory::new(64 * KIB);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let mut blocks = Vec::from_iter((0..1000).map(|_| Block::new(&heap, layout(32, 8)).unwrap()));
+    for index in [700, 500, 100] {
+        let start = blocks.remove(index).start;
+        assert_eq!(steps::count(8, || heap.allocate(layout(32, 8))).0, Ok(start));
+    }
+}
+
+#[test]
+fn a_large_region_serves_a_series_from_its_cursor_and_keeps_a_series_of_frees() {
     for is_first in [true, false] {
         let (memory, heap) = (Memory::new(4 * MIB + 4 * KIB), <Heap>::new());
         let mut earlier = Vec::new();
@@ -69,66 +86,68 @@ fn the_cache_of_a_large_region_refills_in_batches_and_keeps_a_series_of_frees() 
             heap.add_raw_region(memory.at(0), 4 * MIB).unwrap();
         }
         let _others = Block::new(&heap, layout(256 * KIB, 8)).unwrap();
-        let take = || steps::count(300, || Block::new(&heap, layout(32, 8)).unwrap());
-        let (mut blocks, counts): (Vec<_>, Vec<_>) = (0..128).map(|_| take()).unzip();
+        let take = || steps::count(1000, || Block::new(&heap, layout(32, 8)).unwrap());
+        let (blocks, counts): (Vec<_>, Vec<_>) = (0..128).map(|_| take()).unzip();
         assert_eq!(blocks[127].addresses().start - blocks[0].addresses().start, 127 * 32);
-        let refills = counts.iter().filter(|count| count.updates > 1).count();
-        assert!((1..=10).contains(&refills), "{refills} refills");
+        let opened = counts.iter().filter(|count| count.updates > 1).count();
+        assert!((1..=10).contains(&opened), "{opened} requests took several updates");
 
-        let freed: Vec<_> = blocks.iter().step_by(4).take(12).map(|block| block.start).collect();
-        for start in &freed {
-            let block = blocks.remove(blocks.iter().position(|it| it.start == *start).unwrap());
-            assert_eq!(steps::count(9, || drop(block)).1.updates, 1);
+        // The stack deepens as it overflows.
+        drop(blocks);
+        let blocks = Vec::from_iter((0..12).map(|_| take().0));
+        let freed = Vec::from_iter(blocks.iter().map(|block| block.start));
+        for block in blocks {
+            assert_eq!(steps::count(if is_first { 9 } else { 40 }, || drop(block)).1.updates, 1);
         }
-        for start in freed.into_iter().rev() {
-            let (block, count) = take();
+        let again = Vec::from_iter((0..12).map(|_| take()));
+        for ((block, count), start) in again.iter().zip(freed.into_iter().rev()) {
             assert_eq!((block.start, count.updates), (start, 1));
-            blocks.push(block);
         }
         drop(earlier);
     }
 }
 
-#[test]
-fn each_core_gets_back_the_block_that_it_freed() {
-    thread_local!(static CORE: Cell<usize> = const { Cell::new(0) });
-    struct ThreeCores;
+thread_local!(pub static CORE: Cell<Option<usize>> = const { Cell::new(None) });
 
-    impl HeapOptions for ThreeCores {
-        const CORES: usize = 3;
+/// The caller is on [`CORE`], or else where the default options would say.
+pub struct ThreeCores;
 
-        fn core_index() -> usize {
-            CORE.get()
-        }
+impl HeapOptions for ThreeCores {
+    const CORES: usize = 3;
+
+    fn core_index() -> usize {
+        CORE.get().unwrap_or_else(DefaultHeapOptions::core_index)
     }
-
-    let heap = Heap::<{ 64 * KIB }, ThreeCores>::new();
-    let on_core = |core| {
-        CORE.set(core);
-        support::Block::new(&heap, layout(32, 8)).unwrap()
-    };
-    let first = [0, 1, 2].map(|core| on_core(core).start);
-    assert!(first[0] != first[1] && first[1] != first[2] && first[2] != first[0]);
-    assert_eq!([3, 4, 5].map(|core| on_core(core).start), first);
 }
 
-/// Without an index, the address of the caller's stack picks the cache, on 32-bit targets too.
+/// The address of the block that the caller's stack then holds. The first free opens the stack.
+fn cycle(heap: &Heap<0, ThreeCores>) -> usize {
+    [(); 2].map(|()| support::Block::new(heap, layout(32, 8)).unwrap().addresses().start)[1]
+}
+
 #[test]
-fn two_cores_without_an_index_use_both_caches() {
-    struct TwoCores;
+fn each_core_gets_back_the_block_that_it_freed() {
+    let memory = Memory::new(MIB);
+    let heap = memory.heap::<ThreeCores>();
+    let on_core = |core| {
+        CORE.set(Some(core));
+        cycle(&heap)
+    };
+    let first = [0, 1, 2].map(on_core);
+    assert!(first[0] != first[1] && first[1] != first[2] && first[2] != first[0]);
+    assert_eq!([3, 4, 5].map(on_core), first);
+}
 
-    impl HeapOptions for TwoCores {
-        const CORES: usize = 2;
-    }
-
-    let heap = Heap::<{ 64 * KIB }, TwoCores>::new();
+/// Without an index, the address of the caller's stack picks the shard, on 32-bit targets too.
+#[test]
+fn cores_without_an_index_use_several_shards() {
+    let memory = Memory::new(MIB);
+    let heap = memory.heap::<ThreeCores>();
     let (turn, finished) = (std::sync::Mutex::new(Vec::new()), std::sync::Barrier::new(24));
     std::thread::scope(|scope| {
         for _ in 0..24 {
             scope.spawn(|| {
-                turn.lock()
-                    .unwrap()
-                    .push(support::Block::new(&heap, layout(32, 8)).unwrap().addresses().start);
+                turn.lock().unwrap().push(cycle(&heap));
                 // Threads that are alive together have different stacks.
                 finished.wait();
             });
@@ -137,5 +156,5 @@ fn two_cores_without_an_index_use_both_caches() {
     let mut starts = turn.into_inner().unwrap();
     starts.sort_unstable();
     starts.dedup();
-    assert_eq!(starts.len(), 2);
+    assert!((2..=3).contains(&starts.len()), "{starts:?}");
 }

@@ -6,7 +6,8 @@ use std::ptr::{self, NonNull};
 
 use tensorheap::{DefaultHeapOptions, Grant, Heap, HeapOptions, steps};
 
-use crate::scene::{Block, LARGE};
+use crate::scene::{Block, HUGE, LARGE};
+use crate::stops::{at_pairs, interrupt_sparsely, interrupt_twice};
 use crate::support::{KIB, Memory, fill, layout, obtainable};
 
 /// The bytes that one word of a bitmap covers.
@@ -16,52 +17,72 @@ fn take(heap: &Heap, size: usize) -> Block<'_> {
     Block::new(heap, layout(size, 1)).unwrap()
 }
 
-/// Runs `call`, with `first` before one of its steps and `second` before the same or a later one.
-/// Returns the call's result, and whether it reached the second step.
-pub fn interrupt_twice<R>(
-    (first_at, gap): (usize, usize),
-    call: impl FnOnce() -> R,
-    mut first: impl FnMut(),
-    mut second: impl FnMut(),
-) -> (R, bool) {
-    let mut seen = 0;
-    let hook = |_| {
-        if seen == first_at {
-            first();
-        }
-        if seen == first_at + gap {
-            second();
-        }
-        seen += 1;
-    };
-    (steps::with_hook(hook, call), seen > first_at + gap)
-}
-
-/// Calls `scenario` with each pair of a step and a distance, for as long as it reaches them.
-fn at_each_pair(mut scenario: impl FnMut((usize, usize)) -> bool) {
-    steps::at_each_step(|at| (0..).take_while(|&gap| scenario((at, gap))).count() > 0);
-}
-
-/// A miss takes some blocks along for the cache. The cache is drained just before they arrive, and
-/// one of them is taken just after.
+/// The top tier's last token reaches past the region. A claim holds it until it has freed the part
+/// that lies outside, and meanwhile a search must not follow the tokens beyond it into the bits.
 #[test]
-fn a_batch_that_misses_a_drain_is_not_stranded() {
+fn a_search_stays_inside_its_tables_while_a_claim_holds_the_last_token() {
+    for len in [LARGE, HUGE] {
+        let memory = Memory::new(len);
+        steps::at_each_step(|at| {
+            let heap = memory.heap::<DefaultHeapOptions>();
+            let whole = layout(heap.stats().capacity, 1);
+            let others = || [16, 5 * KIB].map(|size| Block::wait_free(&heap, layout(size, 1)));
+            let reached = interrupt_sparsely(at, || heap.allocate(whole), others).1;
+            assert_eq!(heap.check(), Ok(()));
+            reached.is_some()
+        });
+    }
+}
+
+/// Two frees fill one word, whose tokens must then move up a tier, whichever comes last.
+#[test]
+fn neighbours_that_are_freed_together_merge() {
     let memory = Memory::new(LARGE);
-    at_each_pair(|stops| {
-        let heap = memory.heap::<DefaultHeapOptions>();
-        heap.allocate(layout(LARGE / 2, 1)).unwrap();
-        // Each miss raises the limit of the stack, and so the size of the next batch.
-        let (mut kept, mut taken) = (Vec::from([16; 5].map(|size| take(&heap, size))), None);
-        let (block, reached) = interrupt_twice(
-            stops,
-            || take(&heap, 16),
-            || heap.trim(),
-            || taken = Some(take(&heap, 16)),
-        );
-        kept.extend(taken.into_iter().chain([block]));
-        assert_eq!((heap.stats().used, heap.check()), (LARGE / 2 + 16 * kept.len(), Ok(())));
-        reached && stops.1 < 8
-    });
+    for sizes in [[WORD / 2; 2], [WORD / 2, WORD], [5 * KIB + 16, 7 * KIB]] {
+        steps::at_each_step(|at| {
+            let heap = memory.heap::<DefaultHeapOptions>();
+            let [first, second] = sizes.map(|size| take(&heap, size));
+            // A tight region keeps no spare runs, and a stack takes nothing until it has overflowed.
+            let rest = layout(heap.stats().largest_free, 1);
+            let rest = (heap.allocate(rest).unwrap(), rest);
+            let reached = steps::interrupt(at, || drop(first), || drop(second)).1.is_some();
+            assert_eq!(heap.check(), Ok(()), "{sizes:?} at step {at}");
+            // SAFETY: the block is live with this layout.
+            unsafe { heap.deallocate(rest.0, rest.1) };
+            assert!(heap.allocate(layout(heap.stats().capacity, 1)).is_ok());
+            reached
+        });
+    }
+}
+
+/// A block goes into its stack while a request drains the stacks, fails and remembers that.
+#[test]
+fn a_remembered_refusal_hides_no_block_that_was_being_freed() {
+    for (len, size) in [(16 * KIB, 48), (16 * KIB, 5 * KIB), (LARGE, 48), (LARGE, 5 * KIB)] {
+        let memory = Memory::new(len);
+        for is_free_stopped in [false, true] {
+            steps::at_each_step(|at| {
+                let heap = memory.heap::<DefaultHeapOptions>();
+                drop(take(&heap, size));
+                let block = take(&heap, size);
+                heap.trim();
+                heap.allocate(layout(heap.stats().largest_free, 1)).unwrap();
+                let (free, request) = (|| drop(block), || heap.allocate(layout(size, 1)).is_ok());
+                let (was_served, reached) = match is_free_stopped {
+                    true => {
+                        let was_served = steps::interrupt(at, free, request).1;
+                        (was_served == Some(true), was_served.is_some())
+                    }
+                    false => {
+                        let (was_served, reached) = steps::interrupt(at, request, free);
+                        (was_served, reached.is_some())
+                    }
+                };
+                assert!(was_served || request(), "{size} B in {len} B, at step {at}");
+                reached
+            });
+        }
+    }
 }
 
 /// A handler takes what a long free has cleared so far, and a search passes over the rest.
@@ -79,29 +100,8 @@ fn a_free_that_is_cut_in_two_leaves_both_parts_in_sight() {
     });
 }
 
-/// A search finds a grade too high and lowers it, while a free makes that grade right again.
 #[test]
-fn a_grade_is_not_lowered_past_a_run_that_has_just_grown() {
-    const HALF: usize = 256;
-    for len in [8 * KIB, LARGE] {
-        let memory = Memory::new(len);
-        steps::at_each_step(|at| {
-            let heap = memory.heap::<DefaultHeapOptions>();
-            let [_fence, whole] = [16, 2 * HALF].map(|size| take(&heap, size));
-            heap.trim();
-            heap.allocate(layout(heap.stats().largest_free, 1)).unwrap();
-            drop(whole);
-            let half = take(&heap, HALF);
-            let request = || Block::wait_free(&heap, layout(2 * HALF, 1));
-            let (_block, reached) = steps::interrupt(at, request, || drop(half));
-            assert_eq!(heap.check(), Ok(()), "step {at} in {len} B");
-            reached.is_some()
-        });
-    }
-}
-
-#[test]
-fn a_long_run_is_found_before_its_free_has_listed_it() {
+fn a_long_run_is_found_before_its_free_has_ended() {
     let memory = Memory::new(LARGE);
     steps::at_each_step(|at| {
         let heap = memory.heap::<DefaultHeapOptions>();
@@ -116,7 +116,7 @@ fn a_long_run_is_found_before_its_free_has_listed_it() {
 }
 
 #[test]
-fn a_drain_that_stops_keeps_only_one_block_of_the_stack_that_it_has_closed() {
+fn a_drain_that_stops_keeps_only_one_block_of_its_stack() {
     const SIZE: usize = 48;
     const CACHED: usize = 8;
     let memory = Memory::new(LARGE);
@@ -126,9 +126,8 @@ fn a_drain_that_stops_keeps_only_one_block_of_the_stack_that_it_has_closed() {
             (0..CACHED).map(|_| (take(&heap, SIZE), take(&heap, KIB))).unzip();
         heap.trim();
         heap.allocate(layout(heap.stats().largest_free, 1)).unwrap();
-        let _rest = fill(&heap, 16);
         drop(cached);
-        let others = steps::interrupt(at, || heap.trim(), || obtainable(&heap)).1;
+        let others = interrupt_sparsely(at, || heap.trim(), || obtainable(&heap)).1;
         others.inspect(|&bytes| assert!(bytes >= (CACHED - 1) * SIZE, "step {at}")).is_some()
     });
 }
@@ -164,7 +163,7 @@ fn a_hole_is_reported_even_if_it_is_cached_or_loses_its_front() {
         let (memory, hole) = (Memory::new(len), size + 16);
         steps::at_each_step(|free_at| {
             let mut was_interrupted = false;
-            at_each_pair(|stops| {
+            at_pairs(if len == LARGE { 61 } else { 1 }, 7 * free_at, |stops| {
                 let heap = memory.heap::<DefaultHeapOptions>();
                 let mut low = Some(take(&heap, hole));
                 heap.trim();

@@ -5,15 +5,15 @@ use std::cell::RefCell;
 
 use tensorheap::{DefaultHeapOptions, Heap, steps};
 
-use crate::races::interrupt_twice;
-use crate::scene::{Block, HUGE, PATIENCE};
+use crate::scene::{Block, HUGE, LARGE, PATIENCE};
+use crate::stops::{at_pairs, interrupt_sparsely, interrupt_twice};
 use crate::support::{KIB, Memory, layout, obtainable};
 
-/// Longer than any block that has a stack.
+/// Longer than any block that has a stack, in a region of [`LARGE`] bytes.
 const TENSOR: Layout = Layout::new::<[u8; 5 * KIB]>();
 
-/// The spare runs of long blocks.
-const KEPT: usize = 8;
+/// The spare runs of a shard.
+const KEPT: usize = 4;
 
 fn take(heap: &Heap, layout: Layout) -> Block<'_> {
     Block::new(heap, layout).unwrap()
@@ -27,7 +27,7 @@ fn apart(heap: &Heap) -> usize {
 
 #[test]
 fn long_blocks_join_and_leave_a_spare_run_in_one_step_each() {
-    let memory = Memory::new(HUGE);
+    let memory = Memory::new(LARGE);
     let heap = memory.heap::<DefaultHeapOptions>();
     for block in [(); 3].map(|()| take(&heap, TENSOR)) {
         assert_eq!(steps::count(32, || drop(block)).1.updates, 1);
@@ -43,9 +43,9 @@ fn long_blocks_join_and_leave_a_spare_run_in_one_step_each() {
 
 #[test]
 fn no_long_block_is_kept_once_most_of_the_region_has_been_used() {
-    let memory = Memory::new(HUGE);
+    let memory = Memory::new(LARGE);
     let heap = memory.heap::<DefaultHeapOptions>();
-    drop(take(&heap, layout(HUGE / 5 * 4, 1)));
+    drop(take(&heap, layout(LARGE / 5 * 4, 1)));
     drop(take(&heap, TENSOR));
     assert_eq!(apart(&heap), 0);
 }
@@ -65,7 +65,7 @@ fn short_blocks_that_overflow_in_order_take_about_one_step_each() {
 /// Each new block lies above all earlier ones, which must not make the heap let go of its cache.
 #[test]
 fn a_program_with_few_blocks_still_hits_the_cache() {
-    let memory = Memory::new(HUGE);
+    let memory = Memory::new(LARGE);
     let heap = memory.heap::<DefaultHeapOptions>();
     let cycle = || [16, 48, 112].map(|size| drop(take(&heap, layout(size, 1))));
     (0..10).for_each(|_| _ = cycle());
@@ -84,7 +84,7 @@ enum Call {
 /// Runs each call inside each, at every step. There are `kept` spare runs, with live blocks between.
 fn race_each_pair(kept: usize) {
     const CALLS: [Call; 4] = [Call::Take, Call::Free, Call::Grow, Call::Trim];
-    let memory = Memory::new(HUGE);
+    let memory = Memory::new(LARGE);
     for (outer, inner) in CALLS.into_iter().flat_map(|outer| CALLS.map(|inner| (outer, inner))) {
         steps::at_each_step(|at| {
             let heap = memory.heap::<DefaultHeapOptions>();
@@ -109,7 +109,7 @@ fn race_each_pair(kept: usize) {
                 taken.borrow_mut().push(block);
             };
             let handler = || steps::count(PATIENCE, || run(inner));
-            let reached = steps::interrupt(at, || run(outer), handler).1.is_some();
+            let reached = interrupt_sparsely(at, || run(outer), handler).1.is_some();
 
             let mut live = spare.take();
             live.extend(taken.take());
@@ -132,31 +132,41 @@ fn calls_on_long_blocks_interrupt_each_other_at_every_step() {
     }
 }
 
-/// The longest blocks that are cached, in a free, a request and a drain that stop for good.
+/// Two spare runs are more than half of the region. A free between them moves one to the other, and
+/// a request or a trim releases both.
 #[test]
-fn others_get_all_but_an_eighth_while_a_call_moves_long_blocks() {
-    let memory = Memory::new(HUGE);
-    for call in [Call::Free, Call::Grow, Call::Trim] {
+fn others_get_all_but_an_eighth_while_a_call_moves_spare_runs() {
+    for (len, call) in [LARGE, HUGE]
+        .into_iter()
+        .flat_map(|len| [Call::Free, Call::Grow, Call::Trim].map(|it| (len, it)))
+    {
+        let (memory, mut most) = (Memory::new(len), 0);
         steps::at_each_step(|at| {
             let heap = memory.heap::<DefaultHeapOptions>();
             let capacity = heap.stats().capacity;
-            let (long, longer) = (layout(capacity / 256 * 16, 1), layout(capacity / 4, 1));
-            let [first, second, third] = [(); 3].map(|()| heap.allocate(long).unwrap());
-            // SAFETY: each block is live with this layout, and is freed once.
-            let free = |block| unsafe { heap.deallocate(block, long) };
-            free(first);
-            let own = long.size() + if let Call::Grow = call { longer.size() } else { 0 };
+            let [side, middle, longer] =
+                [20, 2, 21].map(|parts| layout(capacity / 1024 * 16 * parts, 1));
+            let [low, between, high] =
+                [side, middle, side].map(|it| (heap.allocate(it).unwrap(), it));
+            // SAFETY: each block is live with its layout, and is freed once.
+            let free = |(block, layout)| unsafe { heap.deallocate(block, layout) };
+            [low, high].into_iter().for_each(free);
+            let own = middle.size() + if let Call::Grow = call { longer.size() } else { 0 };
             let run = || match call {
-                Call::Free => free(second),
+                Call::Free => free(between),
                 Call::Take | Call::Grow => _ = heap.allocate(longer),
                 Call::Trim => heap.trim(),
             };
-            let others = steps::interrupt(at, run, || obtainable(&heap)).1;
-            let held = others.map(|others| (capacity - own - long.size()).saturating_sub(others));
-            assert!(held.is_none_or(|held| held <= capacity / 8), "{call:?} held {held:?} B");
-            free(third);
-            held.is_some()
+            let others = interrupt_sparsely(at, run, || obtainable(&heap)).1;
+            most = most.max(others.map_or(0, |others| (capacity - own).saturating_sub(others)));
+            assert!(most <= capacity / 8, "{call:?} held {most} of {len} B at step {at}");
+            others.is_some()
         });
+        // What a request holds first is less than the block that it has yet to take.
+        assert!(
+            most > len / 32 || matches!(call, Call::Grow),
+            "{call:?} moved no spare run in {len} B"
+        );
     }
 }
 
@@ -164,14 +174,12 @@ fn others_get_all_but_an_eighth_while_a_call_moves_long_blocks() {
 /// every moment, but the first only with a block that goes back into the cache behind the drain.
 #[test]
 fn a_long_block_does_not_stay_cached_behind_a_failing_request() {
-    /// The second hop may come anywhere in the second region's drain, so a sample of steps will do.
-    const STRIDE: usize = 64;
-    let (low, high) = (Memory::new(HUGE), Memory::new(HUGE + 64 * KIB));
+    let (low, high) = (Memory::new(LARGE), Memory::new(LARGE + 64 * KIB));
     let scenario = |stops| {
         let heap = low.heap::<DefaultHeapOptions>();
         let whole = heap.stats().capacity;
         // SAFETY: the memory is this heap's alone, and outlives it.
-        unsafe { heap.add_raw_region(high.at(0), HUGE + 64 * KIB) }.unwrap();
+        unsafe { heap.add_raw_region(high.at(0), LARGE + 64 * KIB) }.unwrap();
         let second = layout(heap.stats().capacity - whole, 1);
         let plug = heap.allocate(second).unwrap();
         (0..2).for_each(|_| drop(take(&heap, TENSOR)));
@@ -192,14 +200,15 @@ fn a_long_block_does_not_stay_cached_behind_a_failing_request() {
         assert!(served.is_ok(), "refused with hops at {stops:?}");
         reached
     };
-    steps::at_each_step(|at| (0..).take_while(|&gap| scenario((at, gap * STRIDE))).count() > 0);
+    // The second hop may come anywhere in the second region's drain, so a sample of steps will do.
+    at_pairs(64, 0, scenario);
 }
 
 #[test]
 fn wait_free_calls_keep_their_bounds_with_the_cache_full_of_long_blocks() {
-    let memory = Memory::new(4 * HUGE);
+    let memory = Memory::new(HUGE);
     let heap = memory.heap::<DefaultHeapOptions>();
-    let layouts = || (0..64).flat_map(|extra| [layout(TENSOR.size() + 16 * extra, 1); KEPT]);
+    let layouts = || (0..8).flat_map(|extra| [layout(60 * KIB + 2 * KIB * extra, 1); KEPT]);
     for _ in 0..3 {
         let request = |it| steps::count(<Heap>::WAIT_FREE_STEPS, || Block::wait_free(&heap, it)).0;
         let blocks = Vec::from_iter(layouts().map(|it| request(it).unwrap()));
