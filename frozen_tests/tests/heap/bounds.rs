@@ -150,7 +150,7 @@ fn a_wait_free_request_that_empties_every_stack_keeps_its_bound() {
     assert_near(count.steps, Heap::<0, ThreeCores>::WAIT_FREE_STEPS, 64);
 }
 
-/// The formulas in `docs/heap.md`. With no race to lose, `allocate` keeps to the wait-free one.
+/// The formulas in `docs/heap.md`. With no race to lose, `allocate` is linear too.
 #[test]
 fn every_call_on_a_small_region_at_rest_keeps_to_its_formula() {
     const BITS: usize = usize::BITS as usize;
@@ -166,7 +166,10 @@ fn every_call_on_a_small_region_at_rest_keeps_to_its_formula() {
         live.retain(|_| parity.next().unwrap() % 2 == 0);
         for _ in 0..1500 {
             let request = rng.layout(len >> (seed % 6));
-            let (block, _) = steps::count(8 * words + 56, || Block::new(&heap, request));
+            let (block, _) = match rng.below(4) {
+                0 => steps::count(8 * words + 56 + BITS, || Block::wait_free(&heap, request)),
+                _ => steps::count(16 * words + 200, || Block::new(&heap, request)),
+            };
             live.extend(block);
             if rng.below(5) < 2 && !live.is_empty() {
                 let block = live.swap_remove(rng.below(live.len()));

@@ -29,8 +29,8 @@ const MOST_WORDS: usize = Bitmap::words_for(SMALL_REGION);
 pub const FREE_STEPS: usize = MOST_WORDS + 24;
 
 /// The most steps of a wait-free request. Each attempt may read every word twice, as an obstacle
-/// and as a start, write those of its block, and free them again.
-pub const WAIT_FREE_STEPS: usize = WAIT_FREE_LOSSES * (3 * MOST_WORDS + FREE_STEPS) + 8;
+/// and as a start, write those of its block, and free them again. The last may reset the cursors.
+pub const WAIT_FREE_STEPS: usize = WAIT_FREE_LOSSES * (3 * MOST_WORDS + FREE_STEPS) + WIDTH + 8;
 
 type Block = NonNull<u8>;
 
