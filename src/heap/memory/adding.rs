@@ -20,10 +20,10 @@ pub fn addresses(base: *mut u8, len: usize) -> Result<Range<usize>, RegionError>
     Ok(base.addr()..end.ok_or(RegionError::WrapsAround)?)
 }
 
-/// Bytes from `pointer` to the next multiple of `align`.
+/// Bytes from `pointer` to the next multiple of `align`, which is a power of two.
 #[inline(always)]
 pub fn padding(pointer: *mut u8, align: usize) -> usize {
-    pointer.addr().wrapping_neg() % align
+    pointer.addr().wrapping_neg() & (align - 1)
 }
 
 /// A source may round what it is asked for up to a page, of at most so many bytes.

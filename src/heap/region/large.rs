@@ -518,7 +518,9 @@ impl<'a, P: Place<'a>> Large<P> {
             if excess == 0 || *budget == 0 {
                 return;
             }
-            for _ in 0..stack.height().min(*budget).min(excess.div_ceil(len)) {
+            // This is `div_ceil`, without its path to a panic.
+            let blocks = (excess - 1).checked_div(len).map_or(0, |whole| whole + 1);
+            for _ in 0..stack.height().min(*budget).min(blocks) {
                 stack.pop().inspect(|&start| _ = self.release(Run::at(start, len)));
                 (*budget, excess) = (*budget - 1, excess.saturating_sub(len));
             }
