@@ -1,5 +1,8 @@
 //! The harts and timers of QEMU's `virt` machine.
 
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::SeqCst;
+
 use riscv::register::{mhartid, mie, mstatus};
 
 pub const HARTS: usize = 4;
@@ -90,6 +93,14 @@ pub fn wait_until(done: impl Fn() -> bool) {
     while !done() {
         riscv::asm::wfi();
     }
+}
+
+/// Waits for all harts. It can be used again and again.
+pub fn meet() {
+    static ARRIVALS: AtomicUsize = AtomicUsize::new(0);
+
+    let all = (ARRIVALS.fetch_add(1, SeqCst) + 1).next_multiple_of(HARTS);
+    wait_until(|| ARRIVALS.load(SeqCst) >= all);
 }
 
 /// Stops this hart for good.

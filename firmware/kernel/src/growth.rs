@@ -1,6 +1,6 @@
 //! Makes the heap grow at the worst moment: when every hart, and a timer trap, has run out at once.
 //!
-//! In each round the harts hoard blocks until the heap asks each of them for frames. There they
+//! In each round the harts hoard blocks until the heap asks each of them for memory. There they
 //! stay until all have arrived and their traps have allocated. A real kernel would not wait in
 //! `grow`; this one does so that the calls overlap in every run, however the host schedules them.
 
@@ -13,7 +13,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 use semihosting::println;
 use workload::{Pattern, Random};
 
-use crate::board::{self, HARTS};
+use crate::board::{self, HARTS, meet};
 use crate::memory::{HEAP, REGION_BYTES, REGIONS};
 
 const ROUNDS: usize = 3;
@@ -26,7 +26,6 @@ const LEAST_GROWTH: usize = 64 * 1024;
 static HOARDING: [AtomicBool; HARTS] = [const { AtomicBool::new(false) }; HARTS];
 /// Whether each hart's next trap is to allocate a large block.
 static TRAP_IS_DUE: [AtomicBool; HARTS] = [const { AtomicBool::new(false) }; HARTS];
-static ARRIVALS: AtomicUsize = AtomicUsize::new(0);
 
 /// The calls of `grow` that are in progress, now and at most.
 static CALLS: AtomicUsize = AtomicUsize::new(0);
@@ -65,7 +64,7 @@ pub fn run(hart: usize, random: &mut Random) {
     }
 }
 
-/// Runs `fetch`, which gets the frames for one call of `grow`.
+/// Runs `fetch`, which gets the memory for one call of `grow`.
 pub fn observe<R>(fetch: impl FnOnce() -> R) -> R {
     let hart = board::hart();
     MOST_CALLS.fetch_max(CALLS.fetch_add(1, SeqCst) + 1, SeqCst);
@@ -75,9 +74,9 @@ pub fn observe<R>(fetch: impl FnOnce() -> R) -> R {
         board::wait_until(|| !TRAP_IS_DUE[hart].load(SeqCst));
         meet();
     }
-    let frames = fetch();
+    let grant = fetch();
     CALLS.fetch_sub(1, SeqCst);
-    frames
+    grant
 }
 
 /// For every timer trap.
@@ -85,12 +84,6 @@ pub fn trap(hart: usize) {
     if TRAP_IS_DUE[hart].swap(false, SeqCst) {
         black_box(vec![1_u8; TRAP_BLOCK]);
     }
-}
-
-/// Waits for all harts. It can be used again and again.
-fn meet() {
-    let all = (ARRIVALS.fetch_add(1, SeqCst) + 1).next_multiple_of(HARTS);
-    board::wait_until(|| ARRIVALS.load(SeqCst) >= all);
 }
 
 /// The heap was full before the round's growth. Had each hart doubled it, it would now hold five

@@ -1,5 +1,5 @@
-//! A kernel on four harts, whose heap gets regions and grows from a frame allocator while it is in
-//! use, and outlives a hart that stops in the middle of an allocation.
+//! A kernel on four harts, whose heap gets regions, grows and gives memory back while it is in use,
+//! keeps a zone for DMA, and outlives a hart that stops in the middle of an allocation.
 
 #![no_std]
 #![no_main]
@@ -7,10 +7,12 @@
 extern crate alloc;
 
 mod board;
+mod bursts;
 mod growth;
 mod memory;
 mod parking;
 mod traffic;
+mod window;
 
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::SeqCst;
@@ -20,8 +22,8 @@ use riscv::interrupt::Interrupt;
 use semihosting::{println, process};
 use workload::Random;
 
-use crate::board::HARTS;
-use crate::memory::{FRAMES, FRAMES_BYTES, GRANTED, HEAP, REGION_BYTES, REGIONS};
+use crate::board::{HARTS, meet};
+use crate::memory::{FRAMES, FRAMES_BYTES, GRANTED, HEAP, REGIONS};
 
 const PARKED_HART: usize = HARTS - 1;
 
@@ -40,9 +42,7 @@ static STATE: [Hart; HARTS] =
 static TRAPS: AtomicU32 = AtomicU32::new(0);
 
 /// How many harts have reached each point.
-static STARTED: AtomicUsize = AtomicUsize::new(0);
 static GROWN: AtomicUsize = AtomicUsize::new(0);
-static RESTING: AtomicUsize = AtomicUsize::new(0);
 static FINISHED: AtomicUsize = AtomicUsize::new(0);
 
 #[riscv_rt::entry]
@@ -54,7 +54,7 @@ fn main(hart: usize) -> ! {
     let random = &mut Random::new(hart as u32);
 
     assert!(Vec::<u8>::new().try_reserve(1).is_err(), "the heap starts empty");
-    meet(&STARTED, HARTS);
+    meet();
 
     // Each hart adds regions while the others allocate. The first is soon too small, and the
     // heap cannot grow until there are frames.
@@ -72,11 +72,31 @@ fn main(hart: usize) -> ! {
         unsafe { memory::add_frames() }.unwrap();
     }
     work(hart, ALLOCATIONS, random);
+    meet();
+
+    STATE[hart].busy.store(true, SeqCst);
+    bursts::return_frames(hart, random);
+    STATE[hart].busy.store(false, SeqCst);
+    meet();
+    if hart == 0 {
+        // SAFETY: only this hart gets here.
+        unsafe {
+            memory::add_dma_zone().unwrap();
+            window::open();
+        }
+        bursts::extend_one_range();
+    }
+    meet();
 
     STATE[hart].busy.store(true, SeqCst);
     growth::run(hart, random);
     STATE[hart].busy.store(false, SeqCst);
-    meet(&RESTING, HARTS);
+    meet();
+    if hart == 0 {
+        traffic::drain();
+    }
+    meet();
+    bursts::exhaust(hart, random);
 
     if hart == PARKED_HART {
         assert_all_free_but(0);
@@ -84,13 +104,14 @@ fn main(hart: usize) -> ! {
     }
     board::wait_until(|| parking::held().is_some());
     work(hart, 3 * ALLOCATIONS, random);
-    meet(&FINISHED, HARTS - 1);
+    FINISHED.fetch_add(1, SeqCst);
 
     if hart != 0 {
         board::halt();
     }
-    // The most that `Heap` says a stopped call can hold.
-    assert_all_free_but(parking::LARGEST_BLOCK + parking::ALIGN + REGION_BYTES / 8);
+    board::wait_until(|| FINISHED.load(SeqCst) == HARTS - 1);
+    // In a small region, a stopped call holds its own block and nothing else.
+    assert_all_free_but(parking::LARGEST_BLOCK);
     report();
     process::exit(0)
 }
@@ -118,11 +139,6 @@ fn work(hart: usize, mut allocations: usize, random: &mut Random) {
         allocations = allocations.saturating_sub(traffic::trade(random).into());
     }
     busy.store(false, SeqCst);
-}
-
-fn meet(arrived: &AtomicUsize, harts: usize) {
-    arrived.fetch_add(1, SeqCst);
-    board::wait_until(|| arrived.load(SeqCst) == harts);
 }
 
 /// Empties the mailboxes, and checks that all but `held` bytes have come back, and all frames

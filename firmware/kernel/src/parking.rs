@@ -20,7 +20,7 @@ static IS_WAITING: AtomicBool = AtomicBool::new(false);
 static HELD: AtomicUsize = AtomicUsize::new(0);
 
 pub const LARGEST_BLOCK: usize = 1024;
-pub const ALIGN: usize = 1024;
+const ALIGN: usize = 1024;
 
 /// Allocates until [`trap`] parks the hart. The heap must be empty and otherwise at rest.
 pub fn allocate_until_parked(random: &mut Random) -> ! {
