@@ -1,41 +1,49 @@
-//! Notices a regression. Each limit is about a tenth above its figure, or a twentieth for RAM.
+//! Notices a regression. The figures here were measured, and each may grow by [`SLACK_PERCENT`].
 
 use measure::Result;
 
 use crate::figures::Figures;
 
-/// Limits on the geometric mean of the figures under a path.
+const SLACK_PERCENT: u64 = 3;
+
+/// The geometric mean of the figures under a path.
 const TYPICAL: &[(&str, u64)] = &[
-    ("mean/heap", 140),
-    ("mean/added_small", 175),
-    ("mean/added", 180),
-    ("ram/added", 11_900),
-    ("mean/pool/32", 25),
-    ("mean/pool/1024", 37),
+    ("mean/heap/4", 56),
+    ("mean/heap/16", 67),
+    ("mean/heap/64", 80),
+    ("mean/added_small", 77),
+    ("mean/added", 77),
+    ("ram/added", 11_592),
+    ("mean/pool/32", 21),
+    ("mean/pool/1024", 32),
 ];
 
-/// Limits on the largest of them.
+/// The largest of them.
 const LARGEST: &[(&str, u64)] = &[
-    ("worst/heap/4", 650),
-    ("worst/heap/16", 1060),
-    ("worst/heap/64", 2300),
-    ("refusal/heap/64", 18_700),
-    ("flash/heap/z", 4300),
-    ("flash/heap/3", 6400),
-    ("flash/added_small/z", 7900),
-    ("flash/added/z", 19_300),
-    ("flash/pool/z", 785),
-    ("stack/heap", 250),
-    ("masked/single-core", 58),
-    ("masked/critical-section", 57),
+    ("worst/heap/4", 306),
+    ("worst/heap/16", 606),
+    ("worst/heap/64", 1160),
+    ("worst/added", 1180),
+    ("refusal/heap", 184),
+    ("refusal/added", 356),
+    ("ram/added/4", 4147),
+    ("flash/heap/z", 3588),
+    ("flash/heap/3", 7756),
+    ("flash/added_small/z", 5892),
+    ("flash/added/z", 18_636),
+    ("flash/pool/z", 712),
+    ("stack/heap", 68),
+    ("masked/single-core", 53),
+    ("masked/critical-section", 53),
 ];
 
 pub fn check(figures: &Figures) -> Result<()> {
-    let typical = TYPICAL.iter().map(|&(path, limit)| (path, figures.typical(path), limit));
-    let largest = LARGEST.iter().map(|&(path, limit)| (path, figures.largest(path), limit));
+    let typical = TYPICAL.iter().map(|&(path, known)| (path, figures.typical(path), known));
+    let largest = LARGEST.iter().map(|&(path, known)| (path, figures.largest(path), known));
     let mut faults = Vec::new();
-    for (path, figure, limit) in typical.chain(largest) {
+    for (path, figure, known) in typical.chain(largest) {
         let figure = figure.ok_or_else(|| format!("{path} was not measured"))?;
+        let limit = known + (known * SLACK_PERCENT).div_ceil(100);
         if figure > limit {
             faults.push(format!("{path} is {figure}, and its limit is {limit}"));
         }

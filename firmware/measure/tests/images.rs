@@ -54,7 +54,7 @@ fn links(image: &Image, name: &str) -> bool {
 
 #[test]
 fn a_heap_links_large_regions_and_growth_only_if_it_can_use_them() {
-    const LARGE_REGIONS: &str = "tiers";
+    const LARGE_REGIONS: &str = "6region5large";
     const GROWTH: &str = "grow_further";
 
     let images = Build::SIZE.images(["heap", "added_small", "added", "growing"]);
@@ -81,7 +81,7 @@ fn bug_28_a_heap_and_a_pool_cost_no_flash_for_their_size() {
     assert!(large.flash <= small.flash, "{} B against {} B", large.flash, small.flash);
 
     // The calls are compiled for the size, and a larger constant can take a longer instruction.
-    // A heap of 1 KiB would leave out the cache.
+    // A heap of 1 KiB would leave out the cursors.
     let small = statics(&[("STATIC_KIB", "16"), ("STATIC_CALLS", "")]);
     let large = statics(&[("STATIC_KIB", "64"), ("STATIC_CALLS", "")]);
     assert_in_bss(&large);

@@ -7,6 +7,7 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::hint::black_box;
 use core::pin::pin;
+use core::ptr::NonNull;
 
 use tensorheap::arena::{Arena, ArenaError, Storage};
 use tensorheap::pool::PoolStorage;
@@ -54,6 +55,16 @@ impl HeapOptions for EveryOption {
     fn grow(_: usize) -> Option<Grant> {
         any()
     }
+
+    const GIVES_BACK: bool = true;
+
+    unsafe fn resize_grant(_: NonNull<u8>, _: usize, _: usize) -> Option<Grant> {
+        any()
+    }
+
+    fn reclaim(_: Layout) -> bool {
+        any()
+    }
 }
 
 struct SmallRegions;
@@ -87,6 +98,7 @@ fn heap<const N: usize, O: HeapOptions>(heap: &Heap<N, O>) {
 
 fn tracked_heap<const N: usize>(tracked: &Heap<N, EveryOption>) {
     heap(tracked);
+    global_alloc(&tracked.only(any()));
     keep!(tracked.block_size(any()), tracked.walk().last());
     keep!(tracked.counters(), tracked.reset_peak());
     // SAFETY: the image is never run.

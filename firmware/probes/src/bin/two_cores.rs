@@ -16,7 +16,8 @@ impl HeapOptions for DualCore {
     const CORES: usize = 2;
 }
 
-static HEAP: Heap<{ 16 * 1024 }, DualCore> = Heap::new();
+/// Only a large region has caches.
+static HEAP: Heap<{ 512 * 1024 }, DualCore> = Heap::new();
 
 const STACKS: usize = 8;
 
