@@ -222,7 +222,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 
     fn has_plenty(&self) -> bool {
-        self.shared().is_some_and(|shared| shared.capacity.load(Relaxed) > KEPT_BYTES / O::GRANULE)
+        self.shared().is_some_and(|shared| shared.granules() > KEPT_BYTES / O::GRANULE)
     }
 
     /// Counts granules that were freed in bulk, to notice a region that is being emptied.

@@ -120,7 +120,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         }
         // However many run out together, their shares add up to less than twice the first.
         let turn = NonZero::<usize>::MIN.saturating_add(shared.growers.fetch_add(1, SeqCst));
-        let share = capacity.saturating_mul(O::GRANULE) / turn / turn;
+        let share = shared.granules().saturating_mul(O::GRANULE) / turn / turn;
         // Another call may have added memory since this one searched. If that call is no longer
         // among the growers, its decrement has made that visible here.
         let has_changed = || shared.capacity.load(SeqCst) != capacity;
@@ -187,7 +187,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     /// The granules to lay out for `grant`, if later grants may extend it, for a request of `len`.
     pub(super) fn plan(&self, grant: &Grant, len: usize) -> usize {
-        let capacity = self.shared().map_or(0, |shared| shared.capacity.load(SeqCst));
+        let capacity = self.shared().map_or(0, |shared| shared.granules());
         let size =
             capacity.saturating_add(len).saturating_mul(O::GRANULE).saturating_add(grant.len);
         let ample = size.saturating_mul(PLANNED_FACTOR).max(PLANNED_BYTES);

@@ -60,8 +60,8 @@ impl Span {
 
     #[inline(always)]
     pub fn overlaps(&self, range: &Range<usize>) -> bool {
-        let start = self.start().addr();
-        start != 0 && start < range.end && range.start < start + self.len()
+        let (start, len) = (self.start().addr(), self.len());
+        start != 0 && start < range.end && range.start < start + len
     }
 }
 
@@ -165,11 +165,18 @@ impl Index {
         Some(editor)
     }
 
+    /// Follows a change that was made without an editor.
+    #[inline(always)]
+    pub fn mark_stale(&self) {
+        // Releases the change to `enter`.
+        self.state.fetch_or(STALE, AcqRel);
+    }
+
     /// Returns whether this call was the last, and has left the tree stale.
     #[inline(never)]
     fn leave(&self, editor: Option<Editor<'_>>) -> bool {
         if editor.is_none() {
-            self.state.fetch_or(STALE, AcqRel);
+            self.mark_stale();
         }
         // Releases to `enter`.
         self.state.fetch_sub(CALLER, AcqRel) == CALLER + STALE

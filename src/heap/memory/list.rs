@@ -48,7 +48,7 @@ pub struct Shared {
     pub resume_from: Word,
     /// No region that is preferred to the current one has room for so many granules.
     pub current_from: Word,
-    /// The granules of all added regions.
+    /// The count behind [`Self::granules`].
     pub capacity: Word,
     /// The calls that are growing the heap now.
     pub growers: Word,
@@ -56,6 +56,13 @@ pub struct Shared {
 }
 
 impl Shared {
+    /// The granules of all added regions. Some can go back before the call that brought them has
+    /// counted them, so the count may be below zero for a moment.
+    #[inline(always)]
+    pub fn granules(&self) -> usize {
+        self.capacity.load(Relaxed).cast_signed().max(0).cast_unsigned()
+    }
+
     #[cfg(tensorheap_loom)]
     pub fn new() -> Self {
         let [last, preferred, resume] = [Link::new(), Link::new(), Link::new()];
@@ -126,7 +133,9 @@ impl<'a, O: HeapOptions> Current<'a, O> {
 
 impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// Without large regions there is little RAM, and so little need to find a region quickly.
-    const HAS_INDEX: bool = !O::SMALL_REGIONS_ONLY;
+    /// A user's loom model must take the same steps wherever its regions lie.
+    const HAS_INDEX: bool =
+        !O::SMALL_REGIONS_ONLY && !cfg!(all(tensorheap_loom, not(tensorheap_fences)));
 
     #[inline(always)]
     pub(super) fn first(&self) -> Option<Added<'_, O>> {
@@ -206,7 +215,12 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     pub(super) fn edit<R>(&self, change: impl FnOnce(Option<Editor<'_>>) -> R) -> R {
         match self.shared().filter(|_| Self::HAS_INDEX) {
             Some(shared) => shared.index.edit(|| self.added().flat_map(nodes), change),
-            None => change(None),
+            None => {
+                let result = change(None);
+                // A rival may have added the first region meanwhile, and another built the index.
+                self.shared().filter(|_| Self::HAS_INDEX).inspect(|it| it.index.mark_stale());
+                result
+            }
         }
     }
 

@@ -263,7 +263,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// The granules of all memory for blocks, in constant time.
     pub fn capacity(&self) -> usize {
         self.built_in().map_or(0, Place::granules)
-            + self.shared().map_or(0, |shared| shared.capacity.load(Relaxed))
+            + self.shared().map_or(0, |shared| shared.granules())
             + self.lones().map_or(0, |lones| lones.granules.load(Relaxed))
     }
 

@@ -152,13 +152,14 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// The quick way for a block that is long or aligned.
     #[inline(always)]
     pub fn take_other(&self, request: Request) -> Option<Block> {
-        self.in_first_region(
+        let block = self.in_first_region(
             self.current_if_first(),
             #[inline(always)]
             |it| other_try(it, request),
             #[inline(always)]
             |it| other_try(it, request),
-        )?
+        )??;
+        self.if_aligned(block, request)
     }
 
     /// [`Self::take`] for an ordinary request.
@@ -204,13 +205,13 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     #[cold]
     pub(super) fn search_all(&self, request: Request, scope: Scope) -> Option<Block> {
         let regions = self.all_regions().filter(move |it| it.serves(scope.kinds));
-        // One small region has the whole truth in its own watch, and has been searched.
-        let is_small = |any| with_region!(any, |region| matches!(region, Region::Small(_)));
-        if self.first().is_some_and(|first| {
-            N == 0
-                && first.follow(|it| &it.next).is_none()
-                && is_small(AnyRegion::<N, O>::Added(first))
-        }) {
+        // One small region has the whole truth in its own watch. A usual search may have passed it
+        // over for a mere hint, so only a proof will do.
+        let is_ruled_out = |first: Added<'_, O>| {
+            first.shape().is_none() && first.region().view(request).0.state().rules_out(request.len)
+        };
+        let only = self.first().filter(|first| N == 0 && first.follow(|it| &it.next).is_none());
+        if only.is_some_and(is_ruled_out) {
             return None;
         }
         let block = until_sure(
