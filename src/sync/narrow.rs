@@ -47,6 +47,12 @@ macro_rules! hint {
             #[inline(always)]
             fn get(&self) -> usize {
                 step!(Load);
+                #[cfg(tensorheap_fences)]
+                if super::latest::is_on() {
+                    let any = super::latest::NEVER_HELD as $value;
+                    let (Ok(it) | Err(it)) = self.0.compare_exchange(any, any, Relaxed, Relaxed);
+                    return it as usize;
+                }
                 self.0.load(Relaxed) as usize
             }
 

@@ -42,7 +42,7 @@ fn drop_boxes() {
     drop([(); 16].map(|value| pool.alloc(value).unwrap()));
 }
 
-/// Frees a block that is too large for the heap's cache, and is not its last.
+/// Frees a block that is not the heap's last.
 fn free_a_block() {
     let (heap, layout) = (Heap::<1024>::new(), Layout::new::<[u8; 300]>());
     let [first, _] = [(); 2].map(|()| heap.allocate(layout).unwrap());

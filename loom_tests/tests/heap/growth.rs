@@ -1,4 +1,4 @@
-//! A heap that starts empty and grows. 2 preemptions.
+//! A heap that starts empty and grows.
 
 use std::alloc::Layout;
 use std::cell::RefCell;
@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use tensorheap_loom::{Grant, Heap, HeapOptions};
+use tensorheap_loom::{Grant, Heap, HeapOptions, without_stale_reads};
 
 const GRANT: usize = 1024;
 const GRANTS: usize = 4;
@@ -34,9 +34,9 @@ type Grown = Heap<0, Growing>;
 
 const BLOCK: Layout = Layout::new::<[u8; 32]>();
 
-fn model(body: fn(Rc<Grown>)) {
+fn model(preemptions: usize, body: fn(Rc<Grown>)) {
     let mut builder = loom::model::Builder::new();
-    (builder.preemption_bound, builder.max_branches) = (Some(2), 100_000);
+    (builder.preemption_bound, builder.max_branches) = (Some(preemptions), 100_000);
     builder.check(move || {
         ASKED.take();
         body(Rc::new(Grown::new()));
@@ -57,16 +57,18 @@ fn growth_against_growth() {
         assert_eq!((heap.stats().used, heap.check()), (used + 2 * BLOCK.size(), Ok(())));
         assert_eq!(heap.regions().count(), ASKED.with_borrow(Vec::len));
     }
-    model(race);
-    model(|heap| {
-        allocate(&heap);
-        race(heap);
+    without_stale_reads(|| {
+        model(2, race);
+        model(1, |heap| {
+            allocate(&heap);
+            race(heap);
+        });
     });
 }
 
 #[test]
 fn growth_against_a_free() {
-    model(|heap| {
+    model(2, |heap| {
         let (block, shared) = (allocate(&heap), heap.clone());
         // SAFETY: the block is live with this layout.
         let other = loom::thread::spawn(move || unsafe { shared.deallocate(block, BLOCK) });

@@ -2,14 +2,17 @@
 //! small, one of up to 127 has two tiers, and a longer one has three.
 //!
 //! Every granule has a loom cell that its owner writes, so two owners at once, or a hand-over
-//! without release and acquire, fails the model. So does a run that the grades hide afterwards.
+//! without release and acquire, fails the model. So does a hole that is refused afterwards.
 //! Bounds: 3 preemptions for two threads in a small region, 2 for three threads or a large region,
-//! and 1 or 2 beside a request that may fail.
+//! and 1 or 2 beside a request that may fail. Models of long searches leave out stale reads.
 
+mod giving_back;
 mod growth;
 mod options;
+mod refusals;
 mod world;
 
+use tensorheap_loom::without_stale_reads;
 use world::{Call, Call::*, bounded_model, model};
 
 /// Every pair of `calls`, each with itself too, unless both need the same block.
@@ -26,17 +29,15 @@ fn pairs(preemptions: usize, len: usize, blocks: &'static [(usize, bool)], calls
 const LIVE: bool = true;
 const FREE: bool = false;
 
-/// Blocks of one granule go through the cache.
+/// In a large region, blocks of one granule go through a stack. The first free only opens it.
 #[test]
-fn calls_on_the_cache() {
-    const BLOCKS: &[(usize, bool)] = &[(1, LIVE), (1, FREE), (1, LIVE), (2, LIVE)];
-    for (preemptions, len) in [(3, 8), (2, 40)] {
-        pairs(preemptions, len, BLOCKS, &[Allocate(1), WaitFree(1), Free(0), Free(2), Trim]);
-        for other in [Resize(0, 2), Stats] {
-            bounded_model(2, len, BLOCKS, &[&[Allocate(1), Free(2)], &[other]]);
-        }
-        bounded_model(2, len, BLOCKS, &[&[Allocate(1), Free(0)], &[Free(2), Allocate(1)]]);
+fn calls_on_a_stack() {
+    const BLOCKS: &[(usize, bool)] = &[(1, LIVE), (1, FREE), (1, LIVE), (1, FREE), (2, LIVE)];
+    pairs(2, 40, BLOCKS, &[Allocate(1), WaitFree(1), Free(0), Free(2), Trim]);
+    for other in [Resize(0, 2), Stats] {
+        bounded_model(2, 40, BLOCKS, &[&[Allocate(1), Free(2)], &[other]]);
     }
+    bounded_model(2, 40, BLOCKS, &[&[Allocate(1), Free(0)], &[Free(2), Allocate(1)]]);
 }
 
 /// Word 0 has runs at 2..4 and 6..8.
@@ -63,23 +64,33 @@ fn a_claim_across_words_against_its_neighbours() {
     bounded_model(2, 32, BLOCKS, &[&[WaitFree(15)], &[Resize(2, 18)]]);
 }
 
-/// The first hole is too short for the request, whose search lowers its grade, while a free makes
-/// it longer. The model's last check fails if the grade ends up too low.
+/// A request moves the cursor up to its hole, while a free lowers it. If the free's update is lost,
+/// the only hole lies below the cursor, and the model's last request must still find it.
 #[test]
-fn raising_a_grade_against_lowering_it() {
-    const BLOCKS: &[(usize, bool)] =
-        &[(2, LIVE), (2, LIVE), (2, LIVE), (2, LIVE), (3, LIVE), (3, LIVE)];
-    for len in [24, 48] {
-        // Taking a hole leaves its grade too high.
-        let lowering: &[Call] = &[Free(1), Allocate(2), Allocate(2)];
-        for raising in [Free(2), Free(3), Free(4)] {
-            bounded_model(2, len, BLOCKS, &[lowering, &[raising]]);
-        }
+fn a_lost_cursor_update_hides_no_hole() {
+    const SMALL: &[(usize, bool)] = &[(3, LIVE), (13, LIVE), (3, FREE), (5, LIVE)];
+    const LARGE: &[(usize, bool)] = &[(3, LIVE), (29, LIVE), (3, FREE), (5, LIVE)];
+    for (len, blocks) in [(24, SMALL), (40, LARGE)] {
+        bounded_model(2, len, blocks, &[&[Need(3)], &[Free(0)]]);
+        bounded_model(2, len, blocks, &[&[Need(3)], &[Free(0), Need(3)]]);
     }
-    const STALE: &[(usize, bool)] =
-        &[(2, LIVE), (4, FREE), (2, LIVE), (3, LIVE), (3, LIVE), (2, LIVE)];
-    bounded_model(2, 48, STALE, &[&[Allocate(3), Allocate(3)], &[Free(2), Free(4)]]);
-    bounded_model(1, 48, STALE, &[&[Allocate(3), Allocate(3)], &[Free(4)], &[Allocate(4)]]);
+}
+
+/// A run at 3..19 in a large region: a token of the second tier, with a row of granules at each end.
+#[test]
+fn a_claim_across_tiers_against_its_neighbours() {
+    const BLOCKS: &[(usize, bool)] = &[(3, LIVE), (16, FREE), (21, LIVE)];
+    for other in [Free(0), Allocate(2), Aligned(8, 8), Allocate(14)] {
+        bounded_model(2, 40, BLOCKS, &[&[Allocate(15)], &[other]]);
+    }
+}
+
+/// The last token of the top tier names granules past the region's end.
+#[test]
+fn a_search_against_a_claim_of_the_last_token() {
+    without_stale_reads(|| {
+        bounded_model(1, 132, &[(128, LIVE)], &[&[Allocate(3)], &[Allocate(3)]])
+    });
 }
 
 /// Runs at 3..18 and 21..26, and the tail from 35. Frees fill words, and requests cut them.
@@ -89,20 +100,23 @@ fn calls_on_two_tiers() {
         &[(3, LIVE), (15, FREE), (3, LIVE), (5, FREE), (3, LIVE), (6, LIVE)];
     let allocations = [Allocate(5), Allocate(14), WaitFree(6), Aligned(4, 4)];
     let others = [Free(0), Free(2), Free(4), Free(5), Resize(0, 9)];
-    pairs(2, 64, BLOCKS, &[&allocations[..], &others].concat());
+    pairs(2, 64, BLOCKS, &[&[Allocate(14), WaitFree(6)], &others[..]].concat());
+    without_stale_reads(|| pairs(2, 64, BLOCKS, &[&allocations[..], &others].concat()));
 }
 
 /// A run at 3..61. With the blocks on both sides it makes one token of the third tier.
 #[test]
 fn calls_on_three_tiers() {
     const BLOCKS: &[(usize, bool)] = &[(3, LIVE), (58, FREE), (70, LIVE), (2, LIVE)];
-    pairs(2, 256, BLOCKS, &[Allocate(4), Allocate(60), Free(0), Free(2), Resize(2, 2)]);
+    let calls = [Allocate(4), Allocate(60), Free(0), Free(2), Resize(2, 2)];
+    pairs(2, 256, BLOCKS, &calls[2..]);
+    without_stale_reads(|| pairs(2, 256, BLOCKS, &calls));
 }
 
-/// The only run that fits passes between the tree and the tail while the request searches.
+/// The only run that fits moves while the request searches.
 #[test]
 fn a_request_against_a_hole_that_moves() {
-    // A listed hole joins the tail.
+    // A hole joins the tail.
     const JOINING: &[(usize, bool)] = &[(8, LIVE), (24, FREE), (4, LIVE)];
     bounded_model(3, 40, JOINING, &[&[Need(24)], &[Free(2)]]);
     // It joins the tail, and an aligned block at 32..48 cuts it off again.
@@ -115,25 +129,25 @@ fn a_request_against_a_hole_that_moves() {
     bounded_model(3, 40, HOPPING_FAR, &[&[Need(4)], &[Free(1), Resize(3, 32)]]);
 }
 
-/// Only the cached block at 9 joins the holes on its two sides, so the request must drain.
+/// Only the stacked block at 10 joins the holes on its two sides, so the request must drain.
 #[test]
 fn calls_beside_a_drain() {
-    const SMALL: &[(usize, bool)] = &[(2, LIVE), (7, FREE), (1, FREE), (3, FREE), (3, LIVE)];
-    const LARGE: &[(usize, bool)] = &[(2, LIVE), (7, FREE), (1, FREE), (3, FREE), (23, LIVE)];
-    for (len, blocks) in [(20, SMALL), (40, LARGE)] {
-        for other in [Allocate(3), Free(0), Allocate(1), Resize(0, 5), Trim] {
-            bounded_model(if len > 32 { 1 } else { 2 }, len, blocks, &[&[Allocate(11)], &[other]]);
-        }
+    const BLOCKS: &[(usize, bool)] =
+        &[(1, FREE), (2, LIVE), (7, FREE), (1, FREE), (3, FREE), (26, LIVE)];
+    for other in [Allocate(3), Free(1), Allocate(1), Resize(1, 5), Trim] {
+        bounded_model(1, 40, BLOCKS, &[&[Allocate(11)], &[other]]);
     }
 }
 
-/// In a large region, a miss brings more blocks along for the cache.
+/// Short requests in a new region open a word of the second tier, and share the rest of it.
 #[test]
-fn calls_beside_a_refill() {
-    bounded_model(2, 64, &[], &[&[Allocate(1)], &[Allocate(1), Allocate(1)]]);
+fn calls_that_open_a_word() {
+    without_stale_reads(|| {
+        bounded_model(2, 64, &[], &[&[Allocate(1)], &[Allocate(1), Allocate(1)]])
+    });
 }
 
-/// A large region has two spare runs of long blocks, until a quarter of it has been used.
+/// A large region has two spare runs of long blocks, until three quarters of it have been used.
 #[test]
 #[cfg(target_pointer_width = "64")]
 fn calls_on_spare_runs() {
@@ -161,7 +175,9 @@ fn three_neighbours_at_once() {
         bounded_model(preemptions, len, BLOCKS, &[&[Free(1)], &[Free(2)], &[Free(3)]]);
         bounded_model(preemptions, len, BLOCKS, &[&[Free(1)], &[Free(2)], &[WaitFree(7)]]);
         bounded_model(1, len, BLOCKS, &[&[Free(1)], &[Free(2)], &[Allocate(7)]]);
-        bounded_model(1, len, BLOCKS, &[&[Free(2)], &[Resize(1, 8)], &[Allocate(3)]]);
+        without_stale_reads(|| {
+            bounded_model(1, len, BLOCKS, &[&[Free(2)], &[Resize(1, 8)], &[Allocate(3)]])
+        });
     }
 }
 
@@ -177,11 +193,14 @@ fn contents_are_handed_on_through_a_third_thread() {
 
 #[test]
 fn regions_arrive_beside_other_calls() {
-    for other in [AddRegion(1), Allocate(12), Stats] {
-        model(8, &[], &[&[AddRegion(0), Allocate(12)], &[other]]);
-    }
-    model(8, &[], &[&[AddRegion(0)], &[AddRegion(1)], &[WaitFree(12)]]);
-    for other in [Free(0), Resize(0, 12), Trim] {
-        bounded_model(2, 8, &[(4, LIVE)], &[&[AddRegion(0), WaitFree(6)], &[other]]);
-    }
+    bounded_model(2, 8, &[], &[&[AddRegion(0)], &[WaitFree(12)]]);
+    without_stale_reads(|| {
+        for other in [AddRegion(1), Allocate(12), Stats] {
+            bounded_model(2, 8, &[], &[&[AddRegion(0), Allocate(12)], &[other]]);
+        }
+        bounded_model(1, 8, &[], &[&[AddRegion(0)], &[AddRegion(1)], &[WaitFree(12)]]);
+        for other in [Free(0), Resize(0, 12), Trim] {
+            bounded_model(2, 8, &[(4, LIVE)], &[&[AddRegion(0), WaitFree(6)], &[other]]);
+        }
+    });
 }

@@ -1,4 +1,4 @@
-//! A built-in region with two caches, an exact peak and tracked blocks. 2 preemptions.
+//! A built-in region with two cores, an exact peak and tracked blocks. 2 preemptions.
 
 use std::alloc::Layout;
 use std::cell::Cell;
@@ -60,7 +60,7 @@ fn the_peak_is_one_that_was_reached() {
 }
 
 #[test]
-fn the_last_block_comes_out_of_another_cores_cache_with_its_contents() {
+fn the_last_block_comes_from_another_core_with_its_contents() {
     model(|heap: Rc<Small>| {
         let last = from_fn(|| heap.allocate(GRANULE).ok()).last().unwrap();
         let contents = Rc::new(UnsafeCell::new(()));

@@ -27,6 +27,8 @@ pub enum Call {
     Need(usize),
     Aligned(usize, usize),
     WaitFree(usize),
+    /// Takes a block from the first region by name, and frees it again.
+    Borrow(usize),
     Free(usize),
     Resize(usize, usize),
     AddRegion(usize),
@@ -52,7 +54,7 @@ struct World {
     memory: *mut u8,
     /// Whether each granule is in a live block.
     owned: Vec<UnsafeCell<bool>>,
-    bookkeeping: [*mut [usize]; 3],
+    bookkeeping: [(*mut u8, usize); 3],
     /// Each thread updates this first, so that loom lets each go first. Otherwise it overlooks a
     /// load that races a later load-then-update. It orders nothing else.
     started: AtomicUsize,
@@ -60,14 +62,11 @@ struct World {
 
 impl World {
     fn add(&self, which: usize, offset: usize, len: usize) {
-        let tables = self.bookkeeping[which];
-        let (blocks, tables_len) =
-            (self.memory.wrapping_add(offset), size_of::<usize>() * tables.len());
+        let (blocks, (tables, tables_len)) =
+            (self.memory.wrapping_add(offset), self.bookkeeping[which]);
         // SAFETY: each part of the memory and each bookkeeping is added once, and outlives the heap.
-        unsafe {
-            self.heap.add_raw_region_with_bookkeeping(blocks, len, tables.cast(), tables_len)
-        }
-        .unwrap();
+        unsafe { self.heap.add_raw_region_with_bookkeeping(blocks, len, tables, tables_len) }
+            .unwrap();
     }
 
     /// Checks that the block's granules change hands, in an order that loom can see.
@@ -91,6 +90,13 @@ impl World {
         unsafe { self.heap.deallocate(block.0, block.1) };
     }
 
+    /// The longest run in the first region that no live block has any of.
+    fn longest_hole(&self) -> usize {
+        // SAFETY: loom checks that no other access is concurrent.
+        let is_owned = |cell: &UnsafeCell<bool>| cell.with(|owned| unsafe { *owned });
+        self.owned[..self.len].split(is_owned).map(<[_]>::len).max().unwrap()
+    }
+
     /// Returns the block that the call leaves live, if any.
     fn run(&self, call: Call, blocks: &[Block]) -> Option<Block> {
         let bytes = |size| Layout::from_size_align(size, 1).unwrap();
@@ -101,6 +107,10 @@ impl World {
             Call::WaitFree(size) => {
                 let start = self.heap.allocate_wait_free(bytes(size)).ok()?;
                 return Some(self.mark((start, bytes(size)), true));
+            }
+            Call::Borrow(size) => {
+                let start = self.heap.regions().next()?.allocate(bytes(size)).ok()?;
+                self.free(self.mark((start, bytes(size)), true));
             }
             Call::Free(block) => self.free(blocks[block]),
             Call::Resize(block, size) => {
@@ -123,7 +133,8 @@ impl World {
 }
 
 /// Explores `threads` in a region of `len` granules that starts as `blocks`: lengths, live or
-/// freed. Afterwards the tables must be consistent, the figures exact, and the region must come back whole.
+/// freed. Afterwards the tables must be consistent and the figures exact. A request must get the
+/// longest hole, whatever was refused before, and the region must come back whole.
 pub fn model(len: usize, blocks: &'static [(usize, bool)], threads: &[&[Call]]) {
     bounded_model(if threads.len() > 2 { 2 } else { 3 }, len, blocks, threads);
 }
@@ -138,24 +149,30 @@ pub fn bounded_model(
     builder.preemption_bound = Some(preemptions);
     builder.max_branches = 100_000;
     let threads: Vec<Vec<Call>> = threads.iter().map(|calls| calls.to_vec()).collect();
-    println!("{threads:?}");
+    println!("{len} granules, {preemptions} preemptions: {threads:?}");
     builder.check(move || {
         let total = len + 2 * ADDED;
-        let mut memory = vec![0_u8; total + BASE];
-        let words = Heap::<0, Bytes>::bookkeeping_size(total).div_ceil(size_of::<usize>());
-        let mut bookkeeping = [(); 3].map(|()| vec![0_usize; words]);
+        // The index goes by addresses, so all parts lie in the same order in every run.
+        let tables = Heap::<0, Bytes>::bookkeeping_size(total).next_multiple_of(BASE);
+        let mut memory = vec![0_u8; BASE + 3 * tables + total];
         let skip = memory.as_ptr().addr().wrapping_neg() % BASE;
+        let base = memory[skip..].as_mut_ptr();
         // loom runs its threads on this one, and an `Rc` gives it nothing more to explore.
         let world = Rc::new(World {
             heap: Heap::new(),
             len,
-            memory: memory[skip..].as_mut_ptr(),
+            memory: base.wrapping_add(3 * tables),
             owned: (0..total).map(|_| UnsafeCell::new(false)).collect(),
-            bookkeeping: bookkeeping.each_mut().map(|words| &raw mut words[..]),
+            bookkeeping: [0, 1, 2].map(|which| (base.wrapping_add(which * tables), tables)),
             started: AtomicUsize::new(0),
         });
         world.add(0, 0, len);
         let first: Vec<_> = blocks.iter().map(|it| world.allocate(it.0, 1).unwrap()).collect();
+        assert!(
+            first
+                .is_sorted_by(|low, high| low.0.addr().get() + low.1.size() == high.0.addr().get()),
+            "the first blocks lie side by side"
+        );
         first.iter().zip(blocks).filter(|it| !it.1.1).for_each(|it| world.free(*it.0));
 
         let work = |calls: &Vec<Call>| {
@@ -179,6 +196,9 @@ pub fn bounded_model(
         let added = threads.iter().flatten().filter(|it| matches!(it, Call::AddRegion(_))).count();
         assert_eq!(stats.used, live.iter().map(|block| block.1.size()).sum());
         assert_eq!(stats.used + stats.free, len + added * ADDED);
+        if let longest @ 1.. = world.longest_hole() {
+            live.extend(world.run(Call::Need(longest), &[]));
+        }
         live.into_iter().for_each(|block| world.free(block));
         assert!(world.allocate(len, 1).is_some());
     });

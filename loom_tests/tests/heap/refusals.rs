@@ -1,0 +1,65 @@
+//! A region remembers a refusal until a free makes room. Each model ends with a request for the
+//! longest hole, which fails if a race has left a refusal standing.
+
+use crate::world::{Call::*, bounded_model};
+use crate::{FREE, LIVE};
+
+type Blocks = &'static [(usize, bool)];
+
+/// Full regions, a small one and a large one, with a hole of 2 granules between blocks 0 and 2.
+const FULL: [(usize, Blocks); 2] = [
+    (16, &[(3, LIVE), (2, FREE), (4, LIVE), (3, LIVE), (4, LIVE)]),
+    (40, &[(3, LIVE), (2, FREE), (4, LIVE), (3, LIVE), (28, LIVE)]),
+];
+
+#[test]
+fn a_refusal_against_a_free() {
+    for (len, blocks) in FULL {
+        for request in [Allocate(5), Aligned(4, 4)] {
+            bounded_model(2, len, blocks, &[&[request], &[Free(2)]]);
+        }
+        // The first run is too short to end the refusal.
+        bounded_model(2, len, blocks, &[&[Allocate(6)], &[Free(3), Free(2)]]);
+    }
+}
+
+/// Neither block alone makes a run that fits, so one of the frees must measure both.
+#[test]
+fn a_refusal_against_two_frees_side_by_side() {
+    for (len, blocks) in FULL {
+        bounded_model(2, len, blocks, &[&[Allocate(8), Free(3)], &[Free(2)]]);
+    }
+}
+
+/// The requests share a notice or replace each other's, and neither may take a proof for its own.
+#[test]
+fn two_refusals_against_a_free() {
+    for (len, blocks) in FULL {
+        for other in [Allocate(3), Allocate(7)] {
+            bounded_model(1, len, blocks, &[&[Allocate(5)], &[other, Free(0)]]);
+        }
+    }
+}
+
+/// The free finds the stack or the spare runs open, and the request's drain may have passed them.
+#[test]
+fn a_refusal_against_a_free_to_a_cache() {
+    const STACKED: Blocks = &[(1, FREE), (1, LIVE), (38, LIVE)];
+    bounded_model(2, 40, STACKED, &[&[Allocate(2)], &[Free(1)]]);
+    bounded_model(2, 40, &[(4, LIVE)], &[&[Allocate(38)], &[Free(0)]]);
+}
+
+/// A claim that fails holds some words for a moment, and a request is refused meanwhile.
+#[test]
+fn a_refusal_against_a_claim_that_rolls_back() {
+    const BLOCKS: Blocks = &[(3, LIVE), (16, FREE), (5, LIVE)];
+    bounded_model(2, 24, BLOCKS, &[&[Allocate(15)], &[Aligned(2, 16), Allocate(13)]]);
+}
+
+/// No ordinary request has succeeded yet, so the heap has only the refusal to go by.
+#[test]
+fn a_refusal_against_a_free_in_a_region_that_is_not_current() {
+    for len in [8, 40] {
+        bounded_model(2, len, &[], &[&[Borrow(len)], &[Allocate(len)]]);
+    }
+}
