@@ -1,6 +1,7 @@
 //! The heaps under test, each built inside a region and reached through `GlobalAlloc`.
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 
@@ -85,22 +86,26 @@ pub const OURS: Contestant = Contestant {
     },
 };
 
-/// A cache for each of two threads.
-struct TwoCores;
+/// The part of the region that a growing heap has not asked for yet.
+static UNUSED: Spinlock<&mut [MaybeUninit<u8>]> = Spinlock::new(&mut []);
 
-impl tensorheap::HeapOptions for TwoCores {
-    const CORES: usize = 2;
+/// Each grant becomes a region of its own.
+struct Growing;
 
-    fn core_index() -> usize {
-        tensorheap::thread_index()
+impl tensorheap::HeapOptions for Growing {
+    fn grow(len: usize) -> Option<tensorheap::Grant> {
+        UNUSED.lock().split_off_mut(..len).map(tensorheap::Grant::new)
     }
 }
 
-pub const PER_CORE: Contestant = Contestant {
-    column: Column::new("per-core caches", Class::Ours),
+/// Ours, starting with no memory. Only one can be in use at a time.
+pub const GROWN: Contestant = Contestant {
+    column: OURS.column,
     build: |base, len| unsafe {
-        let heap = tensorheap::Heap::<0, TwoCores>::new();
-        place(base, len, heap, |heap, start, len| heap.add_raw_region(start, len).is_ok())
+        place(base, len, tensorheap::Heap::<0, Growing>::new(), |_, start, len| {
+            *UNUSED.lock() = std::slice::from_raw_parts_mut(start.cast(), len);
+            true
+        })
     },
 };
 

@@ -13,7 +13,7 @@ use bench::report::{Better, Report};
 use bench::timing::{Schedule, Worker};
 use bench::workloads::{Churn, Script};
 
-/// Blocks that are too large for any cache, in 90% of `len` bytes.
+/// Blocks of two sizes, in 90% of `len` bytes.
 fn script(len: usize) -> Script {
     Script::new(0, len / 10 * 9 / 6528, |rng| (rng.pick(&[4352, 8704]), 8))
 }

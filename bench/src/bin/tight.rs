@@ -1,9 +1,9 @@
-//! Time per operation on one thread in heaps that are small, tight, cluttered or aged.
+//! Time per operation on one thread in heaps that are small, tight, cluttered, aged or grown.
 
 use std::process::ExitCode;
 
 use bench::client::{Client, layout};
-use bench::contestants::{RIVALS, columns};
+use bench::contestants::{GROWN, RIVALS, RLSF, TALC, columns};
 use bench::record::Recorder;
 use bench::region::{KIB, MIB, Region};
 use bench::report::{Better, Report};
@@ -60,6 +60,15 @@ fn main() -> ExitCode {
                 replay
             })
         });
+    }
+    for trace in &traces {
+        let cells = schedule.compare(&[GROWN, TALC, RLSF], |contestant| {
+            let client = Client::new(contestant.build_in_all(&mut region).allocator);
+            // SAFETY: the size is not zero.
+            (0..8 * KIB).for_each(|_| _ = unsafe { client.alloc(layout(KIB, 8)) });
+            schedule.time(|_| Replay::new(client, trace))
+        });
+        report.push(format!("grown/{}", trace.name), cells);
     }
     report.finish()
 }
