@@ -108,6 +108,13 @@ pub(crate) mod heap {
     pub(crate) const CURSOR_WORDS: usize = by_profile(4, 4, 1);
     pub(crate) const SWEEP_WORDS: usize = by_profile(8, 16, 1);
 
+    /// The lowest words of a tier, which a search reads first while a region's peak nears its end.
+    pub(crate) const LOW_WORDS: usize = by_profile(256, 256, 1);
+
+    /// The words of a sweep before a tight region's peak rises. If every miss raised the peak, blocks
+    /// would in time spread over the whole region, and leave no long hole.
+    pub(crate) const WIDE_SWEEP_WORDS: usize = by_profile(1024, 1024, 2);
+
     /// How often a failing request searches again when it cannot tell whether a run for it was
     /// freed. Without a limit, requests that fail together could keep each other going.
     pub(crate) const DOUBTS: usize = by_profile(16, 16, 2);
@@ -148,14 +155,16 @@ pub(crate) mod heap {
 
     /// Each time a large region's peak has risen by one part in `GROWTH_STEP`, a shard's stacks are
     /// cut back to one part in `ROOMY_SHARE` of that peak, or `TIGHT_SHARE` past half of the region.
-    /// One call releases at most `LET_GO` blocks for that.
+    /// Past three quarters the step is `TIGHT_GROWTH_STEP`. One call releases at most `LET_GO`
+    /// blocks for that.
     pub(crate) const GROWTH_STEP: usize = 32;
+    pub(crate) const TIGHT_GROWTH_STEP: usize = 256;
     pub(crate) const ROOMY_SHARE: usize = 3;
     pub(crate) const TIGHT_SHARE: usize = 32;
     pub(crate) const LET_GO: usize = by_profile(128, 128, 2);
 
-    /// Up to this many granules, the stacks are emptied whenever a block would raise the peak.
-    /// They would otherwise double the peak of a small program, which is used to size a heap.
+    /// Up to this peak, a large region counts as tight, and one thread stacks only a few of the
+    /// shortest blocks. More would double a small program's peak, which is used to size a heap.
     pub(crate) const SMALL_PEAK: usize = by_profile(4096, 4096, 0);
 
     /// A block of at least `SHRINK_FROM` granules that shrinks by at least `SHRINK_FACTOR` tries to
@@ -172,6 +181,10 @@ pub(crate) mod heap {
     /// A heap that has grown to more regions than this grows again before it makes a last search,
     /// which visits them all.
     pub(crate) const FEW_REGIONS: usize = 64;
+
+    /// So does a heap whose usual search misses a block of one part in so many of it. It is nearly
+    /// full, and would make a last search for request after request.
+    pub(crate) const SLIGHT_SHARE: usize = 1024;
 
     /// A region that may be extended gets tables for this many bytes, or for so many times what the
     /// heap has, whichever is more. The tables take a hundredth of that at once.

@@ -28,3 +28,8 @@ pub(crate) const fn shape_product(mut shape: &[usize], factor: usize) -> Option<
     }
     product
 }
+
+/// Marks a branch as rare. `core::hint` has this from Rust 1.95 on.
+#[cold]
+#[inline]
+pub(crate) const fn cold_path() {}

@@ -2,12 +2,12 @@
 //! cause of a refusal.
 
 use core::alloc::Layout;
-use core::hint::cold_path;
 use core::ptr::NonNull;
 
 use super::memory::{Effort, Request, Resize, Scope, Short, Trail};
 use super::options::without_unwinding;
 use super::{AllocError, Heap, HeapOptions, Kinds};
+use crate::util::cold_path;
 
 type Block = NonNull<u8>;
 

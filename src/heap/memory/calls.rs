@@ -14,12 +14,13 @@ use crate::heap::HeapOptions;
 use crate::heap::region::Request;
 
 type Block = NonNull<u8>;
+type OnMove<'a> = &'a dyn Fn(Block);
 
 pub struct Calls<const N: usize, O: HeapOptions> {
     pub take: fn(&Memory<N, O>, Request, Scope) -> Option<Block>,
     pub take_at_last: fn(&Memory<N, O>, Request, Scope) -> Option<Block>,
     pub give: unsafe fn(&Memory<N, O>, *mut u8, usize),
-    pub resize: unsafe fn(&Memory<N, O>, &Resize, &dyn Fn(Block)) -> Option<Block>,
+    pub resize: unsafe fn(&Memory<N, O>, &Resize, OnMove<'_>) -> Option<Block>,
     pub site: fn(&Memory<N, O>, *const u8) -> Option<Site<'_>>,
     pub count: fn(&Memory<N, O>, &mut Usage),
     pub trim: fn(&Memory<N, O>),

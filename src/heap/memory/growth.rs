@@ -10,7 +10,7 @@ use super::{Effort, Grant, Kinds, Memory, Request, Run, Scope, Sizing, WIDTH};
 use crate::heap::HeapOptions;
 use crate::heap::options::without_unwinding;
 use crate::heap::region::Place;
-use crate::tuning::heap::{FEW_REGIONS, PLANNED_BYTES, PLANNED_FACTOR};
+use crate::tuning::heap::{FEW_REGIONS, PLANNED_BYTES, PLANNED_FACTOR, SLIGHT_SHARE};
 
 /// The least that is worth asking for to extend a region, in bytes.
 const LEAST_EXTENSION: usize = 4096;
@@ -114,7 +114,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         {
             return Break(Some(block));
         }
-        let (capacity, is_crowded) = (shared.capacity.load(SeqCst), newest.number() >= FEW_REGIONS);
+        let capacity = shared.capacity.load(SeqCst);
+        let is_crowded =
+            newest.number() >= FEW_REGIONS || request.padded_len() < capacity / SLIGHT_SHARE;
         if !is_crowded && let Some(block) = self.search_at_last(request, scope) {
             return Break(Some(block));
         }

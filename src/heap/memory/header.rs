@@ -61,7 +61,7 @@ impl Link {
     #[inline(always)]
     pub unsafe fn get<O>(&self) -> Option<Added<'_, O>> {
         // Acquires from `set` and `set_once`.
-        NonNull::new(self.0.load(Acquire)).map(|header| Added(header, PhantomData))
+        NonNull::new(self.0.load(Acquire)).map(|header| Added(header, PhantomData, PhantomData))
     }
 
     #[inline(always)]
@@ -80,7 +80,7 @@ impl Link {
 
 /// The place of an added region, in a heap with the options `O` that is borrowed for `'a`. The
 /// pointer reaches all of its bookkeeping.
-pub struct Added<'a, O>(NonNull<Header>, PhantomData<(&'a Header, fn(O) -> O)>);
+pub struct Added<'a, O>(NonNull<Header>, PhantomData<&'a Header>, PhantomData<fn(O) -> O>);
 
 impl<O> Clone for Added<'_, O> {
     fn clone(&self) -> Self {
@@ -125,7 +125,7 @@ impl<'a, O: HeapOptions> Added<'a, O> {
                 front.cast::<Shape>().write(Shape::new(granules, O::CORES));
             }
             let header = front.add(Header::offset::<O>(is_large)).cast::<Header>();
-            let region = Self(NonNull::new_unchecked(header), PhantomData);
+            let region = Self(NonNull::new_unchecked(header), PhantomData, PhantomData);
             ((*header).traits, (*header).granules) = (traits, granules);
             #[cfg(tensorheap_loom)]
             region.make_atomics();
@@ -168,7 +168,7 @@ impl<'a, O: HeapOptions> Added<'a, O> {
     #[inline(always)]
     pub unsafe fn from_ptr(header: *mut Header) -> Self {
         // SAFETY: such a pointer is not null.
-        Self(unsafe { NonNull::new_unchecked(header) }, PhantomData)
+        Self(unsafe { NonNull::new_unchecked(header) }, PhantomData, PhantomData)
     }
 
     #[inline(always)]
@@ -198,7 +198,7 @@ impl<'a, O: HeapOptions> Added<'a, O> {
 
     /// This region and all earlier ones, newest first.
     #[inline(always)]
-    pub fn backwards(self) -> impl Iterator<Item = Self> {
+    pub fn backwards(self) -> impl Iterator<Item = Self> + Clone {
         core::iter::successors(Some(self), |region| region.follow(|header| &header.previous))
     }
 

@@ -259,9 +259,14 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let (shared, current) = (&first.header().shared, self.current().any());
         let tried = current.filter(|_| request.len >= shared.current_from.load(Relaxed));
         let in_current = tried.and_then(|current| {
-            let is_grown = !O::SMALL_REGIONS_ONLY && current.traits().is_grown;
-            let cached = if is_grown { self.take_cached(first, request) } else { None };
-            cached.or_else(|| self.take_from(current, request, effort))
+            if O::SMALL_REGIONS_ONLY || !current.traits().is_grown {
+                return self.take_from(current, request, effort);
+            }
+            let has_room = !current.region().has_refused(request.len);
+            let cached = if has_room { self.take_cached(first, request) } else { None };
+            cached
+                .or_else(|| self.take_from(current, request, effort))
+                .or_else(|| self.take_in_turn(shared, current, request, effort))
         });
         in_current.or_else(|| self.take_in_order(first, tried, request, effort))
     }
@@ -273,6 +278,27 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let mut ordinary = newest.filter(|it| it.traits().is_grown && !it.traits().is_reserved);
         let block = ordinary.find_map(|it| Some(it.address(Large::at(it)?.take_cached(request)?)));
         self.if_aligned(block?, request)
+    }
+
+    /// Goes on to the next of the newest regions. Frees have had longest to make room in that one.
+    #[inline(never)]
+    fn take_in_turn(
+        &self,
+        shared: &Shared,
+        current: Added<'_, O>,
+        request: Request,
+        effort: Effort,
+    ) -> Option<Block> {
+        let newest = self.newest()?.backwards().take(NEWEST_REGIONS);
+        let older = newest.clone().filter(|it| it.number() < current.number());
+        let turns = older.chain(newest.filter(|it| it.number() > current.number()));
+        turns.filter(|it| it.traits().is_grown && !it.traits().is_reserved).find_map(|region| {
+            let block = self.take_from(region, request, effort)?;
+            if request.len <= WIDTH {
+                self.set_current(shared, region, shared.current_from.load(Relaxed));
+            }
+            Some(block)
+        })
     }
 
     /// Searches the ordinary regions, of which the caller may have just `tried` one in vain.

@@ -111,6 +111,7 @@ pub struct Bitmap<'a> {
     words: PhantomData<&'a Word>,
 }
 
+#[allow(clippy::unnecessary_cast, reason = "the models' words are narrower than `usize`")]
 impl<'a> Bitmap<'a> {
     /// The words for `len` bits. The last is never whole, so that `len` itself has a word too.
     pub const fn words_for(len: usize) -> usize {

@@ -13,12 +13,14 @@ use super::long::{
 use super::shape::{MOST_SLOTS, Shape};
 use super::shard::{Shard, Shards};
 use super::stacks::{MOST_CLASSES, Pushed, Stack};
+use super::watch::State;
 use super::{Effort, Freed, Miss, Place, Request, Rounding, Run, WAIT_FREE_LOSSES, until_sure};
 use crate::sync::{Hint, LongHint};
 use crate::tuning::MULTI_CORE;
 use crate::tuning::heap::{
-    CURSOR_WORDS, GROWTH_STEP, LET_GO, MOST_SHARDS, PIECE_SHARE, ROOMY_SHARE, SMALL_PEAK,
-    SMALL_REGION, SPARE_RUNS, SWEEP_WORDS, TIGHT_SHARE, TOP_TIER_BITS,
+    CURSOR_WORDS, GROWTH_STEP, HEAVIEST_LENGTHS, LET_GO, LOW_WORDS, MOST_SHARDS, PIECE_SHARE,
+    ROOMY_SHARE, SMALL_PEAK, SPARE_RUNS, SWEEP_WORDS, TIGHT_GROWTH_STEP, TIGHT_SHARE,
+    TOP_TIER_BITS,
 };
 
 /// The most steps of [`Large::release`].
@@ -171,8 +173,7 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(always)]
     fn open_word(self, shard: Shard<'a>, len: Short) -> Option<usize> {
         let (head, tiers) = (self.0.head(), self.tiers());
-        let limit = self.shards().lanes().allowance.load(Relaxed).max(head.peak.peek());
-        let (start, rest) = tiers.open_word(shard.spare_words().get(), len, limit)?;
+        let (start, rest) = tiers.open_word(shard.spare_words().get(), len, self.allowance())?;
         // Before anybody can take the rest of the word, which they do without raising it.
         head.raise_peak(rest.end);
         if !rest.is_empty() {
@@ -216,21 +217,32 @@ impl<'a, P: Place<'a>> Large<P> {
             // SAFETY: the owners last as long as the tables.
             search.zones = (unsafe { self.owners().as_ref() }, self.shards().number(search.shard));
         }
-        let (mut losses, mut may_let_go) = (0, effort == Effort::Usual);
+        // The last long hole is running out, and blocks that keep to the lowest ones spare it.
+        let tail = self.0.granules().saturating_sub(search.peak);
+        if effort == Effort::Usual
+            && (self.0.granules() / 16..self.0.granules() / 4).contains(&tail)
+        {
+            search.low_words = LOW_WORDS;
+        }
+        let (mut losses, mut may_look_lower) = (0, effort == Effort::Usual);
         while losses < WAIT_FREE_LOSSES {
-            let found = search.quickly();
+            let mut found = search.quickly();
             if found.is_none() && !search.zones.0.is_empty() {
                 (search.zones.0, losses) = (&[], losses + usize::from(effort == Effort::WaitFree));
                 continue;
             }
-            if may_let_go && self.let_go_before(&search, found.map_or(usize::MAX, |it| it.end)) {
-                // The holes that this has made may be anywhere.
-                (may_let_go, search.sweep_words) = (false, SMALL_REGION / WIDTH);
-                continue;
+            if core::mem::take(&mut may_look_lower) && self.is_too_high(&search, found) {
+                found = self.look_lower(&search, found);
             }
-            if let Some(peak) = self.claim(found?) {
-                search.follow(found?);
-                return Some((found?.start, peak));
+            let Some(block) = found else {
+                if effort == Effort::Usual {
+                    self.0.head().watch.note_refusal(request.padded_len());
+                }
+                return None;
+            };
+            if let Some(peak) = self.claim(block) {
+                search.follow(block);
+                return Some((block.start, peak));
             }
             losses += usize::from(effort == Effort::WaitFree);
         }
@@ -246,6 +258,8 @@ impl<'a, P: Place<'a>> Large<P> {
             shard,
             request,
             peak,
+            limit: self.0.granules(),
+            low_words: 0,
             sweep_words: SWEEP_WORDS,
             zones: (&[], 0),
         }
@@ -262,18 +276,25 @@ impl<'a, P: Place<'a>> Large<P> {
         until_sure(
             core::iter::once(()),
             |()| (watch, request),
-            |(), _, _| self.take_anywhere(request),
+            |(), _, posted| self.take_anywhere(request, posted),
         )
     }
 
     /// Empties the caches and searches everywhere. The caller has posted a notice, and rounded the length.
     #[cold]
     #[inline(never)]
-    pub(super) fn take_anywhere(self, request: Request) -> Option<usize> {
+    pub(super) fn take_anywhere(self, request: Request, posted: State) -> Option<usize> {
         self.drain();
-        while !self.0.head().watch.state().rules_out(request.len)
-            && request.len <= self.0.granules()
+        // Only a refusal that does not rest on alignment is remembered.
+        let (watch, unaligned) = (&self.0.head().watch, Request { align_mask: 0, ..request });
+        if request.align_mask != 0
+            && !watch.state().rules_out(request.len)
+            && self.search(unaligned).everywhere().is_none()
         {
+            watch.prove(posted, unaligned);
+            return None;
+        }
+        while !watch.state().rules_out(request.len) && request.len <= self.0.granules() {
             let search = self.search(request);
             let block = search.everywhere()?;
             if self.claim(block).is_some() {
@@ -337,7 +358,7 @@ impl<'a, P: Place<'a>> Large<P> {
         let slot = stack.ok_or(Pushed::FULL).and_then(|stack| stack.push(start));
         let slot = slot.map_err(|pushed| Refused { offset, pushed })?;
         if self.0.head().watch.state().closes_caches() {
-            core::hint::cold_path();
+            crate::util::cold_path();
             return Err(Refused { offset, pushed: Pushed::unseen(slot) });
         }
         Ok(())
@@ -352,7 +373,7 @@ impl<'a, P: Place<'a>> Large<P> {
     ) -> Freed {
         let shard = self.shards().at(offset);
         let Some(stack) = shard.stack(len) else { return self.release(Run::at(start, len)) };
-        if pushed != Pushed::FULL || stack.may_deepen() {
+        if pushed != Pushed::FULL || self.may_deepen(stack, len) {
             return self.give_rarely(start, len, Refused { offset, pushed });
         }
         let Some(short) = Short::new(len).filter(|_| MULTI_CORE) else {
@@ -372,6 +393,13 @@ impl<'a, P: Place<'a>> Large<P> {
             return Freed::default();
         }
         self.finish_in_word(start, short, used)
+    }
+
+    #[inline(always)]
+    fn may_deepen(self, stack: Stack<'a>, len: usize) -> bool {
+        let is_first = || len <= HEAVIEST_LENGTHS && stack.height() == 0;
+        stack.may_deepen()
+            && (self.0.head().peak.peek() > SMALL_PEAK || self.shards().count() > 1 || is_first())
     }
 
     /// What follows a free in one word, which held `used`, if more is to be done.
@@ -478,32 +506,48 @@ impl<'a, P: Place<'a>> Large<P> {
         watch.report(self.0.granules() / TOP_TIER_BITS, || self.tiers().around(run).len())
     }
 
-    /// Cached blocks may be all that keeps a block from a lower place. This releases some before the
-    /// search's block would reach to `end`, and returns whether to search again.
+    /// Blocks may reach to here without a second look for a lower place.
     #[inline(always)]
-    fn let_go_before(self, search: &Search<'a, P>, end: usize) -> bool {
-        let allowance = &self.shards().lanes().allowance;
-        // Where a very long block lies decides what else fits, so it is worth all of them.
-        let is_decisive =
-            search.request.len > self.shape().longest_stacked && end > self.0.granules() / 4;
-        (is_decisive || end > search.peak.max(allowance.load(Relaxed)))
-            && self.cut_back(search.shard, end, is_decisive)
+    fn allowance(self) -> usize {
+        self.shards().lanes().allowance.load(Relaxed).max(self.0.head().peak.peek())
     }
 
+    /// Where a very long block lies decides what else fits, so it is worth every cached block.
+    #[inline(always)]
+    fn is_decisive(self, request: Request, end: usize) -> bool {
+        request.len > self.shape().longest_stacked && end > self.0.granules() / 4
+    }
+
+    #[inline(always)]
+    fn is_too_high(self, search: &Search<'a, P>, found: Option<Run>) -> bool {
+        found.is_none_or(|it| it.end > self.allowance() || self.is_decisive(search.request, it.end))
+    }
+
+    /// Looks for a better place than `found`: among the holes that a quick search passes over, and
+    /// then where cached blocks lie. Unless that avoids it in a tight region, it raises the allowance.
     #[inline(never)]
-    fn cut_back(self, shard: Shard<'a>, end: usize, to_nothing: bool) -> bool {
-        let (peak, granules, mut budget) = (self.0.head().peak.peek(), self.0.granules(), LET_GO);
-        let share = if end > granules / 2 { TIGHT_SHARE } else { ROOMY_SHARE };
-        let held = || shard.stacks().map(|(len, stack)| len * stack.height()).sum::<usize>();
-        let excess = match to_nothing || end <= SMALL_PEAK {
-            true => usize::MAX,
-            false => held().saturating_sub(peak / share),
-        };
-        self.let_go(shard, &mut budget, excess);
-        if budget > 0 && end > SMALL_PEAK && (peak..granules).contains(&end) {
-            self.shards().lanes().allowance.store(end + peak / GROWTH_STEP, Relaxed);
+    fn look_lower(self, search: &Search<'a, P>, found: Option<Run>) -> Option<Run> {
+        let (peak, allowance) = (self.0.head().peak.peek(), self.allowance());
+        let end = found.map_or(usize::MAX, |it| it.end);
+        let is_tight = end > self.0.granules() / 4 * 3 || end <= SMALL_PEAK;
+        let is_decisive = self.is_decisive(search.request, end);
+        let widely =
+            || found.filter(|_| is_tight && !is_decisive).and_then(|_| search.widely(allowance));
+        if let Some(block) = widely() {
+            return Some(block);
         }
-        budget < LET_GO || end <= SMALL_PEAK
+        let kept =
+            peak / if is_tight || end > self.0.granules() / 2 { TIGHT_SHARE } else { ROOMY_SHARE };
+        let held: usize = search.shard.stacks().map(|(len, stack)| len * stack.height()).sum();
+        let (mut budget, excess) =
+            (LET_GO, if is_decisive { held } else { held.saturating_sub(kept) });
+        self.let_go(search.shard, &mut budget, excess);
+        let lower = (budget < LET_GO).then(widely).flatten();
+        if budget > 0 && found.is_some() && end > allowance && lower.is_none() {
+            let step = peak / if is_tight { TIGHT_GROWTH_STEP } else { GROWTH_STEP };
+            self.shards().lanes().allowance.store(end + step, Relaxed);
+        }
+        lower.or_else(|| if budget < LET_GO { search.quickly() } else { found })
     }
 
     /// Releases a shard's spare runs, and `excess` granules from its stacks, longest first. Each

@@ -324,7 +324,7 @@ impl<'a, P: Place<'a>> Region<P> {
         match self {
             Self::Small(_) if posted.rules_out(request.len) => None,
             Self::Small(small) => small.take_anywhere(&request, usize::MAX),
-            Self::Large(large) => large.take_anywhere(request),
+            Self::Large(large) => large.take_anywhere(request, posted),
         }
     }
 

@@ -10,7 +10,6 @@
 //! Each path is a short function of at most four words of arguments, and ends in the call of the
 //! next. On a Cortex-M a longer one spills registers, which costs more than its work.
 
-use core::hint::cold_path;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::SeqCst;
 
@@ -20,6 +19,7 @@ use super::watch::until_sure;
 use super::{Head, Place, Request, Run, WAIT_FREE_LOSSES};
 use crate::sync::{Hint, LongHint, ShortHint, Word, fence};
 use crate::tuning::heap::{NEAR_WORDS, REACH_SHARE, SMALL_REGION};
+use crate::util::cold_path;
 
 /// The words of bits in the longest small region.
 const MOST_WORDS: usize = Bitmap::words_for(SMALL_REGION);

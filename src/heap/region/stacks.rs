@@ -160,7 +160,7 @@ impl<'a> Stack<'a> {
         self.head.height.set(height + 1);
         // Releases to `take` and `pop_if`.
         if self.slot(height).compare_exchange(0, position as u32 + 1, SeqCst, Relaxed).is_err() {
-            core::hint::cold_path();
+            crate::util::cold_path();
             return Err(Pushed::RACED);
         }
         write_then_read();

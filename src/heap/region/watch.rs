@@ -141,7 +141,7 @@ impl Watch {
 
     /// Records that the caches were drained and the bits searched in vain, since `posted`.
     #[inline]
-    fn prove(&self, posted: State, request: Request) {
+    pub(super) fn prove(&self, posted: State, request: Request) {
         fence(SeqCst);
         self.update(|now| match (now.0 ^ posted.0) & (POSTED | SERIAL) {
             // The search passed over holes that are misaligned, or shorter than its own length.

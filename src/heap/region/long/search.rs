@@ -19,7 +19,7 @@ use super::super::{Place, Request, Run};
 use super::tiers::{MEASURE_STEPS, TOP_WORDS};
 use super::{MAX_TIERS, SHIFT, Tiers};
 use crate::sync::{Hint, LongHint, Word};
-use crate::tuning::heap::{APART, CURSOR_WORDS, SWEEP_WORDS};
+use crate::tuning::heap::{APART, CURSOR_WORDS, SWEEP_WORDS, WIDE_SWEEP_WORDS};
 
 /// The granules that one cache line of tier 1 covers.
 pub const ZONE: usize = (APART / 2).div_ceil(size_of::<Word>()) << (2 * SHIFT);
@@ -64,6 +64,10 @@ pub struct Search<'a, P> {
     pub request: Request,
     /// No token below the top tier lies far above this position.
     pub peak: usize,
+    /// The block must end by this position.
+    pub limit: usize,
+    /// How many words it first reads from the start of each tier above the lowest.
+    pub low_words: usize,
     /// How many words it reads from a sweep.
     pub sweep_words: usize,
     /// The owner of each zone, and the caller's own number. It is empty if any zone will do.
@@ -88,7 +92,8 @@ impl<'a, P: Place<'a>> Search<'a, P> {
     }
 
     /// Finds a place within a bounded number of steps. It can miss holes below the top tier.
-    #[inline(always)]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline(never))]
     pub fn quickly(&self) -> Option<Run> {
         let mut tier = self.lowest_tier();
         while let Some(hints) = self.shard.hints(tier) {
@@ -110,6 +115,12 @@ impl<'a, P: Place<'a>> Search<'a, P> {
             let is_worth_reading = !self.is_foreign(first << shift);
             is_worth_reading.then(|| self.among(tier, first..words.min(first + count), row))?
         };
+        if tier > 0
+            && self.low_words > 0
+            && let Some(block) = from(0, self.low_words)
+        {
+            return Some(block);
+        }
         from(cursors.get(row), CURSOR_WORDS).or_else(|| {
             let sweep = Some(sweeps.get(row))
                 .filter(|&it| it < words && words > self.sweep_words)
@@ -117,13 +128,23 @@ impl<'a, P: Place<'a>> Search<'a, P> {
             let found = from(sweep, self.sweep_words);
             let next = match found {
                 Some(block) => block.start >> shift,
-                None if self.is_foreign(sweep << shift) => (sweep | (ZONE >> shift).max(1) - 1) + 1,
+                None if self.is_foreign(sweep << shift) => {
+                    (sweep | ((ZONE >> shift).max(1) - 1)) + 1
+                }
                 None => sweep + self.sweep_words,
             };
             let bits = self.tiers.bits(tier);
             sweeps.set(row, if next < words.min(bits.whole_words()) { next } else { 0 }, bits);
             found
         })
+    }
+
+    /// Reads many more words, for a place that ends by `limit`.
+    #[cold]
+    pub fn widely(&self, limit: usize) -> Option<Run> {
+        let search = Self { limit: limit.min(self.limit), sweep_words: WIDE_SWEEP_WORDS, ..*self };
+        // A sweep that was near its end starts again.
+        (0..2).find_map(|_| search.quickly())
     }
 
     /// Reads every word that may hold a token of a hole that fits, longest holes first.
@@ -203,7 +224,7 @@ impl<'a, P: Place<'a>> Search<'a, P> {
             room = if self.is_foreign(start) { room.max(ZONE) } else { room };
         }
         let start = self.place.align(start, request);
-        let enough = start.checked_add(room).filter(|&enough| enough <= tiers.granules)?;
+        let enough = start.checked_add(room).filter(|&enough| enough <= self.limit)?;
         let end = match row.end % WIDTH {
             0 => tiers.end_from(tier, row.end, enough),
             _ => tiers.descend_above(tier, row.end, enough),
