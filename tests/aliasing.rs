@@ -48,7 +48,7 @@ fn a_heap_that_holds_its_blocks_moves_between_uses() {
     struct Exact;
     impl HeapOptions for Exact {
         const GRANULE: usize = 32;
-        const EXACT_PEAK: bool = true;
+        const COUNTERS: bool = true;
     }
     let heap = Heap::<512, Exact>::new();
     churn(&heap, 1);
@@ -138,7 +138,7 @@ fn two_threads_free_tracked_blocks_without_their_sizes() {
         }
     });
     assert!(heap.walk().all(|extent| !extent.is_live));
-    assert_eq!((heap.counters().used, heap.check()), (0, Ok(())));
+    assert_eq!((heap.counters().used, heap.check_at_rest()), (0, Ok(())));
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn two_threads_grow_a_heap() {
         assert!(blocks.iter().all(|block| block[999] == tag));
     });
     assert!(HEAP.regions().count() >= 2);
-    assert_eq!((HEAP.stats().used, HEAP.check()), (0, Ok(())));
+    assert_eq!((HEAP.stats().used, HEAP.check_at_rest()), (0, Ok(())));
 }
 
 /// Such a heap reaches its added regions through a table of functions, which must survive a move.
@@ -171,7 +171,7 @@ fn a_heap_that_holds_its_blocks_spills_into_an_added_region() {
     churn(&moved, 1);
     moved.trim();
     assert!(moved.regions().all(|region| region.stats().peak > 0));
-    assert_eq!((moved.stats().used, moved.check()), (0, Ok(())));
+    assert_eq!((moved.stats().used, moved.check_at_rest()), (0, Ok(())));
 }
 
 #[test]

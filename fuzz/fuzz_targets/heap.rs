@@ -135,7 +135,7 @@ fn odd_regions<O: HeapOptions>(choices: &Choices) {
         assert!(for_blocks.iter().any(|region| region.start <= start && end <= region.end));
     }
     drop(blocks);
-    assert_eq!(heap.check(), Ok(()));
+    assert_eq!(heap.check_at_rest(), Ok(()));
     assert_eq!(heap.stats().free, capacity);
 
     taken.push(LEN..LEN);

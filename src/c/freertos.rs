@@ -116,7 +116,7 @@ pub fn free_size<const N: usize, O: HeapOptions>(heap: &Heap<N, O>) -> usize {
 #[inline]
 pub fn least_free_size<const N: usize, O: HeapOptions>(heap: &Heap<N, O>) -> usize {
     let counters = heap.counters();
-    counters.capacity.saturating_sub(counters.peak)
+    counters.capacity.saturating_sub(counters.most_used)
 }
 
 /// `HeapStats_t`.

@@ -16,13 +16,14 @@ unsafe impl<const N: usize, O: HeapOptions> GlobalAlloc for Heap<N, O> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller vouches that the layout is not empty.
-        or_null(unsafe { self.take(layout) })
+        or_null(unsafe { self.take(layout) }.ok())
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: likewise.
-        or_null(self.take_zeroed(layout, || NonNull::new(unsafe { self.alloc(layout) })))
+        let take = || NonNull::new(unsafe { self.alloc(layout) }).ok_or(super::AllocError::Full);
+        or_null(self.take_zeroed(layout, take).ok())
     }
 
     #[inline]

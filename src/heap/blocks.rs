@@ -4,12 +4,14 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
+use super::debug::GUARD_BYTES;
 use super::memory::{Effort, Request, Resize, Scope, Short, Trail};
 use super::options::without_unwinding;
 use super::{AllocError, Heap, HeapOptions, Kinds};
 use crate::util::cold_path;
 
 type Block = NonNull<u8>;
+type Outcome = Result<Block, AllocError>;
 
 const CACHE_LINE: usize = 64;
 
@@ -23,7 +25,8 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// blocks would have a useless hole behind each.
     #[inline(always)]
     pub(super) fn granules(layout: Layout) -> usize {
-        (layout.size().wrapping_sub(1) | ((layout.align() - 1) % CACHE_LINE)) / O::GRANULE + 1
+        let size = layout.size() + if O::GUARD_BLOCKS { GUARD_BYTES } else { 0 };
+        (size.wrapping_sub(1) | ((layout.align() - 1) % CACHE_LINE)) / O::GRANULE + 1
     }
 
     #[inline(always)]
@@ -36,18 +39,27 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// # Safety
     /// The layout is not empty.
     #[inline(always)]
-    pub(super) unsafe fn take(&self, layout: Layout) -> Option<Block> {
-        // SAFETY: the caller's promise is the same.
-        let block = if let Some(len) = unsafe { Short::of_layout(layout, O::GRANULE) } {
-            match self.memory.take_at_once(len) {
-                Ok(block) => Some(block),
-                Err(trail) => self.take_after_miss(layout, len, trail),
-            }
-        } else {
-            cold_path();
-            self.take_other(layout)
+    pub(super) unsafe fn take(&self, layout: Layout) -> Outcome {
+        let short = match O::GUARD_BLOCKS {
+            true => Short::new(Self::granules(layout)).filter(|_| layout.align() <= O::GRANULE),
+            // SAFETY: the caller's promise is the same.
+            false => unsafe { Short::of_layout(layout, O::GRANULE) },
         };
-        block.inspect(|&block| self.begin(block, Self::granules(layout)))
+        self.admit(
+            (layout, short.map_or(Self::granules(layout), Short::len)),
+            Effort::Usual,
+            #[inline(always)]
+            || {
+                let Some(len) = short else {
+                    cold_path();
+                    return self.take_other(layout);
+                };
+                match self.memory.take_at_once(len) {
+                    Ok(block) => Some(block),
+                    Err(trail) => self.take_after_miss(layout, len, trail),
+                }
+            },
+        )
     }
 
     // On 64 bits a hit needs no stack frame if all else is a call in the last place. A Cortex-M
@@ -78,29 +90,31 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
 
     /// [`Self::take`] for any `scope`.
     #[inline]
-    pub(super) fn take_within(&self, layout: Layout, scope: Scope) -> Option<Block> {
+    pub(super) fn take_within(&self, layout: Layout, scope: Scope) -> Outcome {
         let request = Self::request(layout);
         let short = Short::new(request.len)
             .filter(|_| scope.kinds == Kinds::NONE && request.align_mask == 0);
-        let block = short.and_then(|len| self.memory.take_at_once(len).ok());
-        let block = block
-            .or_else(|| self.or_refuse(layout, scope.effort, || self.memory.take(request, scope)));
-        block.inspect(|&block| self.begin(block, request.len))
+        let search = || self.or_refuse(layout, scope.effort, || self.memory.take(request, scope));
+        let take = || short.and_then(|len| self.memory.take_at_once(len).ok()).or_else(search);
+        self.admit((layout, request.len), scope.effort, take)
     }
 
     /// A block of zeroes, from `take` unless some memory is known to be zero. That stays untouched.
     #[inline]
-    pub(super) fn take_zeroed(
-        &self,
-        layout: Layout,
-        take: impl FnOnce() -> Option<Block>,
-    ) -> Option<Block> {
-        let fresh = self.memory.take_fresh(Self::request(layout));
-        let fresh = fresh.inspect(|&(block, _)| self.begin(block, Self::granules(layout)));
-        let (block, dirty) = fresh.or_else(|| Some((take()?, usize::MAX)))?;
+    pub(super) fn take_zeroed(&self, layout: Layout, take: impl FnOnce() -> Outcome) -> Outcome {
+        let mut dirty = usize::MAX;
+        let fresh = || {
+            let block;
+            (block, dirty) = self.memory.take_fresh(Self::request(layout))?;
+            Some(block)
+        };
+        let block = match self.admit((layout, Self::granules(layout)), Effort::Usual, fresh) {
+            Err(AllocError::Full) => take(),
+            fresh => fresh,
+        }?;
         // SAFETY: the block is new, and has the layout's size.
         unsafe { block.write_bytes(0, dirty.min(layout.size())) };
-        Some(block)
+        Ok(block)
     }
 
     /// Repeats `attempt` for as long as the options can free something, or counts a failure.
@@ -134,9 +148,16 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     pub(super) unsafe fn give(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the layout is that of a block, which the caller gives up.
         unsafe {
-            if let Some(len) = Short::of_layout(layout, O::GRANULE) {
-                let _ =
-                    self.end(block, Some(len.len())).map(|_| self.memory.give_short(block, len));
+            if Self::IS_WATCHED {
+                let _ = self.give_watched(block, Some(layout));
+            } else if let Some(len) = Short::of_layout(layout, O::GRANULE) {
+                let Some(title) = self.take_title_quickly(block, Some(len.len())) else {
+                    return self.give_slowly(block, len.len());
+                };
+                self.retire(title);
+                self.memory.give_short(block, len);
+            } else if Self::NEEDS_SITE {
+                self.give_slowly(block, Self::granules(layout));
             } else {
                 cold_path();
                 let _ = self
@@ -144,6 +165,16 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
                     .map(|len| self.memory.give_other(block, len));
             }
         }
+    }
+
+    /// Apart, so that a short block's free needs few registers in a heap that looks its blocks up.
+    ///
+    /// # Safety
+    /// As for [`Self::give`].
+    #[inline(never)]
+    unsafe fn give_slowly(&self, block: *mut u8, len: usize) {
+        // SAFETY: the caller gives the block up.
+        let _ = self.end(block, Some(len)).map(|len| unsafe { self.memory.give_other(block, len) });
     }
 
     /// Changes a block's size and alignment, keeping its contents, or counts a failure.
@@ -159,6 +190,10 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         new: Layout,
         kinds: Kinds,
     ) -> Result<Block, AllocError> {
+        if Self::IS_WATCHED {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { self.resize_watched(block, (old, new), kinds) };
+        }
         let title = self
             .take_title(block.as_ptr(), Some(Self::granules(old)))
             .or(Err(AllocError::BadBlock))?;
@@ -190,7 +225,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     #[cold]
     pub(super) fn explain(&self, layout: Layout, kinds: Kinds, cause: AllocError) -> AllocError {
         let mut regions = self.memory.regions().filter(|region| region.serves(kinds));
-        if cause == AllocError::BadBlock
+        if matches!(cause, AllocError::BadBlock | AllocError::OverLimit)
             || regions.clone().any(|it| it.could_hold(Self::request(layout)))
         {
             return cause;

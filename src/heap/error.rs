@@ -21,6 +21,8 @@ pub enum AllocError {
     /// The heap has no memory at all, or none of the kinds that were asked for. It needs a size, a
     /// region, or a [`grow`](crate::HeapOptions::grow) that grants some.
     NoMemory,
+    /// The block would take its owner past its [`limit`](crate::HeapOptions::limit).
+    OverLimit,
 }
 
 impl fmt::Display for AllocError {
@@ -31,6 +33,7 @@ impl fmt::Display for AllocError {
             Self::GaveUp => "a wait-free search of the heap found no room within its steps",
             Self::BadBlock => "the block to reallocate is not a live block of this size",
             Self::NoMemory => "the heap has been given no memory that could serve the request",
+            Self::OverLimit => "the block would take its owner past its limit",
         })
     }
 }
@@ -85,7 +88,8 @@ pub enum FreeError {
     Inner,
     /// The memory there is free: the block was freed before, or never allocated.
     NotLive,
-    /// The block is live, but the layout gives it another number of granules.
+    /// The block is live, but the layout gives it another number of granules, or with guards
+    /// another number of bytes.
     WrongSize,
 }
 
@@ -119,16 +123,21 @@ pub enum HeapFault {
     HiddenRun,
     /// A running total differs from what the tables hold.
     Miscounted,
+    /// A byte of the guard behind a live block has changed.
+    Overflow,
+    /// A byte of a freed block has changed.
+    WriteAfterFree,
 }
 
-/// An inconsistency in a heap's tables, from [`Heap::check`](crate::Heap::check).
+/// Damage to a heap, from [`Heap::check`](crate::Heap::check).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct CheckError {
     /// What is wrong.
     pub fault: HeapFault,
-    /// The address of the granule concerned. For [`HeapFault::Miscounted`] it is a region's first.
+    /// The address of the granule or byte concerned. For [`HeapFault::Miscounted`] it is a
+    /// region's first.
     pub address: usize,
 }
 
@@ -141,6 +150,8 @@ impl fmt::Display for CheckError {
             HeapFault::OutOfRange => "is in a table, though no block has reached it",
             HeapFault::HiddenRun => "is free, but hidden from searches",
             HeapFault::Miscounted => "begins a region whose totals are wrong",
+            HeapFault::Overflow => "was written, though it is past the end of a block",
+            HeapFault::WriteAfterFree => "was written after it was freed",
         };
         write!(f, "the heap's memory at {:#x} {what}", self.address)
     }

@@ -22,7 +22,7 @@ use core::alloc::Layout;
 use core::fmt;
 use core::ptr::{self, NonNull};
 
-pub use debug::{HeapCounters, HeapExtent};
+pub use debug::{Checked, Damage, DamageKind, HeapCounters, HeapExtent};
 pub use error::{AllocError, CheckError, FreeError, HeapFault, RegionError};
 #[cfg(feature = "std")]
 pub use hosts::GrowFromSystem;
@@ -100,7 +100,8 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     ///
     /// It holds for the largest region, in the worst layout, with another call interfering at every
     /// step. A usual call takes fewer than ten.
-    pub const WAIT_FREE_STEPS: usize = region::most_steps::<O>(Memory::<N, O>::MAY_BE_LARGE).1;
+    pub const WAIT_FREE_STEPS: usize = region::most_steps::<O>(Memory::<N, O>::MAY_BE_LARGE).1
+        + if O::OWNERS > 0 { debug::OWNER_STEPS + Self::FREE_STEPS } else { 0 };
 
     /// The most atomic steps that freeing a block takes, once it has found the block's region.
     /// [Giving memory back](HeapOptions::GIVES_BACK) is not counted.
@@ -145,15 +146,15 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// ```
     ///
     /// # Errors
-    /// [`AllocError::NoMemory`], [`AllocError::TooLarge`] or [`AllocError::Full`].
+    /// [`AllocError::NoMemory`], [`AllocError::OverLimit`], [`AllocError::TooLarge`] or
+    /// [`AllocError::Full`].
     #[inline]
     pub fn allocate(&self, layout: Layout) -> Result<NonNull<u8>, AllocError> {
         if layout.size() == 0 {
             return Ok(dangling(layout));
         }
         // SAFETY: the layout is not empty.
-        unsafe { self.take(layout) }
-            .ok_or_else(|| self.explain(layout, Kinds::NONE, AllocError::Full))
+        unsafe { self.take(layout) }.map_err(|cause| self.explain(layout, Kinds::NONE, cause))
     }
 
     /// Like [`allocate`](Self::allocate), for a block of zeroes. On 64 bits, a block of 64 KiB or
@@ -168,7 +169,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         }
         // SAFETY: the layout is not empty.
         let block = self.take_zeroed(layout, || unsafe { self.take(layout) });
-        block.ok_or_else(|| self.explain(layout, Kinds::NONE, AllocError::Full))
+        block.map_err(|cause| self.explain(layout, Kinds::NONE, cause))
     }
 
     /// Like [`allocate`](Self::allocate), but gives up within
@@ -179,7 +180,8 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// only some of the cached blocks. So it can fail with memory free.
     ///
     /// # Errors
-    /// [`AllocError::NoMemory`], [`AllocError::TooLarge`] or [`AllocError::GaveUp`].
+    /// [`AllocError::NoMemory`], [`AllocError::OverLimit`], [`AllocError::TooLarge`] or
+    /// [`AllocError::GaveUp`].
     #[inline]
     pub fn allocate_wait_free(&self, layout: Layout) -> Result<NonNull<u8>, AllocError> {
         self.allocate_within(layout, Scope { kinds: Kinds::NONE, effort: Effort::WaitFree })
@@ -190,9 +192,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         if layout.size() == 0 {
             return Ok(dangling(layout));
         }
-        let cause =
-            if scope.effort == Effort::WaitFree { AllocError::GaveUp } else { AllocError::Full };
-        self.take_within(layout, scope).ok_or_else(|| self.explain(layout, scope.kinds, cause))
+        self.take_within(layout, scope).map_err(|cause| self.explain(layout, scope.kinds, cause))
     }
 
     /// Frees a block, from any thread or interrupt.

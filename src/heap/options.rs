@@ -3,7 +3,7 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::{FreeError, Grant};
+use super::{Damage, FreeError, Grant};
 
 /// Options for a [`Heap`](crate::Heap), chosen at compile time. Every item has a default, and an
 /// option that you do not name costs nothing.
@@ -15,19 +15,19 @@ use super::{FreeError, Grant};
 /// ```
 /// use tensorheap::{Heap, HeapOptions};
 ///
-/// /// No two blocks share a cache line, and the peak is exact.
+/// /// No two blocks share a cache line, and the heap keeps totals.
 /// struct Dma;
 ///
 /// impl HeapOptions for Dma {
 ///     const GRANULE: usize = 32;
-///     const EXACT_PEAK: bool = true;
+///     const COUNTERS: bool = true;
 /// }
 ///
 /// static BUFFERS: Heap<{ 16 * 1024 }, Dma> = Heap::new();
 ///
 /// let block = BUFFERS.allocate(core::alloc::Layout::new::<[u8; 19]>())?;
 /// assert_eq!(block.addr().get() % 32, 0);
-/// assert_eq!(BUFFERS.stats().peak, 32);
+/// assert_eq!(BUFFERS.counters().used, 32);
 /// # Ok::<(), tensorheap::AllocError>(())
 /// ```
 pub trait HeapOptions {
@@ -36,11 +36,6 @@ pub trait HeapOptions {
     /// Every block starts at a multiple of it and is rounded up to one, and no bookkeeping shares
     /// a granule with a block. Use a cache line for DMA, or a page for a frame allocator.
     const GRANULE: usize = 16;
-
-    /// Whether [`HeapStats::peak`](crate::HeapStats::peak) is exact, and not an upper bound.
-    ///
-    /// It costs every call one more atomic read-modify-write, and two at a new peak.
-    const EXACT_PEAK: bool = false;
 
     /// How many sets of caches each large region has: from 1, the default, to 512.
     ///
@@ -52,13 +47,50 @@ pub trait HeapOptions {
     /// Whether the heap records where each live block begins and ends, in two bits a granule.
     ///
     /// It then checks every free, and offers [`Heap::free`](crate::Heap::free),
-    /// [`Heap::block_size`](crate::Heap::block_size) and [`Heap::walk`](crate::Heap::walk). Each
-    /// allocate and free takes one more atomic read-modify-write.
-    const TRACK_BLOCKS: bool = false;
+    /// [`Heap::block_size`](crate::Heap::block_size), [`Heap::walk`](crate::Heap::walk) and
+    /// [`Heap::dump`](crate::Heap::dump). Each allocate and free takes one more atomic
+    /// read-modify-write. Guards and owners need it, and switch it on.
+    const TRACK_BLOCKS: bool = Self::GUARD_BLOCKS || Self::OWNERS > 0;
 
-    /// Whether the heap keeps running totals, for [`Heap::counters`](crate::Heap::counters).
+    /// Whether the heap catches writes past a block's end and after its free, for
+    /// [`Self::on_damage`].
     ///
-    /// It implies [`Self::EXACT_PEAK`], and costs each call one more read-modify-write than that.
+    /// It puts at least 8 bytes of `0xFD` right behind the size that was asked for, and looks at them
+    /// in a free, a reallocation and [`Heap::check`](crate::Heap::check). It fills a freed block with
+    /// the same, and looks at that when the memory is next handed out or checked. A call's time is
+    /// then linear in its block, beyond the heap's bounds on steps.
+    ///
+    /// A region that was added with separate bookkeeping is never written, and so is not guarded.
+    const GUARD_BLOCKS: bool = false;
+
+    /// How many owners there are, such as tasks, drivers or phases. By default there are none.
+    ///
+    /// Each block then records the [`Self::owner`] that asked for it, and stays that owner's whoever
+    /// reallocates or frees it. See [`Heap::used_by`](crate::Heap::used_by).
+    const OWNERS: usize = 0;
+
+    /// The owner on whose behalf the caller allocates. A number from [`Self::OWNERS`] up counts as
+    /// the last owner. It must not allocate.
+    #[inline]
+    fn owner() -> usize {
+        0
+    }
+
+    /// The most bytes that `owner` may have, as [`Heap::used_by`](crate::Heap::used_by) counts them.
+    /// By default there is no limit. It must not allocate.
+    ///
+    /// A request past it is refused with [`AllocError::OverLimit`](crate::AllocError::OverLimit),
+    /// however many calls race. The limit may change: an owner above it can still free and shrink.
+    #[inline]
+    fn limit(owner: usize) -> usize {
+        let _ = owner;
+        usize::MAX
+    }
+
+    /// Whether the heap keeps running totals, for [`Heap::counters`](crate::Heap::counters) and
+    /// [`HeapStats::most_used`](crate::HeapStats::most_used).
+    ///
+    /// It costs each call two more atomic read-modify-writes, and three at a new maximum.
     const COUNTERS: bool = false;
 
     /// Whether to leave out the code for large regions, to save flash.
@@ -187,6 +219,12 @@ pub trait HeapOptions {
     #[inline]
     fn on_bad_free(pointer: *mut u8, error: FreeError) {
         let _ = (pointer, error);
+    }
+
+    /// Hears of each write that [`Self::GUARD_BLOCKS`] catches. The call that found it then goes on.
+    #[inline]
+    fn on_damage(damage: Damage) {
+        let _ = damage;
     }
 }
 

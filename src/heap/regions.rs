@@ -96,12 +96,14 @@ impl<const N: usize, O: HeapOptions> HeapRegion<'_, N, O> {
             return Ok(dangling(layout));
         }
         let (heap, request) = (self.heap, Heap::<N, O>::request(layout));
-        let block = heap
-            .or_refuse(layout, Effort::Usual, || heap.memory.take_only_in(self.region, request));
-        let cause = || {
-            if self.region.could_hold(request) { AllocError::Full } else { AllocError::TooLarge }
-        };
-        block.inspect(|&block| heap.begin(block, request.len)).ok_or_else(cause)
+        let attempt = || heap.memory.take_only_in(self.region, request);
+        let block = heap.admit((layout, request.len), Effort::Usual, || {
+            heap.or_refuse(layout, Effort::Usual, attempt)
+        });
+        block.map_err(|cause| match cause {
+            AllocError::Full if !self.region.could_hold(request) => AllocError::TooLarge,
+            cause => cause,
+        })
     }
 
     /// Like [`Heap::stats`], for this region's memory. Its `peak` is how far up it has been filled.

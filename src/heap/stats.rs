@@ -19,9 +19,11 @@ pub struct HeapStats {
     /// A request of this size succeeds, if it is aligned to a granule or less. After
     /// [`Heap::trim`], no larger one would.
     pub largest_free: usize,
-    /// At least the most that was ever `used`: how far up each region has been filled, holes
-    /// included. With [`HeapOptions::EXACT_PEAK`], exactly that most.
+    /// How far up each region has ever been filled, holes included. Size a heap from this.
     pub peak: usize,
+    /// The most that was `used`, since the start or since [`Heap::reset_peak`]. It is `None` unless
+    /// the heap has [`HeapOptions::COUNTERS`] and a region.
+    pub most_used: Option<usize>,
     /// How many requests were refused. It wraps around at `usize::MAX`.
     pub failures: usize,
     /// The room for blocks: the heap's memory, less its bookkeeping.
@@ -31,6 +33,8 @@ pub struct HeapStats {
     pub largest_refused: Option<usize>,
     /// How many frees and reallocations [`HeapOptions::TRACK_BLOCKS`] refused.
     pub bad_frees: usize,
+    /// How often [`HeapOptions::on_damage`] was called.
+    pub damage_reports: usize,
 }
 
 impl HeapStats {
@@ -47,16 +51,18 @@ impl defmt::Format for HeapStats {
     fn format(&self, f: defmt::Formatter<'_>) {
         defmt::write!(
             f,
-            "HeapStats {{ used: {}, free: {}, largest_free: {}, peak: {}, failures: {}, capacity: {}, \
-             largest_refused: {}, bad_frees: {} }}",
+            "HeapStats {{ used: {}, free: {}, largest_free: {}, peak: {}, most_used: {}, \
+             failures: {}, capacity: {}, largest_refused: {}, bad_frees: {}, damage_reports: {} }}",
             self.used,
             self.free,
             self.largest_free,
             self.peak,
+            self.most_used,
             self.failures,
             self.capacity,
             self.largest_refused,
             self.bad_frees,
+            self.damage_reports,
         );
     }
 }
@@ -78,7 +84,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     pub fn stats(&self) -> HeapStats {
         let mut stats = HeapStats::of::<O>(self.memory.usage());
         if let Some(totals) = self.totals() {
-            stats.peak = totals.peak().unwrap_or(stats.peak);
+            (stats.most_used, stats.damage_reports) = (totals.most_used(), totals.damage_reports());
             (stats.largest_refused, stats.bad_frees) =
                 (totals.largest_refused(), totals.bad_frees());
         }

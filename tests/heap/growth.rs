@@ -65,7 +65,7 @@ fn small_blocks_make_few_regions() {
     let heap = Heap::<{ 4 * KIB }, Growing>::new();
     (0..100_000).for_each(|_| _ = heap.allocate(layout(80, 8)).unwrap());
     assert!(heap.regions().count() <= 10 && held() <= 17_000_000, "{}", held());
-    assert_eq!((heap.stats().failures, heap.check()), (0, Ok(())));
+    assert_eq!((heap.stats().failures, heap.check_at_rest()), (0, Ok(())));
 }
 
 #[test]
@@ -101,7 +101,10 @@ fn a_bad_grant_is_a_failure_that_loses_nothing() {
         SOURCE.set(source);
         ASKED.take();
         assert_eq!(heap.allocate(layout(50 * KIB, 1)), Err(AllocError::Full));
-        assert_eq!((ASKED.take().len(), heap.stats().used, heap.check()), (1, 50 * KIB, Ok(())));
+        assert_eq!(
+            (ASKED.take().len(), heap.stats().used, heap.check_at_rest()),
+            (1, 50 * KIB, Ok(()))
+        );
     }
     assert!(heap.stats().capacity > capacity + 3 * KIB, "the short grant was not kept");
 }

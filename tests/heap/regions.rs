@@ -309,7 +309,7 @@ fn a_heap_without_the_code_for_large_regions_adds_small_ones() {
     let sizes = Vec::from_iter(heap.regions().map(|region| region.addresses().len() / KIB));
     assert_eq!(sizes, [256, 256, 88]);
     assert_eq!(heap.allocate(layout(257 * KIB, 1)), Err(AllocError::TooLarge));
-    assert_eq!((fill(&heap, 8 * KIB).len(), heap.check()), (75, Ok(())));
+    assert_eq!((fill(&heap, 8 * KIB).len(), heap.check_at_rest()), (75, Ok(())));
 }
 
 #[test]
@@ -325,5 +325,5 @@ fn a_built_in_region_comes_before_added_ones() {
     assert!(is_added(&first) && !is_added(&Block::new(&heap, layout(1500, 8)).unwrap()));
     drop((first, second));
     assert_eq!(crate::support::obtainable(&heap), heap.stats().capacity);
-    assert_eq!(heap.check(), Ok(()));
+    assert_eq!(heap.check_at_rest(), Ok(()));
 }

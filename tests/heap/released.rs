@@ -31,14 +31,11 @@ fn released_bookkeeping<O: HeapOptions>(len: usize) -> u128 {
     region(MOST) * (granules / MOST) as u128 + region(granules % MOST) + WORD as u128 - 1
 }
 
-struct Options<const GRANULE: usize, const CORES: usize, const EXACT: bool>;
+struct Options<const GRANULE: usize, const CORES: usize>;
 
-impl<const GRANULE: usize, const CORES: usize, const EXACT: bool> HeapOptions
-    for Options<GRANULE, CORES, EXACT>
-{
+impl<const GRANULE: usize, const CORES: usize> HeapOptions for Options<GRANULE, CORES> {
     const GRANULE: usize = GRANULE;
     const CORES: usize = CORES;
-    const EXACT_PEAK: bool = EXACT;
 }
 
 #[test]
@@ -64,26 +61,25 @@ fn bookkeeping_never_falls_with_size_nor_exceeds_the_first_releases() {
             previous = now;
         }
     }
-    check::<Options<16, 1, true>>();
-    check::<Options<1, 2, true>>();
-    check::<Options<4096, 3, false>>();
-    check::<Options<8, 8, true>>();
-    check::<Options<16, 512, true>>();
+    check::<Options<16, 1>>();
+    check::<Options<1, 2>>();
+    check::<Options<4096, 3>>();
+    check::<Options<8, 8>>();
+    check::<Options<16, 512>>();
 }
 
 #[test]
 fn a_built_in_region_holds_no_less_than_it_did() {
     fn check<const N: usize, O: HeapOptions>() {
-        let room = N - if O::EXACT_PEAK { 4 * WORD } else { 2 * WORD };
+        let room = N - 2 * WORD;
         let fitted = |granules: &usize| {
             released_tables(*granules, O::CORES) + 16 * *granules as u128 <= room as u128
         };
         let then = 16 * (1..N / 16).rfind(fitted).unwrap();
         assert!(Heap::<N, O>::new().stats().capacity >= then, "{N}");
     }
-    check::<{ 12 * WORD + 32 }, Options<16, 1, false>>();
-    check::<{ 14 * WORD + 24 }, Options<16, 1, true>>();
-    check::<{ 4 * KIB }, Options<16, 2, true>>();
-    check::<{ 16 * KIB }, Options<16, 1, false>>();
-    check::<{ 300 * KIB }, Options<16, 1, false>>();
+    check::<{ 12 * WORD + 32 }, Options<16, 1>>();
+    check::<{ 4 * KIB }, Options<16, 2>>();
+    check::<{ 16 * KIB }, Options<16, 1>>();
+    check::<{ 300 * KIB }, Options<16, 1>>();
 }

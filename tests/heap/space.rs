@@ -83,7 +83,7 @@ fn a_block_grows_downwards_when_nothing_else_has_room() {
         let mut blocks = fill(&heap, len / 8);
         let start = blocks.remove(2).start;
         blocks[2].resize(layout(len / 4, 1)).unwrap();
-        assert_eq!((blocks[2].start, heap.check()), (start, Ok(())));
+        assert_eq!((blocks[2].start, heap.check_at_rest()), (start, Ok(())));
     }
 }
 

@@ -32,7 +32,7 @@ fn bug_25_no_lifetime_total_overflows() {
     struct Exact;
     impl HeapOptions for Exact {
         const GRANULE: usize = 1;
-        const EXACT_PEAK: bool = true;
+        const COUNTERS: bool = true;
     }
     let memory = Memory::new(Heap::<0, Exact>::region_size(MIB));
     let heap = memory.heap::<Exact>();
@@ -40,7 +40,7 @@ fn bug_25_no_lifetime_total_overflows() {
         // SAFETY: the block is live with this layout.
         unsafe { heap.deallocate(heap.allocate(layout(MIB, 1)).unwrap(), layout(MIB, 1)) };
     }
-    assert_eq!((heap.stats().used, heap.stats().peak), (0, MIB));
+    assert_eq!((heap.stats().used, heap.stats().most_used), (0, Some(MIB)));
 }
 
 #[test]
@@ -63,11 +63,11 @@ fn a_small_heap_spends_little_on_bookkeeping() {
 }
 
 #[test]
-fn an_exact_peak_has_words_of_its_own_in_a_built_in_region() {
+fn the_counters_have_words_of_their_own_in_a_built_in_region() {
     struct Exact;
 
     impl HeapOptions for Exact {
-        const EXACT_PEAK: bool = true;
+        const COUNTERS: bool = true;
     }
 
     let heap = Heap::<{ 4 * KIB }, Exact>::new();
@@ -75,6 +75,7 @@ fn an_exact_peak_has_words_of_its_own_in_a_built_in_region() {
     drop(fill(&heap, 16));
     let stats = heap.stats();
     assert_eq!((stats.used, stats.free, stats.peak, stats.failures), (0, capacity, capacity, 1));
+    assert_eq!(stats.most_used, Some(capacity));
 }
 
 /// Blocks end at a granule border, so a block more would lie on the tables.

@@ -39,7 +39,7 @@ fn churn<O: HeapOptions>(heap: &Heap<0, O>, slots: usize, most: usize, meanwhile
 }
 
 fn assert_whole<O: HeapOptions>(heap: &Heap<0, O>, largest: usize) {
-    assert_eq!(heap.check(), Ok(()));
+    assert_eq!(heap.check_at_rest(), Ok(()));
     heap.trim();
     assert_eq!((heap.stats().used, heap.stats().largest_free), (0, largest));
 }
@@ -88,14 +88,14 @@ fn a_heap_with_a_block_for_each_thread_refuses_none() {
 fn a_roomy_heap_never_fails() {
     struct Metered;
     impl HeapOptions for Metered {
-        const EXACT_PEAK: bool = true;
+        const COUNTERS: bool = true;
     }
     let memory = Memory::new(MIB);
     let heap = memory.heap::<Metered>();
     let capacity = heap.stats().free;
     churn(&heap, 56, 4 * KIB, || ());
     assert_eq!(heap.stats().failures, 0);
-    assert!(heap.stats().peak <= capacity / 4);
+    assert!(heap.counters().most_used <= capacity / 4);
     assert_whole(&heap, capacity);
 }
 

@@ -83,7 +83,7 @@ fn a_block_of_any_length_at_any_place_knows_its_size() {
                 assert_eq!(heap.block_size(block), None);
             }
         }
-        assert_eq!((heap.stats().used, heap.check()), (padding.addresses().len(), Ok(())));
+        assert_eq!((heap.stats().used, heap.check_at_rest()), (padding.addresses().len(), Ok(())));
     }
 }
 
@@ -92,12 +92,13 @@ fn the_peak_can_be_reset() {
     let heap = Heap::<{ 4 * KIB }, Watched>::new();
     let _kept = Block::new(&heap, layout(96, 1));
     drop(Block::new(&heap, layout(2000, 1)));
-    assert_eq!(heap.counters().peak, 2096);
+    assert_eq!(heap.counters().most_used, 2096);
+    let peak = heap.stats().peak;
     heap.reset_peak();
-    assert_eq!((heap.counters().peak, heap.stats().peak), (96, 96));
+    assert_eq!((heap.stats().most_used, heap.stats().peak), (Some(96), peak));
     drop(Block::new(&heap, layout(16, 1)));
     let counters = heap.counters();
-    assert_eq!((counters.peak, counters.allocations, counters.frees), (112, 3, 2));
+    assert_eq!((counters.most_used, counters.allocations, counters.frees), (112, 3, 2));
 }
 
 /// These frees break their contract, but reach only the heap's tables, and no block is used after.
@@ -110,7 +111,7 @@ fn the_check_names_a_double_free_in_a_heap_that_does_not_track() {
         // SAFETY: see above.
         unsafe {
             heap.deallocate(block, layout(16, 1));
-            assert_eq!(heap.check(), Ok(()));
+            assert_eq!(heap.check_at_rest(), Ok(()));
             if trims {
                 heap.trim();
             }
@@ -127,13 +128,16 @@ fn a_free_to_the_wrong_heap_leaves_its_totals_alone() {
     struct Exact;
 
     impl HeapOptions for Exact {
-        const EXACT_PEAK: bool = true;
+        const COUNTERS: bool = true;
     }
 
     let (heap, other) = (Heap::<{ 4 * KIB }, Exact>::new(), Heap::<KIB>::new());
     // SAFETY: a heap ignores a block that is in none of its regions.
     unsafe { heap.dealloc(other.alloc(layout(16, 1)), layout(16, 1)) };
-    assert_eq!((heap.stats().used, heap.stats().peak, heap.check()), (0, 0, Ok(())));
+    assert_eq!(
+        (heap.stats().used, heap.stats().most_used, heap.check_at_rest()),
+        (0, Some(0), Ok(()))
+    );
 }
 
 /// Flips each bit of the tables in turn. No fault may escape that changes what is free.
@@ -155,7 +159,7 @@ fn the_check_finds_tables_that_were_written_over() {
         // SAFETY: the byte is in the tables, whose values are all checked before they are used.
         let flip = || unsafe { *tables.at(bit / 8) ^= 1 << (bit % 8) };
         flip();
-        let fault = heap.check().err().map(|error| error.fault);
+        let fault = heap.check_at_rest().err().map(|error| error.fault);
         assert!(fault.is_some() || heap.stats().free == before.free, "bit {bit}");
         faults.extend(fault);
         flip();

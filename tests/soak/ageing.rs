@@ -98,7 +98,7 @@ pub fn compare(len: usize, largest_request: usize, duration: Duration) {
         let end = Instant::now() + duration / ROUNDS / (1 + TALC_TIMES);
         let turns = crowd::run(round.into(), end, &|rng| ours.turn(rng)).turns;
         (0..turns).for_each(|_| theirs.turn(&mut rng));
-        assert_eq!(heap.check(), Ok(()));
+        assert_eq!(heap.check_at_rest(), Ok(()));
         let (our_largest, their_largest) = (support::largest(&heap), largest_served(&talc, len));
         let used = heap.stats().used;
         println!("{turns} turns, {used} B used: largest {our_largest} B, talc {their_largest} B");

@@ -39,7 +39,7 @@ fn soak(len: usize, load: Load) -> HeapStats {
     let stats = heap.stats();
     println!("{tally:?}; heap: {stats}");
     println!("refusals by the pools: {}", table.pool_refusals.load(Relaxed));
-    assert_eq!(heap.check(), Ok(()));
+    assert_eq!(heap.check_at_rest(), Ok(()));
 
     table.clear();
     drop(table);
@@ -48,7 +48,7 @@ fn soak(len: usize, load: Load) -> HeapStats {
     assert_eq!(heap.stats().used, 0, "bytes were leaked");
     drop(Block::new(&heap, layout(largest, 16)).expect("the whole heap in one block"));
     heap.trim();
-    assert_eq!((heap.stats().largest_free, heap.check()), (largest, Ok(())));
+    assert_eq!((heap.stats().largest_free, heap.check_at_rest()), (largest, Ok(())));
     stats
 }
 

@@ -153,12 +153,10 @@ impl<O: Checked> Model<'_, O> {
         assert!(stats.largest_free <= runs.iter().map(Range::len).max().unwrap());
         assert_eq!(stats.failures, self.failures);
         assert_eq!(stats.capacity, self.regions.iter().map(Range::len).sum());
-        let is_exact = O::EXACT_PEAK || O::COUNTERS;
-        assert!(
-            stats.peak >= self.peak
-                && (stats.peak <= self.peak.max(self.perhaps_peak) || !is_exact)
-        );
-        assert_eq!(self.heap.check(), Ok(()));
+        assert!(stats.peak >= self.peak);
+        let exact = self.peak..=self.peak.max(self.perhaps_peak);
+        assert_eq!(stats.most_used.is_some_and(|most| exact.contains(&most)), O::COUNTERS);
+        assert_eq!(self.heap.check_at_rest(), Ok(()));
         O::check(self);
     }
 }
@@ -194,7 +192,7 @@ pub struct Lines;
 
 impl HeapOptions for Lines {
     const GRANULE: usize = 64;
-    const EXACT_PEAK: bool = true;
+    const COUNTERS: bool = true;
 }
 
 /// Every call claims to come from another core.

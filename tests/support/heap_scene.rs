@@ -154,7 +154,7 @@ impl<'a> Scene<'a> {
         self.in_hands.set(self.in_hands.get() - own);
         self.running.set(self.running.get() - 1);
         if self.running.get() == 0 {
-            assert_eq!(steps::with_hook(|_| (), || self.heap.check()), Ok(()));
+            assert_eq!(steps::with_hook(|_| (), || self.heap.check_at_rest()), Ok(()));
         }
     }
 
@@ -192,7 +192,10 @@ impl<'a> Scene<'a> {
         let mut ranges: Vec<_> = self.live.borrow().iter().map(Block::addresses).collect();
         ranges.sort_by_key(|range| range.start);
         assert!(ranges.is_sorted_by(|a, b| a.end <= b.start), "blocks overlap");
-        assert_eq!((self.heap.stats().used, self.heap.check()), (self.live_bytes(), Ok(())));
+        assert_eq!(
+            (self.heap.stats().used, self.heap.check_at_rest()),
+            (self.live_bytes(), Ok(()))
+        );
         self.check_largest_free_is_served();
     }
 }

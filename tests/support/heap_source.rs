@@ -169,7 +169,7 @@ pub fn run(len: usize, terms: Terms, calls: &[Call]) {
         assert!(live.iter().all(|block| heap.contains(block.start.as_ptr())));
         let (stats, asked) = (heap.stats(), live.iter().map(|it| it.layout.size()).sum());
         assert!(stats.used >= asked && stats.capacity <= Source::held(), "{stats:?}");
-        assert_eq!(heap.check(), Ok(()));
+        assert_eq!(heap.check_at_rest(), Ok(()));
     }
     drop(live);
     heap.trim();

@@ -46,6 +46,6 @@ extern "C" fn rust_heap_contains(pointer: *const c_void) -> bool {
 /// Checks the heap, which must be at rest, and returns the bytes in use.
 #[unsafe(no_mangle)]
 extern "C" fn rust_check_heap() -> usize {
-    assert_eq!((HEAP.check(), HEAP.stats().bad_frees), (Ok(()), 0));
+    assert_eq!((HEAP.check_at_rest(), HEAP.stats().bad_frees), (Ok(()), 0));
     HEAP.stats().used
 }

@@ -148,7 +148,7 @@ fn assert_all_free_but(held: usize) {
     assert!(HEAP.stats().used <= held, "heap: {}", HEAP.stats());
     let frames = FRAMES.stats();
     assert_eq!(frames.free, FRAMES_BYTES - GRANTED.load(SeqCst), "frames: {frames}");
-    assert_eq!(FRAMES.check(), Ok(()));
+    assert_eq!(FRAMES.check_at_rest(), Ok(()));
 }
 
 fn report() {

@@ -31,7 +31,7 @@ extern "C" fn grow_buffer(step: usize, steps: usize) {
     assert!(HEAP.stats().used >= step * steps);
     drop(buffer);
     assert_eq!((HEAP.stats().used, HEAP.stats().failures), (0, 0));
-    assert_eq!(HEAP.check(), Ok(()));
+    assert_eq!(HEAP.check_at_rest(), Ok(()));
 }
 
 #[panic_handler]

@@ -104,7 +104,7 @@ fn the_worst_wait_free_request_in_a_small_region_is_near_its_bound() {
     let outcome = steps::with_hook(hook, || heap.allocate_wait_free(layout(capacity, 1)));
     assert_eq!(outcome, Err(AllocError::GaveUp));
     assert_near(taken, Heap::<0, SmallOnly>::WAIT_FREE_STEPS, 3);
-    assert_eq!((heap.stats().used, heap.check()), (0, Ok(())));
+    assert_eq!((heap.stats().used, heap.check_at_rest()), (0, Ok(())));
 }
 
 /// The block is all of the longest small region, to which the free must also send requests back.

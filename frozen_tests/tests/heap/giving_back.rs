@@ -136,11 +136,11 @@ fn race(extent: usize, size: usize, [outer, inner]: [Call; 2], at: usize) -> Opt
     let reached = interrupt_sparsely(at, || run(outer), handler).1;
     let outcome = [heap.regions().count(), SOURCE.with_borrow(|source| source.returns)];
 
-    assert_eq!(heap.check(), Ok(()), "{place}");
+    assert_eq!(heap.check_at_rest(), Ok(()), "{place}");
     // Whatever the race has left must serve, and come free again.
     take(size);
     drop(live);
-    assert_eq!((heap.stats().used, heap.check()), (0, Ok(())), "{place}");
+    assert_eq!((heap.stats().used, heap.check_at_rest()), (0, Ok(())), "{place}");
     drop(heap);
     SOURCE.with_borrow(|source| {
         assert_eq!(source.lent, [], "{place}");

@@ -36,7 +36,7 @@ fn when_full<R>(
         blocks.push(Block::new(&heap, layout(BLOCK, 1)).unwrap());
     }
     let result = test(&heap, blocks);
-    assert_eq!((heap.stats().used, heap.stats().failures, heap.check()), (0, 0, Ok(())));
+    assert_eq!((heap.stats().used, heap.stats().failures, heap.check_at_rest()), (0, 0, Ok(())));
     GRANTED.take();
     result
 }

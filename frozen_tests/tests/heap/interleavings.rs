@@ -204,7 +204,7 @@ fn a_claim_that_loses_part_of_its_run_gives_back_the_rest() {
             let (claimed, taken) = steps::interrupt(at, claim, take);
             let reached = taken.is_some();
             assert!(claimed.is_ok() || taken.as_ref().is_some_and(Result::is_ok));
-            assert_eq!(heap.check(), Ok(()));
+            assert_eq!(heap.check_at_rest(), Ok(()));
             drop((claimed, taken));
             first.resize(layout(unit, 16)).unwrap();
             last.resize(layout(15 * unit, 16)).unwrap();
@@ -231,7 +231,7 @@ fn of_two_frees_of_one_block_exactly_one_wins() {
             let mut outcomes = [first, second.unwrap_or_else(free)];
             outcomes.sort_by_key(Result::is_err);
             assert_eq!(outcomes, [Ok(()), Err(FreeError::NotLive)]);
-            assert_eq!((heap.stats().used, heap.check()), (0, Ok(())));
+            assert_eq!((heap.stats().used, heap.check_at_rest()), (0, Ok(())));
             second.is_some()
         });
     }

@@ -54,7 +54,7 @@ fn races_hide_no_hole() {
             );
             live.extend([outer].into_iter().chain(inner).map(|((), block)| block));
             if round % 8 == 0 {
-                assert_eq!(heap.check(), Ok(()));
+                assert_eq!(heap.check_at_rest(), Ok(()));
                 check_every_hole_is_served(&heap, &mut live);
             }
         }

@@ -28,7 +28,7 @@ fn a_search_stays_inside_its_tables_while_a_claim_holds_the_last_token() {
             let whole = layout(heap.stats().capacity, 1);
             let others = || [16, 5 * KIB].map(|size| Block::wait_free(&heap, layout(size, 1)));
             let reached = interrupt_sparsely(at, || heap.allocate(whole), others).1;
-            assert_eq!(heap.check(), Ok(()));
+            assert_eq!(heap.check_at_rest(), Ok(()));
             reached.is_some()
         });
     }
@@ -46,7 +46,7 @@ fn neighbours_that_are_freed_together_merge() {
             let rest = layout(heap.stats().largest_free, 1);
             let rest = (heap.allocate(rest).unwrap(), rest);
             let reached = steps::interrupt(at, || drop(first), || drop(second)).1.is_some();
-            assert_eq!(heap.check(), Ok(()), "{sizes:?} at step {at}");
+            assert_eq!(heap.check_at_rest(), Ok(()), "{sizes:?} at step {at}");
             // SAFETY: the block is live with this layout.
             unsafe { heap.deallocate(rest.0, rest.1) };
             assert!(heap.allocate(layout(heap.stats().capacity, 1)).is_ok());
@@ -95,7 +95,7 @@ fn a_free_that_is_cut_in_two_leaves_both_parts_in_sight() {
         let _rest = fill(&heap, 16);
         let handler = || [WORD, WORD].map(|size| Block::new(&heap, layout(size, 1)));
         let reached = steps::interrupt(at, || drop(block), handler).1;
-        assert_eq!(heap.check(), Ok(()));
+        assert_eq!(heap.check_at_rest(), Ok(()));
         reached.is_some()
     });
 }

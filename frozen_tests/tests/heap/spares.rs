@@ -59,7 +59,7 @@ fn short_blocks_that_overflow_in_order_take_about_one_step_each() {
     blocks.sort_by_key(|block| block.start);
     let updates = steps::count(usize::MAX, || drop(blocks)).1.updates;
     assert!(updates < 2 * COUNT, "{updates}");
-    assert_eq!((heap.stats().used, heap.check()), (0, Ok(())));
+    assert_eq!((heap.stats().used, heap.check_at_rest()), (0, Ok(())));
 }
 
 /// Each new block lies above all earlier ones, which must not make the heap let go of its cache.
@@ -117,7 +117,7 @@ fn race_each_pair(kept: usize) {
             let place = format!("{inner:?} at step {at} of {outer:?}");
             assert!(live.is_sorted_by(|a, b| a.addresses().end <= b.addresses().start), "{place}");
             let used = live.iter().map(|block| block.layout.size()).sum();
-            assert_eq!((heap.stats().used, heap.check()), (used, Ok(())), "{place}");
+            assert_eq!((heap.stats().used, heap.check_at_rest()), (used, Ok(())), "{place}");
             drop(live);
             assert!(heap.allocate(layout(heap.stats().capacity, 1)).is_ok(), "{place}");
             reached
@@ -218,6 +218,6 @@ fn wait_free_calls_keep_their_bounds_with_the_cache_full_of_long_blocks() {
             most_cached = most_cached.max(heap.stats().free - heap.stats().largest_free);
         }
         assert!(most_cached > 0);
-        assert_eq!((heap.stats().used, heap.check()), (0, Ok(())));
+        assert_eq!((heap.stats().used, heap.check_at_rest()), (0, Ok(())));
     }
 }

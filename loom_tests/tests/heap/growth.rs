@@ -54,7 +54,7 @@ fn growth_against_growth() {
         let other = loom::thread::spawn(move || allocate(&shared));
         assert_ne!(allocate(&heap), other.join().unwrap());
         loom::stop_exploring();
-        assert_eq!((heap.stats().used, heap.check()), (used + 2 * BLOCK.size(), Ok(())));
+        assert_eq!((heap.stats().used, heap.check_at_rest()), (used + 2 * BLOCK.size(), Ok(())));
         assert_eq!(heap.regions().count(), ASKED.with_borrow(Vec::len));
     }
     without_stale_reads(|| {
@@ -75,7 +75,7 @@ fn growth_against_a_free() {
         let second = allocate(&heap);
         other.join().unwrap();
         loom::stop_exploring();
-        assert_eq!((heap.stats().used, heap.check()), (BLOCK.size(), Ok(())));
+        assert_eq!((heap.stats().used, heap.check_at_rest()), (BLOCK.size(), Ok(())));
         // The first region has room again, and is preferred.
         assert!(second == block || allocate(&heap) == block);
     });

@@ -15,7 +15,7 @@ struct TwoCores;
 
 impl HeapOptions for TwoCores {
     const CORES: usize = 2;
-    const EXACT_PEAK: bool = true;
+    const COUNTERS: bool = true;
     const TRACK_BLOCKS: bool = true;
 
     fn core_index() -> usize {
@@ -55,7 +55,7 @@ fn the_peak_is_one_that_was_reached() {
         let _kept = heap.allocate(GRANULE).unwrap();
         other.join().unwrap();
         let stats = heap.stats();
-        assert_eq!((stats.used, stats.peak), (32, 32));
+        assert_eq!((stats.used, stats.most_used), (32, Some(32)));
     });
 }
 
@@ -87,7 +87,7 @@ fn of_two_racing_frees_exactly_one_wins() {
         let mut outcomes = [free(&heap), other.join().unwrap()];
         outcomes.sort_by_key(Result::is_err);
         assert_eq!(outcomes, [Ok(()), Err(FreeError::NotLive)]);
-        assert_eq!((heap.stats().used, heap.check()), (0, Ok(())));
+        assert_eq!((heap.stats().used, heap.check_at_rest()), (0, Ok(())));
     }
     model(race::<16>);
     model(race::<{ 16 * (usize::BITS as usize / 2 + 1) }>);

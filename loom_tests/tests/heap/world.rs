@@ -191,7 +191,7 @@ pub fn bounded_model(
             (0..blocks.len()).filter(|&it| blocks[it].1 && untouched(it)).map(|it| first[it]),
         );
         loom::stop_exploring();
-        assert_eq!(world.heap.check(), Ok(()));
+        assert_eq!(world.heap.check_at_rest(), Ok(()));
         let stats = world.heap.stats();
         let added = threads.iter().flatten().filter(|it| matches!(it, Call::AddRegion(_))).count();
         assert_eq!(stats.used, live.iter().map(|block| block.1.size()).sum());

@@ -1,140 +1,220 @@
-//! Checking a heap's tables against each other.
+//! A check that can run beside other calls.
+//!
+//! The tables of a call that is half done can look wrong, and no call announces itself: that would
+//! cost every call time. So what the [audit](super::audit) finds is only a doubt. It becomes an error
+//! if the check can prove it, by taking the memory in question as any caller would. No correct call
+//! can then have a token for that memory, or a mark on it. For the same reason the check takes freed
+//! memory before it reads the pattern there, and [pins](super::pin) a live block.
 
+use core::ptr;
+
+use super::audit::{audit, runs};
+use super::guards::{Damage, DamageKind, Guards};
 use super::marks::Marks;
-use crate::heap::memory::{AnyRegion, Run};
+use super::pin::Pin;
+use super::watched::Held;
+use crate::heap::memory::{AnyRegion, Run, Site, WIDTH};
 use crate::heap::{CheckError, Heap, HeapFault, HeapOptions};
 
-/// The cache entries that are compared with all others at a time.
-const ENTRIES_AT_ONCE: usize = 32;
+/// How much of a heap [`Heap::check`] could vouch for. It found nothing wrong in either case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Checked {
+    /// The tables agree with each other, and every guard is whole.
+    All,
+    /// Some memory is not accounted for, as when a call is in progress or its task was deleted. If
+    /// neither can be so, [`Heap::check_at_rest`] names the fault.
+    Part,
+}
+
+/// What a check has found so far.
+#[derive(Default)]
+struct Findings {
+    /// The first thing that is wrong unless a call is in progress.
+    doubt: Option<CheckError>,
+    damage: Option<CheckError>,
+}
+
+impl Findings {
+    fn doubt(&mut self, fault: HeapFault, address: usize) {
+        self.doubt.get_or_insert(CheckError { fault, address });
+    }
+}
 
 /// # Checking
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
-    /// Checks that the heap's tables are consistent. Call it while no other call is in progress:
-    /// the tables of a call that is half done can look wrong.
+    /// Checks the heap's tables, and with [`HeapOptions::GUARD_BLOCKS`] every guard and all freed
+    /// memory. It can run at any time: in a handler, beside other cores, or after a task was deleted
+    /// inside a call.
     ///
     /// A correct program never gets an error. One that frees a block twice or with the wrong size,
-    /// or that writes over the tables, often does. With [`HeapOptions::TRACK_BLOCKS`] the check also
-    /// accounts for every granule.
+    /// or that writes over the tables, often does. [`HeapOptions::on_damage`] hears of all damage to
+    /// guards, at each check until that memory is used again.
     ///
-    /// It only reads. Its time is linear in the bookkeeping, and quadratic in the cached blocks.
+    /// Lock-free. Its time is linear in the bookkeeping and in the memory that guards have filled,
+    /// and quadratic in the cached blocks. With guards, or where the tables look wrong, it merges
+    /// the cached blocks and has one thing in its hands at a time: a live block, or up to 64 free
+    /// granules. A request that needs exactly those meanwhile is refused.
     ///
     /// ```
-    /// static HEAP: tensorheap::Heap<4096> = tensorheap::Heap::new();
-    /// HEAP.check()?;
+    /// use tensorheap::{Checked, Heap};
+    ///
+    /// static HEAP: Heap<4096> = Heap::new();
+    /// assert_eq!(HEAP.check()?, Checked::All);
     /// # Ok::<(), tensorheap::CheckError>(())
     /// ```
     ///
     /// # Errors
+    /// The first fault that no call in progress can explain.
+    pub fn check(&self) -> Result<Checked, CheckError> {
+        let findings = self.examine(|region| self.prove(region))?;
+        findings.damage.map_or(Ok(findings.doubt.map_or(Checked::All, |_| Checked::Part)), Err)
+    }
+
+    /// Like [`Self::check`], for a caller that knows that no other call is in progress and that none
+    /// was cut short. Whatever is not accounted for is then an error, so this finds more.
+    ///
+    /// # Errors
     /// The first inconsistency that it finds.
-    pub fn check(&self) -> Result<(), CheckError> {
-        self.memory.regions().try_for_each(check_region)?;
-        if self
-            .totals()
-            .and_then(|totals| totals.used())
-            .is_some_and(|used| used != self.stats().used)
-        {
+    pub fn check_at_rest(&self) -> Result<(), CheckError> {
+        let findings = self.examine(audit)?;
+        findings.damage.or(findings.doubt).map_or(Ok(()), Err)
+    }
+
+    /// `settle` says whether a region is at fault, if its audit has raised a doubt.
+    fn examine<'a>(
+        &'a self,
+        settle: impl Fn(AnyRegion<'a, N, O>) -> Result<(), (HeapFault, usize)>,
+    ) -> Result<Findings, CheckError> {
+        let mut findings = Findings::default();
+        for region in self.memory.regions() {
+            let address = |position: usize| region.addresses().start + position * O::GRANULE;
+            let error = |(fault, position)| CheckError { fault, address: address(position) };
+            region.check().map_err(error)?;
+            if let Err((fault, position)) = audit(region) {
+                settle(region).map_err(error)?;
+                findings.doubt(fault, address(position));
+            }
+            if O::GUARD_BLOCKS {
+                self.examine_live(region, &mut findings);
+                self.examine_freed(region, &mut findings);
+            }
+        }
+        for site in self.memory.lone_sites().take_while(|_| O::GUARD_BLOCKS) {
+            let now = || self.memory.lone_sites().find(|it| ptr::eq(it.annex, site.annex));
+            self.examine_guard(site, 0, now, &mut findings);
+        }
+        if !self.totals_agree() {
             let address = self.regions().next().map_or(0, |region| region.addresses().start);
-            return Err(CheckError { fault: HeapFault::Miscounted, address });
+            findings.doubt(HeapFault::Miscounted, address);
+        }
+        Ok(findings)
+    }
+
+    fn totals_agree(&self) -> bool {
+        let counted = self.totals().and_then(|totals| totals.used());
+        let owned = (0..O::OWNERS).map(|owner| self.granules_of(owner)).reduce(usize::wrapping_add);
+        let owned = owned.map(|granules| granules.wrapping_mul(O::GRANULE));
+        counted.into_iter().chain(owned).all(|used| used == self.stats().used)
+    }
+
+    /// Looks for a fault that no call in progress can explain.
+    #[cold]
+    fn prove(&self, region: AnyRegion<'_, N, O>) -> Result<(), (HeapFault, usize)> {
+        // A block that is cached twice, or is cached and free, is now freed twice.
+        region.drain();
+        region.check()?;
+        let holding = |position, is_wrong: &dyn Fn() -> bool| {
+            position < region.present()
+                && self.memory.hold(region, Run::at(position, 1), is_wrong) == Some(true)
+        };
+        if let Err((HeapFault::FreeTwice, position)) = region.check_at_rest() {
+            if holding(position, &|| region.is_free(position)) {
+                return Err((HeapFault::FreeTwice, position));
+            }
+            // Or splitting the coarser token has met the finer ones.
+            region.check()?;
+        }
+        let marks = Marks::of::<O>(region.site());
+        for free in runs(region).take_while(|_| O::TRACK_BLOCKS) {
+            let suspects = [Some(free.start), marks.next_first(free)].into_iter().flatten();
+            for position in suspects.filter(|&position| marks.covers(position)) {
+                if holding(position, &|| marks.covers(position)) {
+                    return Err((HeapFault::FreeAndLive, position));
+                }
+            }
         }
         Ok(())
     }
-}
 
-type Outcome = Result<(), (HeapFault, usize)>;
-
-fn check_region<const N: usize, O: HeapOptions>(
-    region: AnyRegion<'_, N, O>,
-) -> Result<(), CheckError> {
-    let outcome = (region.check())
-        .and_then(|()| check_cached(region))
-        .and_then(|()| region.check_at_rest())
-        .and_then(|()| check_unreached(region))
-        .and_then(|()| if O::TRACK_BLOCKS { check_marks(region) } else { Ok(()) });
-    let start = region.addresses().start;
-    outcome
-        .map_err(|(fault, position)| CheckError { fault, address: start + position * O::GRANULE })
-}
-
-fn runs<const N: usize, O: HeapOptions>(region: AnyRegion<'_, N, O>) -> impl Iterator<Item = Run> {
-    core::iter::successors(region.next_run(0), move |run| region.next_run(run.end))
-}
-
-/// Everything above the peak is free.
-fn check_unreached<const N: usize, O: HeapOptions>(region: AnyRegion<'_, N, O>) -> Outcome {
-    let (mark, end) = (region.peak(), region.present());
-    let is_whole =
-        mark == end || runs(region).last().is_some_and(|it| it.start <= mark && it.end == end);
-    if is_whole { Ok(()) } else { Err((HeapFault::OutOfRange, mark.min(end - 1))) }
-}
-
-/// No cached granule is free in the bitmap, or cached twice.
-fn check_cached<const N: usize, O: HeapOptions>(region: AnyRegion<'_, N, O>) -> Outcome {
-    for run in region.cached() {
-        if run.end > region.peak() {
-            return Err((HeapFault::OutOfRange, run.start));
-        }
-        if let Some(position) = (run.start..run.end).find(|&position| region.is_free(position)) {
-            return Err((HeapFault::FreeTwice, position));
+    fn examine_live(&self, region: AnyRegion<'_, N, O>, findings: &mut Findings) {
+        let (site, mut rest) = (region.site(), Run::at(0, region.present()));
+        while let Some(position) = Marks::of::<O>(site).next_first(rest) {
+            self.examine_guard(site, position, || Some(region.site()), findings);
+            rest.start = position + 1;
         }
     }
-    // There is no memory to sort all the entries in, so a few at a time meet all that follow them.
-    let mut entries = region.cached();
-    loop {
-        let mut few = heapless::Vec::<Run, ENTRIES_AT_ONCE>::new();
-        // Its place among the few, which are sorted and disjoint, unless it overlaps one.
-        let place = |few: &[Run], run: Run| {
-            let index = few.partition_point(|it| it.end <= run.start);
-            let overlaps = few.get(index).is_some_and(|it| it.start < run.end);
-            if overlaps { Err((HeapFault::FreeTwice, run.start)) } else { Ok(index) }
+
+    /// Looks at the guard of the block at `position`, if there still is one. The site's memory may
+    /// move until a block there is pinned, so `now` gives the site again.
+    fn examine_guard<'a>(
+        &'a self,
+        site: Site<'a>,
+        position: usize,
+        now: impl Fn() -> Option<Site<'a>>,
+        findings: &mut Findings,
+    ) {
+        let address = Guards::<O>::of(site).address(position).addr();
+        let Some(pin) = Pin::of::<O>(site).filter(|pin| pin.set(position)) else {
+            return findings.doubt(HeapFault::Lost, address);
         };
-        for run in entries.by_ref().take(ENTRIES_AT_ONCE) {
-            let (index, mut carried) = (place(&few, run)?, run);
-            for later in few.iter_mut().skip(index) {
-                core::mem::swap(later, &mut carried);
+        let look = || {
+            let (len, site) = (Marks::of::<O>(site).len_at(position)?, now()?);
+            let (guards, len) = (Guards::<O>::of(site), site.lone_len.unwrap_or(len));
+            let size = guards.size(Run::at(position, len))?;
+            // SAFETY: the block was live after it was pinned, so it stays as it is.
+            Some(unsafe { guards.overflow(position, size) })
+        };
+        let seen = look();
+        if let Some((len, Some(site))) = pin.clear().map(|len| (len, now())) {
+            // SAFETY: its free has left the block to this call.
+            unsafe { self.discard(Held { site, run: Run::at(position, len) }) };
+        }
+        match seen {
+            Some(Some(damage)) => self.note(damage, findings),
+            Some(None) => {}
+            None => findings.doubt(HeapFault::Lost, address),
+        }
+    }
+
+    fn examine_freed(&self, region: AnyRegion<'_, N, O>, findings: &mut Findings) {
+        region.drain();
+        let (guards, mut rest) = (Guards::<O>::of(region.site()), Run::at(0, region.present()));
+        while let Some(start) = guards.next_freed(rest) {
+            let piece =
+                guards.freed_front(Run { start, end: rest.end.min((start | (WIDTH - 1)) + 1) });
+            let piece = Run { start, end: piece.end.max(start + 1) };
+            // SAFETY: `hold` calls this while it owns the piece, whose memory is then in place.
+            let look = || unsafe { Guards::<O>::of(region.site()).late_write(piece) };
+            rest.start = piece.end;
+            match self.memory.hold(region, piece, look) {
+                Some(Some((damage, end))) => {
+                    self.note(damage, findings);
+                    rest.start = end;
+                }
+                Some(None) => {}
+                None => findings.doubt(HeapFault::Lost, guards.address(start).addr()),
             }
-            let _ = few.push(carried);
         }
-        if few.is_empty() {
-            return Ok(());
-        }
-        entries.clone().try_for_each(|run| place(&few, run).map(drop))?;
     }
-}
 
-/// Every granule is in one live block, or else free.
-fn check_marks<const N: usize, O: HeapOptions>(region: AnyRegion<'_, N, O>) -> Outcome {
-    let (marks, reached) = (Marks::of::<O>(region.site()), region.peak());
-    let mut accounted = 0;
-    for free in runs(region).chain(region.cached()) {
-        accounted += free.len();
-        if let Some(block) = marks.next_block(Run { end: free.end.min(reached), ..free }) {
-            return Err((HeapFault::FreeAndLive, block.start));
-        }
-    }
-    let mut position = 0;
-    while let Some(block) = marks.next_block(Run { start: position, end: reached }) {
-        if block.end > reached {
-            return Err((HeapFault::OutOfRange, block.start));
-        }
-        (accounted, position) = (accounted + block.len(), block.end);
-    }
-    match accounted.cmp(&region.present()) {
-        core::cmp::Ordering::Less => Err((HeapFault::Lost, first_lost(region))),
-        core::cmp::Ordering::Equal => Ok(()),
-        core::cmp::Ordering::Greater => Err((HeapFault::Miscounted, 0)),
-    }
-}
-
-/// The first granule that is neither live, free nor cached.
-fn first_lost<const N: usize, O: HeapOptions>(region: AnyRegion<'_, N, O>) -> usize {
-    let mut position = 0;
-    loop {
-        let live = Marks::of::<O>(region.site()).next_block(Run::at(position, 1));
-        let starts_here = |run: &Run| run.start == position;
-        let free = || region.next_run(position).filter(starts_here);
-        match live.or_else(free).or_else(|| region.cached().find(starts_here)) {
-            Some(run) => position = run.end,
-            None => return position,
-        }
+    #[cold]
+    fn note(&self, damage: Damage, findings: &mut Findings) {
+        let fault = match damage.kind {
+            DamageKind::Overflow => HeapFault::Overflow,
+            DamageKind::WriteAfterFree => HeapFault::WriteAfterFree,
+        };
+        findings.damage.get_or_insert(CheckError { fault, address: damage.block + damage.offset });
+        self.report_damage(damage);
     }
 }

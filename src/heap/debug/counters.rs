@@ -16,7 +16,7 @@ pub struct HeapCounters {
     /// In live blocks, each rounded up to a granule.
     pub used: usize,
     /// The most that was `used`, since the start or since [`Heap::reset_peak`].
-    pub peak: usize,
+    pub most_used: usize,
     /// How many blocks were allocated. A reallocation counts here, and as a free.
     pub allocations: usize,
     /// How many blocks were freed.
@@ -25,32 +25,29 @@ pub struct HeapCounters {
     pub failures: usize,
 }
 
-/// The words of the totals. Each option has only those that it needs.
+/// The words of [`HeapOptions::COUNTERS`].
 #[derive(Clone, Copy)]
 enum Total {
     /// Granules in live blocks, now and at most.
     Used,
-    Peak,
+    MostUsed,
     Allocations,
     Frees,
     /// In bytes.
     LargestRefused,
 }
 
-/// The totals of a heap with the options `O`. The count of bad frees comes last.
+/// The totals of a heap with the options `O`. Behind the counters come the bad frees, the
+/// damage, and the granules of each owner, as far as the options have them.
 pub(in crate::heap) struct Totals<'a, O>(&'a [Word], PhantomData<O>);
 
 impl<'a, O: HeapOptions> Totals<'a, O> {
-    const KEPT: usize = match (O::COUNTERS, O::EXACT_PEAK) {
-        (true, _) => Total::LargestRefused as usize + 1,
-        (false, true) => Total::Peak as usize + 1,
-        (false, false) => 0,
+    const KEPT: usize = {
+        assert!(annex::COUNTER_WORDS == Total::LargestRefused as usize + 1);
+        if O::COUNTERS { annex::COUNTER_WORDS } else { 0 }
     };
 
-    const WORDS: usize = {
-        assert!(annex::total_words::<O>() == Self::KEPT + O::TRACK_BLOCKS as usize);
-        annex::total_words::<O>()
-    };
+    const WORDS: usize = annex::total_words::<O>();
 
     #[inline]
     fn word(&self, total: Total) -> Option<&'a Word> {
@@ -77,7 +74,7 @@ impl<'a, O: HeapOptions> Totals<'a, O> {
     #[inline]
     pub fn allocated(&self, len: usize) {
         if let Some(used) = self.add(Total::Used, len) {
-            self.raise(Total::Peak, used);
+            self.raise(Total::MostUsed, used);
         }
         self.add(Total::Allocations, 1);
     }
@@ -100,8 +97,8 @@ impl<'a, O: HeapOptions> Totals<'a, O> {
         self.get(Total::Used).map(|used| used.wrapping_mul(O::GRANULE))
     }
 
-    pub fn peak(&self) -> Option<usize> {
-        self.get(Total::Peak).map(|peak| peak.wrapping_mul(O::GRANULE))
+    pub fn most_used(&self) -> Option<usize> {
+        self.get(Total::MostUsed).map(|most| most.wrapping_mul(O::GRANULE))
     }
 
     pub fn largest_refused(&self) -> Option<usize> {
@@ -110,6 +107,23 @@ impl<'a, O: HeapOptions> Totals<'a, O> {
 
     pub fn bad_frees(&self) -> usize {
         self.0.get(Self::KEPT).map_or(0, |count| count.load(Relaxed))
+    }
+
+    fn damage_word(&self) -> Option<&'a Word> {
+        self.0.get(Self::KEPT + 1).filter(|_| O::GUARD_BLOCKS)
+    }
+
+    pub fn damaged(&self) {
+        self.damage_word().map(|count| count.fetch_add(1, Relaxed));
+    }
+
+    pub fn damage_reports(&self) -> usize {
+        self.damage_word().map_or(0, |count| count.load(Relaxed))
+    }
+
+    #[inline(always)]
+    pub fn owners(&self) -> &'a [Word] {
+        self.0.get(Self::WORDS - O::OWNERS..).unwrap_or_default()
     }
 }
 
@@ -128,7 +142,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// The totals, if they count blocks. Finding them can take an atomic step, even if they do not.
     #[inline(always)]
     pub(super) fn totals_of_blocks(&self) -> Option<Totals<'_, O>> {
-        if O::EXACT_PEAK || O::COUNTERS { self.totals() } else { None }
+        if O::COUNTERS { self.totals() } else { None }
     }
 
     /// Reads the running totals: wait-free, and in constant time. It needs
@@ -164,23 +178,24 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         HeapCounters {
             capacity: self.memory.capacity() * O::GRANULE,
             used: total(Total::Used) * O::GRANULE,
-            peak: total(Total::Peak) * O::GRANULE,
+            most_used: total(Total::MostUsed) * O::GRANULE,
             allocations: total(Total::Allocations),
             frees: total(Total::Frees),
             failures: self.memory.failures(),
         }
     }
 
-    /// Sets the peak to what is used now, to measure one phase of a program. It needs
-    /// [`HeapOptions::EXACT_PEAK`] or [`HeapOptions::COUNTERS`], or the program does not build.
+    /// Sets [`HeapCounters::most_used`] to what is used now, to measure one phase of a program. It
+    /// needs [`HeapOptions::COUNTERS`], or the program does not build.
     ///
+    /// [`HeapStats::peak`](crate::HeapStats::peak) stays, as the heap must hold every phase.
     /// Wait-free, and in constant time.
     pub fn reset_peak(&self) {
-        const { assert!(O::EXACT_PEAK || O::COUNTERS, "Heap::reset_peak needs an exact peak") };
+        const { assert!(O::COUNTERS, "Heap::reset_peak needs HeapOptions::COUNTERS") };
         if let Some(totals) = self.totals() {
             // From 0, so that an allocation in between is not overwritten.
-            totals.word(Total::Peak).inspect(|peak| peak.store(0, Relaxed));
-            totals.raise(Total::Peak, totals.add(Total::Used, 0).unwrap_or(0));
+            totals.word(Total::MostUsed).inspect(|most| most.store(0, Relaxed));
+            totals.raise(Total::MostUsed, totals.add(Total::Used, 0).unwrap_or(0));
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::heap::memory::{Run, Site};
 use crate::heap::{FreeError, HeapOptions};
 use crate::sync::Word;
 
+const BITS: usize = usize::BITS as usize;
 const FIRSTS: usize = usize::MAX / 3;
 const LASTS: usize = FIRSTS << 1;
 
@@ -27,14 +28,6 @@ fn last_mark(block: Run) -> usize {
     first_mark(block.end - 1) << 1
 }
 
-/// Both marks of a block, if they lie in one word. Most do.
-#[inline]
-fn both_marks(block: Run) -> Option<usize> {
-    let first = block.start % PER_WORD * 2;
-    let last = first + 2 * block.len() - 1;
-    (last < 2 * PER_WORD).then(|| 1 << first | 1 << last)
-}
-
 /// The marks of one site, and then its lengths.
 #[derive(Clone, Copy)]
 pub struct Marks<'a> {
@@ -46,7 +39,7 @@ impl<'a> Marks<'a> {
     /// They are empty unless the options track blocks.
     #[inline(always)]
     pub fn of<O: HeapOptions>(site: Site<'a>) -> Self {
-        let tables = site.annex.get(annex::total_words::<O>()..).unwrap_or_default();
+        let tables = site.annex.get(annex::marks_offset::<O>()..).unwrap_or_default();
         let (words, lengths) =
             tables.split_at_checked(site.granules.div_ceil(PER_WORD)).unwrap_or_default();
         Self { words, lengths }
@@ -60,22 +53,18 @@ impl<'a> Marks<'a> {
     /// Records a block that the caller owns.
     #[inline(always)]
     pub fn set(self, block: Run) {
-        match (both_marks(block), self.word(block.start)) {
-            // Releases the block's end to `len_at`.
-            (Some(marks), Some(word)) => _ = word.fetch_or(marks, Release),
-            _ => self.set_in_steps(block),
-        }
-    }
-
-    #[inline]
-    fn set_in_steps(self, block: Run) {
-        if block.len() <= LONG {
-            self.word(block.end - 1).map(|word| word.fetch_or(last_mark(block), Relaxed));
+        let first = block.start % PER_WORD * 2;
+        let last = first + 2 * block.len() - 1;
+        let mut marks = 1 << first;
+        if last < BITS {
+            marks |= 1 << last;
+        } else if block.len() <= LONG {
+            self.word(block.end - 1).map(|word| word.fetch_or(1 << (last % BITS), Relaxed));
         } else if let Some(length) = self.lengths.get(block.start / LONG) {
             length.store(block.len(), Relaxed);
         }
         // Releases the block's end to `len_at`.
-        self.word(block.start).map(|word| word.fetch_or(first_mark(block.start), Release));
+        self.word(block.start).map(|word| word.fetch_or(marks, Release));
     }
 
     /// The length of the live block that starts at `position`.
@@ -87,11 +76,11 @@ impl<'a> Marks<'a> {
     }
 
     /// The length of the block at `position`, whose word holds `marks`.
-    #[inline]
+    #[inline(always)]
     fn measure(self, position: usize, marks: usize) -> usize {
         let (words, mut index) = (self.words, position / PER_WORD);
         let mut lasts = marks & LASTS << (position % PER_WORD * 2);
-        while lasts == 0 && index < (position + LONG) / PER_WORD {
+        while lasts == 0 && index < ((position + LONG) / PER_WORD).min(words.len()) {
             index += 1;
             lasts = words.get(index).map_or(0, |word| word.load(Relaxed) & LASTS);
         }
@@ -102,21 +91,33 @@ impl<'a> Marks<'a> {
         self.lengths.get(position / LONG).map_or(0, |length| length.load(Relaxed))
     }
 
-    /// Takes the title to the block at `position` in one step, if both its marks are in one word,
+    /// Takes the title to the block at `position` and returns its length, if that is not [`LONG`],
     /// nothing is wrong, and no other call gets in the way. Otherwise [`Self::take`] decides.
-    #[inline]
-    pub fn take_quickly(self, position: usize, expected: Option<usize>) -> Option<Run> {
+    #[inline(always)]
+    pub fn take_quickly(self, position: usize, expected: Option<usize>) -> Option<usize> {
         let (word, first) = (self.word(position)?, position % PER_WORD * 2);
         let marks = word.load(Relaxed);
-        // From the first mark to the next one. If either is missing, this is even.
-        let distance = (marks >> first).wrapping_sub(1).trailing_zeros() as usize;
-        let len = expected.unwrap_or(distance / 2 + 1);
-        if distance + 1 != 2 * len {
-            return None;
+        let len = match expected {
+            Some(len) => len,
+            None => self.measure(position, marks).max(1),
+        };
+        let (last, mut cleared) = (first + 2 * len - 1, marks ^ 1 << first);
+        if last < BITS {
+            cleared ^= 1 << last;
+            if cleared >> first << (BITS - 2 * len) != 0 {
+                return None;
+            }
+            return word.compare_exchange_weak(marks, cleared, Relaxed, Relaxed).ok().map(|_| len);
         }
-        let cleared = marks ^ 1 << first ^ 1 << (first + distance);
-        word.compare_exchange(marks, cleared, Relaxed, Relaxed).ok()?;
-        Some(Run::at(position, len))
+        let index = position / PER_WORD;
+        let (end, between) = self.words.get(index + 1..=index + last / BITS)?.split_last()?;
+        let is_block = cleared >> first == 0
+            && len <= LONG
+            && end.load(Relaxed) << (!last % BITS) == 1 << (BITS - 1)
+            && between.iter().all(|word| word.load(Relaxed) == 0);
+        is_block.then(|| word.compare_exchange_weak(marks, cleared, Relaxed, Relaxed))?.ok()?;
+        end.fetch_and(!(1 << (last % BITS)), Relaxed);
+        Some(len)
     }
 
     /// Takes the title to the block at `position`, which must be `expected` granules long if that
@@ -159,22 +160,36 @@ impl<'a> Marks<'a> {
         FreeError::NotLive
     }
 
-    /// The first live block that starts in `within`.
-    pub fn next_block(self, within: Run) -> Option<Run> {
+    /// Whether one word shows that a live block has the granule at `position`. It cannot, if that
+    /// block starts in an earlier word.
+    pub fn covers(self, position: usize) -> bool {
+        let up_to_here = (first_mark(position) << 1) - 1;
+        let marks = self.word(position).map_or(0, |word| word.load(Relaxed) & up_to_here);
+        marks.checked_ilog2().is_some_and(|nearest| nearest % 2 == 0)
+    }
+
+    /// The first granule in `within` that has a first mark.
+    pub fn next_first(self, within: Run) -> Option<usize> {
         let mut position = within.start;
         while position < within.end {
-            let firsts = self.word(position)?.load(Relaxed) & FIRSTS;
-            let firsts = firsts >> (position % PER_WORD * 2);
-            if firsts == 0 {
-                position += PER_WORD - position % PER_WORD;
-                continue;
+            let firsts = (self.word(position)?.load(Relaxed) & FIRSTS) >> (position % PER_WORD * 2);
+            if firsts != 0 {
+                position += firsts.trailing_zeros() as usize / 2;
+                return (position < within.end).then_some(position);
             }
-            position += firsts.trailing_zeros() as usize / 2;
-            match self.len_at(position) {
-                Some(len @ 1..) if position < within.end => return Some(Run::at(position, len)),
-                _ => position += 1,
-            }
+            position += PER_WORD - position % PER_WORD;
         }
         None
+    }
+
+    /// The first live block that starts in `within`.
+    pub fn next_block(self, mut within: Run) -> Option<Run> {
+        loop {
+            let start = self.next_first(within)?;
+            if let Some(len @ 1..) = self.len_at(start) {
+                return Some(Run::at(start, len));
+            }
+            within.start = start + 1;
+        }
     }
 }

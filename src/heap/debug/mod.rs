@@ -1,18 +1,31 @@
-//! What the options can record of each block: its bounds, running totals, and the user's hooks.
+//! What the options can record of each block: its bounds, owner and guard, running totals, and the
+//! user's hooks.
 //!
 //! A block's life passes through here: [`Heap::begin`] after it is taken, and [`Heap::end`] before it
-//! is given back. With no such option, each of these is nothing.
+//! is given back. With no such option, each of these is nothing. Guards and owners put more steps
+//! around them, in [`watched`].
 
+mod audit;
 mod check;
 mod counters;
+mod dump;
+mod fields;
+mod guards;
 mod marks;
+mod owners;
+mod pin;
 mod tracking;
+mod watched;
 
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
+pub use check::Checked;
 pub use counters::HeapCounters;
+pub(super) use guards::GUARD_BYTES;
+pub use guards::{Damage, DamageKind};
 use marks::Marks;
+pub(super) use owners::WAIT_FREE_STEPS as OWNER_STEPS;
 pub use tracking::HeapExtent;
 
 use super::memory::{Run, Site};
@@ -29,24 +42,16 @@ pub(super) struct Title {
 
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// Whether a call needs to know where its block lies.
-    const NEEDS_SITE: bool = O::TRACK_BLOCKS || O::EXACT_PEAK || O::COUNTERS;
+    pub(super) const NEEDS_SITE: bool = O::TRACK_BLOCKS || O::COUNTERS;
 
-    /// Calls `work` with the site of `pointer`, and the granule there that it is in.
+    /// The site of `pointer`, and the granule there that it is in.
     #[inline(always)]
-    fn at_site<R>(&self, pointer: *const u8, work: impl Fn(Site<'_>, usize) -> R) -> Option<R> {
-        let at = |site: Site<'_>| {
-            let position = (pointer.addr() - site.blocks.addr()) / O::GRANULE;
-            (position < site.granules).then(|| work(site, position))
-        };
-        // Apart, so that the dimensions of the built-in region stay constants.
-        match self.memory.built_in_site(pointer) {
-            Some(site) => at(site),
-            None => self
-                .memory
-                .other_site(pointer)
-                .filter(|site| site.blocks.addr() <= pointer.addr())
-                .and_then(at),
-        }
+    fn locate(&self, pointer: *const u8) -> Option<(Site<'_>, usize)> {
+        self.memory.usual_site(pointer).or_else(|| {
+            let site = self.memory.other_site(pointer)?;
+            let position = pointer.addr().checked_sub(site.blocks.addr())? / O::GRANULE;
+            (position < site.granules).then_some((site, position))
+        })
     }
 
     /// Makes a live block of one that was just taken with `len` granules.
@@ -62,14 +67,27 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// Marks a block, if the heap tracks them. Returns its granules, as its region rounds them.
     #[inline(always)]
     fn record(&self, block: *mut u8, len: usize) -> usize {
-        let mark = |site: Site<'_>, position| {
-            if O::TRACK_BLOCKS {
-                Marks::of::<O>(site)
-                    .set(Run::at(position, site.lone_len.map_or(site.round(len), |_| 1)));
-            }
-            site.round(len)
-        };
-        if Self::NEEDS_SITE { self.at_site(block, mark).unwrap_or(len) } else { len }
+        match Self::NEEDS_SITE.then(|| self.memory.usual_site(block)) {
+            Some(Some((site, position))) => Self::record_at(site, position, len),
+            Some(None) => self.record_elsewhere(block, len),
+            None => len,
+        }
+    }
+
+    /// Apart, so that the usual site is in registers or constants.
+    #[cold]
+    #[inline(never)]
+    fn record_elsewhere(&self, block: *mut u8, len: usize) -> usize {
+        self.locate(block).map_or(len, |(site, position)| Self::record_at(site, position, len))
+    }
+
+    #[inline(always)]
+    fn record_at(site: Site<'_>, position: usize, len: usize) -> usize {
+        let len = site.round(len);
+        if O::TRACK_BLOCKS {
+            Marks::of::<O>(site).set(Run::at(position, site.lone_len.map_or(len, |_| 1)));
+        }
+        len
     }
 
     /// Ends the life of the block at `pointer`, and returns its granules, which are still the
@@ -89,26 +107,43 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         pointer: *mut u8,
         len: Option<usize>,
     ) -> Result<Title, FreeError> {
-        let take = |site: Site<'_>, position| {
+        let slowly =
+            || self.take_title_slowly(pointer, len).map(|len| Title { block: pointer, len });
+        self.take_title_quickly(pointer, len).map_or_else(slowly, Ok)
+    }
+
+    /// The same for a block in the usual site, with which nothing is wrong. `None` changes nothing.
+    #[inline(always)]
+    pub(super) fn take_title_quickly(&self, pointer: *mut u8, len: Option<usize>) -> Option<Title> {
+        if !Self::NEEDS_SITE {
+            return Some(Title { block: pointer, len: len? });
+        }
+        let (site, position) = self.memory.usual_site(pointer)?;
+        let len = len.map(|len| site.round(len));
+        let len = match O::TRACK_BLOCKS {
+            true if !pointer.addr().is_multiple_of(O::GRANULE) => None,
+            true => Marks::of::<O>(site).take_quickly(position, len),
+            false => len,
+        };
+        Some(Title { block: pointer, len: len? })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_title_slowly(&self, pointer: *mut u8, len: Option<usize>) -> Result<usize, FreeError> {
+        let take = |(site, position): (Site<'_>, usize)| {
             let len = len.map(|len| site.round(len));
             let marks = Marks::of::<O>(site);
             match site.lone_len {
                 _ if !O::TRACK_BLOCKS => len.ok_or(FreeError::WrongSize),
                 _ if !pointer.addr().is_multiple_of(O::GRANULE) => Err(marks.explain(position)),
-                None => marks
-                    .take_quickly(position, len)
-                    .map_or_else(|| marks.take(position, len), Ok)
-                    .map(Run::len),
+                None => marks.take(position, len).map(Run::len),
                 Some(own) if len.is_some_and(|len| len != own) => Err(FreeError::WrongSize),
                 Some(own) => marks.take(0, None).map(|_| own),
             }
         };
-        let len = match Self::NEEDS_SITE {
-            true => self.at_site(pointer, take).unwrap_or_else(|| Err(self.explain_stray(pointer))),
-            false => len.ok_or(FreeError::WrongSize),
-        };
-        len.map(|len| Title { block: pointer, len })
-            .map_err(|error| self.report_bad_free(pointer, error))
+        let len = self.locate(pointer).map_or_else(|| Err(self.explain_stray(pointer)), take);
+        len.map_err(|error| self.report_bad_free(pointer, error))
     }
 
     /// Why no block starts at a pointer that is in no region.

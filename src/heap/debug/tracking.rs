@@ -2,8 +2,10 @@
 
 use core::ptr::NonNull;
 
+use super::guards::Guards;
 use super::marks::Marks;
-use crate::heap::memory::{AnyRegion, Run, Site};
+use super::owners::owners_in;
+use crate::heap::memory::{Run, Site};
 use crate::heap::{FreeError, Heap, HeapOptions};
 
 /// A live block or a free run, from [`Heap::walk`].
@@ -13,10 +15,12 @@ use crate::heap::{FreeError, Heap, HeapOptions};
 pub struct HeapExtent {
     /// Where it starts.
     pub address: usize,
-    /// Its bytes: a whole number of granules.
+    /// Its bytes: a whole number of granules, with its guard if it has one.
     pub size: usize,
     /// Whether it is a live block.
     pub is_live: bool,
+    /// Who asked for it. It is 0 for a free run, and without [`HeapOptions::OWNERS`].
+    pub owner: usize,
 }
 
 /// # Tracked blocks
@@ -55,22 +59,30 @@ pub struct HeapExtent {
 /// tensorheap::Heap::<4096>::new().block_size(core::ptr::NonNull::dangling());
 /// ```
 impl<const N: usize, O: HeapOptions> Heap<N, O> {
-    const NEEDS_TRACKING: () = assert!(O::TRACK_BLOCKS, "this needs HeapOptions::TRACK_BLOCKS");
+    pub(super) const NEEDS_TRACKING: () =
+        assert!(O::TRACK_BLOCKS, "this needs HeapOptions::TRACK_BLOCKS");
 
     /// The bytes of the live block that starts at `block`, all of which its owner may use. It is
     /// `None` for any other pointer.
     ///
-    /// Wait-free: it reads at most 18 words once it has found the region.
+    /// Wait-free: it reads at most 18 words once it has found the region. With
+    /// [`HeapOptions::GUARD_BLOCKS`] it gives the size that was asked for, in time linear in that.
     #[inline]
     pub fn block_size(&self, block: NonNull<u8>) -> Option<usize> {
         let () = Self::NEEDS_TRACKING;
-        let measure = |site: Site<'_>, position| {
-            Marks::of::<O>(site).len_at(position).map(|len| site.lone_len.unwrap_or(len))
+        self.size_of_live(block.as_ptr())
+    }
+
+    #[inline(always)]
+    pub(super) fn size_of_live(&self, pointer: *const u8) -> Option<usize> {
+        let measure = |(site, position): (Site<'_>, usize)| {
+            let len = site.lone_len.unwrap_or(Marks::of::<O>(site).len_at(position)?);
+            match O::GUARD_BLOCKS {
+                true => Guards::<O>::of(site).size(Run::at(position, len)),
+                false => Some(len * O::GRANULE),
+            }
         };
-        let len = self
-            .at_site(block.as_ptr(), measure)?
-            .filter(|_| block.addr().get().is_multiple_of(O::GRANULE))?;
-        Some(len * O::GRANULE)
+        measure(self.locate(pointer)?).filter(|_| pointer.addr().is_multiple_of(O::GRANULE))
     }
 
     /// Frees a block without being told its size. Wait-free, like [`Self::deallocate`].
@@ -85,6 +97,10 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     #[inline]
     pub unsafe fn free(&self, block: NonNull<u8>) -> Result<(), FreeError> {
         let () = Self::NEEDS_TRACKING;
+        if Self::IS_WATCHED {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { self.give_watched(block.as_ptr(), None) };
+        }
         let len = self.end(block.as_ptr(), None)?;
         // SAFETY: a live block was there, and the caller gives it up.
         unsafe { self.memory.give(block.as_ptr(), len) };
@@ -97,33 +113,37 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// no other call is in progress. Otherwise it may miss a block, or show one that has gone.
     pub fn walk(&self) -> impl Iterator<Item = HeapExtent> {
         let () = Self::NEEDS_TRACKING;
-        let in_regions = self.memory.regions().flat_map(|region| {
-            let mut position = 0;
-            core::iter::from_fn(move || next_extent(region, &mut position))
-        });
-        let lone = |site: Site<'_>| {
-            Some(HeapExtent {
-                address: site.blocks.addr(),
-                size: site.lone_len? * O::GRANULE,
-                is_live: true,
-            })
-        };
-        in_regions.chain(self.memory.lone_sites().filter_map(lone))
+        let in_regions = (self.memory.regions())
+            .flat_map(|region| extents::<O>(region.site(), region.present(), region.peak()));
+        in_regions.chain(self.memory.lone_sites().filter_map(lone_extent::<O>))
     }
 }
 
-/// The extent that starts at `position`, which this moves to its end.
-fn next_extent<const N: usize, O: HeapOptions>(
-    region: AnyRegion<'_, N, O>,
-    position: &mut usize,
-) -> Option<HeapExtent> {
-    let (site, present) = (region.site(), region.present());
-    let start = Some(*position).filter(|&start| start < present)?;
-    let block = Marks::of::<O>(site).next_block(Run { start, end: region.peak() });
-    let is_live = block.is_some_and(|block| block.start == start);
-    let end = block.map_or(usize::MAX, |block| if is_live { block.end } else { block.start });
-    *position = end.min(present);
-    let (address, size) =
-        (site.blocks.addr() + start * O::GRANULE, (*position - start) * O::GRANULE);
-    Some(HeapExtent { address, size, is_live })
+/// The extents that make up the first `present` granules of a region. No block starts past `peak`.
+pub(super) fn extents<O: HeapOptions>(
+    site: Site<'_>,
+    present: usize,
+    peak: usize,
+) -> impl Iterator<Item = HeapExtent> {
+    let mut position = 0;
+    core::iter::from_fn(move || {
+        let start = Some(position).filter(|&start| start < present)?;
+        let block = Marks::of::<O>(site).next_block(Run { start, end: peak });
+        let is_live = block.is_some_and(|block| block.start == start);
+        let end = block.map_or(present, |block| if is_live { block.end } else { block.start });
+        position = end.min(present);
+        Some(HeapExtent {
+            address: site.blocks.addr() + start * O::GRANULE,
+            size: (position - start) * O::GRANULE,
+            is_live,
+            owner: if is_live { owners_in::<O>(site).get(start) } else { 0 },
+        })
+    })
+}
+
+/// The block that has `site` to itself.
+pub(super) fn lone_extent<O: HeapOptions>(site: Site<'_>) -> Option<HeapExtent> {
+    let (size, owner) =
+        (site.lone_len.filter(|&len| len > 0)? * O::GRANULE, owners_in::<O>(site).get(0));
+    Some(HeapExtent { address: site.blocks.addr(), size, is_live: true, owner })
 }

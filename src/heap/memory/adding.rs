@@ -103,7 +103,10 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                     (tables.base, tables.len),
                     first,
                     granules,
-                    blocks.traits,
+                    Traits {
+                        is_untouched: O::GUARD_BLOCKS && !blocks.traits.is_grown,
+                        ..blocks.traits
+                    },
                     is_zero,
                     editor,
                 )

@@ -13,10 +13,10 @@ use super::growth::ask;
 use super::header::Added;
 use super::list::nodes;
 use super::lone::Lones;
-use super::{Grant, Memory, Run, Sizing, WIDTH};
+use super::{Grant, Memory, Run, Site, Sizing, WIDTH};
 use crate::heap::options::without_unwinding;
 use crate::heap::region::{Large, Place};
-use crate::heap::{HeapOptions, RegionError};
+use crate::heap::{HeapOptions, RegionError, annex};
 use crate::sync::{Pointer, Word};
 use crate::tuning::heap::KEPT_BYTES;
 
@@ -189,6 +189,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         if !region.region().withhold(Run::at(0, region.granules())) {
             return;
         }
+        annex::forget::<O>(Site::of(region).annex, region.granules(), 0, region.granules());
         self.edit(|editor| {
             editor.inspect(|editor| editor.remove(nodes(region)[0]));
             region.header().blocks.move_to(ptr::null_mut());
@@ -211,6 +212,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         if new >= old || run.is_empty() || !region.region().withhold(run) {
             return;
         }
+        annex::forget::<O>(Site::of(region).annex, region.granules(), run.start, run.end);
         if !span.resize(old, new) {
             // A grant has joined meanwhile, so this is no longer the end.
             region.region().release(run);

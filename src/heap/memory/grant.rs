@@ -25,11 +25,18 @@ pub struct Traits {
     pub is_zeroed: bool,
     /// Whether it came from `grow`.
     pub is_grown: bool,
+    /// Whether the user has kept its bookkeeping apart, so that guards must not write to it.
+    pub is_untouched: bool,
 }
 
 impl Traits {
-    pub const PLAIN: Self =
-        Self { kinds: Kinds::NONE, is_reserved: false, is_zeroed: false, is_grown: false };
+    pub const PLAIN: Self = Self {
+        kinds: Kinds::NONE,
+        is_reserved: false,
+        is_zeroed: false,
+        is_grown: false,
+        is_untouched: false,
+    };
 
     /// Whether the memory serves a request for `kinds`.
     #[inline(always)]

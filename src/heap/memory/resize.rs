@@ -307,7 +307,8 @@ fn extend<'a, P: Place<'a>>(region: Region<P>, old: Run, request: Request) -> Op
     }
 }
 
-/// Copies `size` bytes, which are at least one, to a block that is apart or lower.
+/// Copies `size` bytes, which are at least one, to a block that is apart or lower. With guards
+/// `on_move` does that instead, as it must first look at what is there.
 ///
 /// # Safety
 /// The caller owns the granules that hold them, at each address.
@@ -315,6 +316,9 @@ fn extend<'a, P: Place<'a>>(region: Region<P>, old: Run, request: Request) -> Op
 pub(super) unsafe fn copy<O: HeapOptions>(from: Block, to: Block, size: usize) {
     type Piece = MaybeUninit<u128>;
 
+    if O::GUARD_BLOCKS {
+        return;
+    }
     // SAFETY: the caller owns both ranges, which are whole and aligned pieces where it copies
     // pieces. Going upwards, it reads each before it is overwritten.
     unsafe {

@@ -23,16 +23,30 @@ pub struct Site<'a> {
     pub granules: usize,
     /// The length of the block, if it has its own grant.
     pub lone_len: Option<usize>,
+    /// Whether the heap may write to the blocks. It is known only with guards.
+    pub may_touch: bool,
     rounding: Rounding,
 }
 
 impl<'a> Site<'a> {
     #[inline(always)]
-    fn of<P: Place<'a>>(place: P) -> Self {
-        let (granules, rounding) = (place.granules(), Region::at(place).rounding());
+    pub(super) fn of<P: Place<'a>>(place: P) -> Self {
+        Self::of_region(Region::at(place))
+    }
+
+    #[inline(always)]
+    fn of_region<P: Place<'a>>(region: Region<P>) -> Self {
+        let (place, rounding) = (region.place(), region.rounding());
+        let granules = place.granules();
         // SAFETY: every place has an annex of this length behind its tables.
-        let annex = unsafe { sync::table(annex_of(place), annex::words::<P::Options>(granules)) };
-        Self { annex, blocks: place.blocks(), granules, lone_len: None, rounding }
+        let annex = unsafe { sync::table(annex_of(region), annex::words::<P::Options>(granules)) };
+        Self { annex, blocks: place.blocks(), granules, lone_len: None, may_touch: true, rounding }
+    }
+
+    #[inline(always)]
+    fn of_added<O: HeapOptions>(region: Region<Added<'a, O>>) -> Self {
+        let may_touch = O::GUARD_BLOCKS && !region.place().traits().is_untouched;
+        Self { may_touch, ..Self::of_region(region) }
     }
 
     /// The granules that a block takes here, if it was asked for with `len`.
@@ -43,8 +57,10 @@ impl<'a> Site<'a> {
 }
 
 #[inline(always)]
-fn annex_of<'a, P: Place<'a>>(place: P) -> *mut Word {
-    let offset = region::table_bytes(place.granules(), place.shape(), P::HAS_CURSORS);
+fn annex_of<'a, P: Place<'a>>(region: Region<P>) -> *mut Word {
+    let place = region.place();
+    let shape = if matches!(region, Region::Large(_)) { place.shape() } else { None };
+    let offset = region::table_bytes(place.granules(), shape, P::HAS_CURSORS);
     place.tables().as_ptr().wrapping_byte_add(offset).cast()
 }
 
@@ -57,7 +73,10 @@ pub(super) unsafe fn make_atomics<'a, P: Place<'a>>(place: P) {
     // SAFETY: the caller lends both.
     unsafe {
         Region::at(place).make_atomics();
-        sync::clear_table(annex_of(place), annex::words::<P::Options>(place.granules()));
+        sync::clear_table(
+            annex_of(Region::at(place)),
+            annex::words::<P::Options>(place.granules()),
+        );
     }
 }
 
@@ -97,7 +116,10 @@ pub(super) use with_region;
 impl<'a, const N: usize, O: HeapOptions> AnyRegion<'a, N, O> {
     #[inline(always)]
     pub fn site(self) -> Site<'a> {
-        with_region!(self, |region| Site::of(region.place()))
+        match self {
+            Self::Added(place) => Site::of_added(place.region()),
+            Self::BuiltIn(_) => with_region!(self, |region| Site::of(region.place())),
+        }
     }
 
     /// The granules that it has memory for.
@@ -162,6 +184,11 @@ impl<'a, const N: usize, O: HeapOptions> AnyRegion<'a, N, O> {
         with_region!(self, |region| region.is_free(position))
     }
 
+    /// Merges every cached block with its neighbours. Lock-free.
+    pub fn drain(self) {
+        with_region!(self, |region| region.drain());
+    }
+
     /// Checks what holds at every moment, however many calls are stopped.
     pub fn check(self) -> Result<(), (HeapFault, usize)> {
         with_region!(self, |region| region.check())
@@ -213,6 +240,26 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         }
     }
 
+    /// Calls `look` while this call owns `run`, if all of that is free and not cached.
+    pub fn hold<R>(
+        &self,
+        region: AnyRegion<'_, N, O>,
+        run: Run,
+        look: impl FnOnce() -> R,
+    ) -> Option<R> {
+        let seen = with_region!(region, |it| it.withhold(run)).then(look)?;
+        let freed = with_region!(region, |it| it.release(run));
+        if let (AnyRegion::Added(place), true) = (region, freed.has_room) {
+            self.hear_of_room(place);
+        }
+        Some(seen)
+    }
+
+    /// The most granules that a block takes in any region, if it was asked for with `len`.
+    pub fn most_rounded(len: usize) -> usize {
+        if Self::MAY_BE_LARGE { Rounding::MOST.up(len) } else { len }
+    }
+
     /// The sites of the blocks that have their own grants.
     pub fn lone_sites(&self) -> impl Iterator<Item = Site<'_>> {
         self.records().map(Self::lone_site).filter(|site| !site.blocks.is_null())
@@ -226,14 +273,19 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             blocks: lone.block(),
             granules: 1,
             lone_len: Some(lone.len()),
+            may_touch: true,
             rounding: Rounding::NONE,
         }
     }
 
-    /// The site of the built-in region, if `pointer` is in it. Its dimensions are constants.
+    /// The site of the region that requests try first, if `pointer` is in it, and the granule there.
     #[inline(always)]
-    pub fn built_in_site(&self, pointer: *const u8) -> Option<Site<'_>> {
-        Some(Site::of(self.built_in_at(pointer)?.0))
+    pub fn usual_site(&self, pointer: *const u8) -> Option<(Site<'_>, usize)> {
+        if N > 0 {
+            return self.built_in_at(pointer).map(|(place, position)| (Site::of(place), position));
+        }
+        let (region, position) = self.in_current(pointer)?;
+        Some((Site::of_added(region), position))
     }
 
     /// The site of any other region that `pointer` is in, or of the lone block that starts there.
@@ -246,7 +298,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     #[inline(always)]
     pub(super) fn added_site(&self, pointer: *const u8) -> Option<Site<'_>> {
         match self.added_at(pointer) {
-            Some((place, _)) => Some(Site::of(place)),
+            Some((place, _)) => Some(Site::of_added(place.region())),
             None => self.lone_at(pointer).map(Self::lone_site),
         }
     }

@@ -324,7 +324,11 @@ impl<'a, P: Place<'a>> Large<P> {
         let needed = if is_whole { run } else { Run::at(taken.end, 0) };
         for spare in [Run { end: needed.start, ..taken }, Run { start: needed.end, ..taken }] {
             if !spare.is_empty() {
-                self.report(self.tiers().put(spare).merged);
+                let put = self.tiers().put(spare);
+                if put.is_double {
+                    self.0.head().note_double_free(run.start);
+                }
+                self.report(put.merged);
             }
         }
         peak

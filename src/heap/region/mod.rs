@@ -91,6 +91,7 @@ pub(super) struct Rounding(usize);
 
 impl Rounding {
     pub const NONE: Self = Self(0);
+    pub const MOST: Self = Self(crate::tuning::heap::LONGEST_STACKED);
 
     #[inline(always)]
     pub fn up(self, len: usize) -> usize {

@@ -43,12 +43,20 @@ struct EveryOption;
 
 impl HeapOptions for EveryOption {
     const GRANULE: usize = 4096;
-    const EXACT_PEAK: bool = true;
     const CORES: usize = 3;
-    const TRACK_BLOCKS: bool = true;
+    const GUARD_BLOCKS: bool = true;
+    const OWNERS: usize = 5;
     const COUNTERS: bool = true;
 
     fn core_index() -> usize {
+        any()
+    }
+
+    fn owner() -> usize {
+        any()
+    }
+
+    fn limit(_: usize) -> usize {
         any()
     }
 
@@ -100,7 +108,12 @@ fn tracked_heap<const N: usize>(tracked: &Heap<N, EveryOption>) {
     heap(tracked);
     global_alloc(&tracked.only(any()));
     keep!(tracked.block_size(any()), tracked.walk().last());
-    keep!(tracked.counters(), tracked.reset_peak());
+    keep!(
+        tracked.counters(),
+        tracked.reset_peak(),
+        tracked.used_by(any()),
+        tracked.check_at_rest()
+    );
     // SAFETY: the image is never run.
     keep!(unsafe { tracked.free(any()) });
 }

@@ -248,7 +248,8 @@ impl<'a> Tiers<'a> {
                 if used != FULL
                     && (tier + 1..=self.top()).any(|it| self.row_at(it, position).is_ok())
                 {
-                    return Err((HeapFault::FreeTwice, position));
+                    let offset = (used.leading_ones() as usize) << (SHIFT * tier);
+                    return Err((HeapFault::FreeTwice, position + offset));
                 }
                 if used == 0 {
                     return Err((HeapFault::HiddenRun, position));
