@@ -7,6 +7,9 @@ struct Readme;
 #[doc = include_str!("../docs/c.md")]
 struct C;
 
+#[doc = include_str!("../docs/debugging.md")]
+struct Debugging;
+
 // Its `link_section` is an ELF section's name.
 #[cfg(target_os = "linux")]
 #[doc = include_str!("../docs/firmware.md")]

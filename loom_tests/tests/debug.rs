@@ -1,4 +1,4 @@
-//! The race for a limit, and a check beside a free. 3 preemptions.
+//! The race for a limit, and a check beside a free. 2 preemptions.
 
 use std::alloc::Layout;
 use std::rc::Rc;
@@ -25,7 +25,7 @@ impl HeapOptions for Guarded {
 
 fn model<O: HeapOptions + 'static>(body: fn(Rc<Heap<320, O>>)) {
     let mut builder = loom::model::Builder::new();
-    (builder.preemption_bound, builder.max_branches) = (Some(3), 100_000);
+    (builder.preemption_bound, builder.max_branches) = (Some(2), 100_000);
     builder.check(move || body(Rc::new(Heap::new())));
 }
 

@@ -21,13 +21,13 @@ pub(super) fn check_place(path: &Path) -> Result<()> {
 }
 
 /// The new content of a file, complete and beside it. It is removed if it is not committed.
-pub(super) struct Staged {
+pub(crate) struct Staged {
     file: NamedTempFile,
     target: PathBuf,
 }
 
 impl Staged {
-    pub(super) fn new(path: &Path, bytes: &[u8]) -> io::Result<Self> {
+    pub(crate) fn new(path: &Path, bytes: &[u8]) -> io::Result<Self> {
         check_place(path).map_err(io::Error::other)?;
         // Write through a symbolic link, not over it.
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
@@ -43,7 +43,7 @@ impl Staged {
         Ok(Self { file, target })
     }
 
-    pub(super) fn commit(self) -> io::Result<()> {
+    pub(crate) fn commit(self) -> io::Result<()> {
         self.file.persist(self.target).map(drop).map_err(|failure| failure.error)
     }
 }

@@ -3,7 +3,7 @@
 mod array;
 mod c;
 mod data;
-mod files;
+pub(crate) mod files;
 mod program;
 mod rust;
 mod svg;

@@ -7,6 +7,7 @@ mod exit_codes;
 mod fixture;
 mod graphs;
 mod kernels;
+mod maps;
 mod models;
 mod picture;
 mod runtime;

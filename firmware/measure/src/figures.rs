@@ -21,6 +21,7 @@ impl Figures {
             figures.run_probes(build, HEAPS)?;
             figures.run_probes(build, POOLS)?;
         }
+        figures.run_probes(Build::SIZE, crate::options::PROBES)?;
         figures.trace_cortex_m0()?;
         Ok(figures)
     }

@@ -14,6 +14,7 @@ const TYPICAL: &[(&str, u64)] = &[
     ("mean/added_small", 77),
     ("mean/added", 77),
     ("ram/added", 11_592),
+    ("option/tracked", 111),
     ("mean/pool/32", 21),
     ("mean/pool/1024", 32),
 ];

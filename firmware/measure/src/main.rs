@@ -4,6 +4,7 @@
 
 mod figures;
 mod limits;
+mod options;
 mod tables;
 
 use std::path::Path;
@@ -31,7 +32,7 @@ fn main() -> ExitCode {
 fn report(write: bool) -> Result<()> {
     let figures = Figures::measure()?;
     let text = tables::all(&figures);
-    print!("{text}");
+    print!("{text}\n{}", options::table(&figures));
     if write {
         rewrite_page(&text)?;
     }

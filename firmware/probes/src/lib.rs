@@ -6,6 +6,7 @@
 #![no_std]
 
 pub mod heaps;
+pub mod options;
 pub mod workload;
 
 /// Defines what an image needs to link: a panic handler without formatting code, and an allocator.

@@ -175,7 +175,7 @@ fn model(preemptions: usize, grants: Grants, first: &'static [Call], threads: [&
 
         loom::stop_exploring();
         let used = live.iter().map(|block| block.1.size()).sum();
-        assert_eq!((heap.stats().used, heap.check()), (used, Ok(())));
+        assert_eq!((heap.stats().used, heap.check_at_rest()), (used, Ok(())));
         run(&heap, &vec![Free; live.len()], live);
         drop(Rc::into_inner(heap).unwrap());
         assert!(!SOURCE.take().unwrap().lent.contains(&true), "the heap has kept memory");

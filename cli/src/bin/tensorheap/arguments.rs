@@ -27,6 +27,8 @@ pub enum Command {
     /// Verify a plan, and name its first overlap
     #[command(after_help = EXIT_CODES)]
     Check(Check),
+    /// Show who has a heap's memory, from the dumps in a serial log
+    Map(Map),
 }
 
 #[derive(Args)]
@@ -76,6 +78,17 @@ pub struct Check {
     /// Also require that the plan (of a model: its whole arena) fits this size, such as 98304, 96K or 1MiB
     #[arg(long, value_name = "BYTES", value_parser = bytes)]
     pub capacity: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Map {
+    /// A log with output of `Heap::dump`; its last dump is compared with its first; - is standard input
+    pub log: PathBuf,
+    /// A later log, whose last dump is compared with the last of the first log
+    pub later: Option<PathBuf>,
+    /// Draw the heap in this .svg file
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
 }
 
 /// What a model will run on.

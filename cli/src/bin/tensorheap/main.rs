@@ -1,6 +1,7 @@
 //! The `tensorheap` command.
 
 mod arguments;
+mod map;
 mod watch;
 
 use arguments::{Arguments, Check, Command, Plan, Target};
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
     let result = match command {
         Command::Plan(arguments) => plan(&arguments, json),
         Command::Check(arguments) => check(&arguments, json),
+        Command::Map(arguments) => map::run(&arguments, json),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         _ = writeln!(io::stderr(), "error: {error}");

@@ -8,6 +8,7 @@ extern crate alloc;
 
 mod clock;
 mod heaps;
+mod options;
 mod pools;
 mod programs;
 mod record;
@@ -28,6 +29,7 @@ fn main() -> ! {
     compare_heaps::<{ 4 * 1024 }>();
     compare_heaps::<{ 16 * 1024 }>();
     compare_heaps::<{ 64 * 1024 }>();
+    options::compare();
     pools::compare();
     process::exit(0)
 }
