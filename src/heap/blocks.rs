@@ -150,14 +150,18 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         unsafe {
             if Self::IS_WATCHED {
                 let _ = self.give_watched(block, Some(layout));
-            } else if let Some(len) = Short::of_layout(layout, O::GRANULE) {
+            } else if Self::NEEDS_SITE {
+                let Some(len) = Short::of_layout(layout, O::GRANULE) else {
+                    return self.give_slowly(block, Self::granules(layout));
+                };
                 let Some(title) = self.take_title_quickly(block, Some(len.len())) else {
                     return self.give_slowly(block, len.len());
                 };
                 self.retire(title);
                 self.memory.give_short(block, len);
-            } else if Self::NEEDS_SITE {
-                self.give_slowly(block, Self::granules(layout));
+            } else if let Some(len) = Short::of_layout(layout, O::GRANULE) {
+                let _ =
+                    self.end(block, Some(len.len())).map(|_| self.memory.give_short(block, len));
             } else {
                 cold_path();
                 let _ = self
