@@ -40,11 +40,6 @@ impl Schedule {
         Self { threads, rounds, length: Duration::from_millis(millis) }
     }
 
-    /// The same, with `times` as many rounds.
-    pub fn repeated(self, times: usize) -> Self {
-        Self { rounds: self.rounds * times, ..self }
-    }
-
     /// One cell per contestant, from calling `round` on each in turn, repeatedly.
     pub fn compare<C>(self, contestants: &[C], mut round: impl FnMut(&C) -> Round) -> Vec<Cell> {
         let mut results = vec![(Vec::new(), 0); contestants.len()];
