@@ -202,10 +202,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             .take_title(block.as_ptr(), Some(Self::granules(old)))
             .or(Err(AllocError::BadBlock))?;
         let request = Self::request(new);
-        let on_move = move |moved| {
-            self.retire(title);
-            self.begin(moved, request.len);
-        };
+        let on_move = move |moved| self.hand_over(title, moved, request.len);
         // SAFETY: the caller vouches for the block, and it is intact after a failure.
         let resized = unsafe {
             let is_usual = (old.align() | new.align()) < 2 * O::GRANULE && kinds == Kinds::NONE;

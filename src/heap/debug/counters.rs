@@ -80,6 +80,13 @@ impl<'a, O: HeapOptions> Totals<'a, O> {
     }
 
     #[inline]
+    pub fn held_briefly(&self, len: usize) {
+        if let Some(used) = self.get(Total::Used) {
+            self.raise(Total::MostUsed, used.wrapping_add(len));
+        }
+    }
+
+    #[inline]
     pub fn freed(&self, len: usize) {
         self.add(Total::Used, len.wrapping_neg());
         self.add(Total::Frees, 1);

@@ -160,6 +160,21 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         }
     }
 
+    /// Ends the block of `title`, and begins the one of `len` granules that it has become.
+    #[inline(always)]
+    pub(super) fn hand_over(&self, title: Title, new: NonNull<u8>, len: usize) {
+        if let Some(totals) = self.totals_of_blocks() {
+            let len = self.at_site(new.as_ptr(), |site, _| site.round(len)).unwrap_or(len);
+            let (from, to) = (title.block.addr() / O::GRANULE, new.addr().get() / O::GRANULE);
+            // A block that moves away needs room for both its copies.
+            if to >= from + title.len || to + len <= from {
+                totals.held_briefly(len);
+            }
+        }
+        self.retire(title);
+        self.begin(new, len);
+    }
+
     /// Counts and reports the end of a block.
     #[inline(always)]
     pub(super) fn retire(&self, Title { block, len }: Title) {

@@ -225,8 +225,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
                     Self::label(new, layout, account.owner);
                 }
                 self.credit(account.owner, (title.len + deposit).wrapping_sub(new.run.len()));
-                self.retire(title);
-                self.begin(moved, request.len);
+                self.hand_over(title, moved, request.len);
             };
             let resize = Resize { block, old_len: title.len, kept, request, kinds };
             // SAFETY: this call has the title, and the block is intact after a failure.

@@ -143,6 +143,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                     Region::Small(small) if MULTI_CORE => small
                         .take_at_cursor(len)
                         .map_or_else(|miss| small.take_near(miss, len), Some),
+                    Region::Large(large) if MULTI_CORE && region.place().traits().is_grown => self
+                        .take_stacked(region.place(), len)
+                        .or_else(|| large.take_near(miss, len)),
                     _ => second_try(region, len, miss),
                 }
             },
@@ -278,6 +281,15 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let mut ordinary = newest.filter(|it| it.traits().is_grown && !it.traits().is_reserved);
         let block = ordinary.find_map(|it| Some(it.address(Large::at(it)?.take_cached(request)?)));
         self.if_aligned(block?, request)
+    }
+
+    /// The same for a short block, when the stack of `current` is empty.
+    #[inline(always)]
+    fn take_stacked(&self, current: Added<'_, O>, len: Short) -> Option<Block> {
+        let newest = self.newest()?.backwards().take(NEWEST_REGIONS);
+        let mut others =
+            newest.filter(|&it| it != current && it.traits().is_grown && !it.traits().is_reserved);
+        others.find_map(|it| Some(it.address(Large::at(it)?.pop(len).ok()?)))
     }
 
     /// Goes on to the next of the newest regions. Frees have had longest to make room in that one.
