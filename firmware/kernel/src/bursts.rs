@@ -38,7 +38,7 @@ pub fn extend_one_range() {
 /// before the window opens.
 pub fn return_frames(hart: usize, random: &mut Random) {
     for _ in 0..50 {
-        let (len, pattern) = (LONG_BLOCK + random.below(LONG_BLOCK), Pattern(random.bits()));
+        let (len, pattern) = (LONG_BLOCK + 64 * random.below(16_384), Pattern(random.bits()));
         let mut block = Vec::<u8>::with_capacity(len);
         block.extend(pattern.bytes().take(PAGE));
         assert!(FRAMES.contains(block.as_ptr()));
