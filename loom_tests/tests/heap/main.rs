@@ -147,25 +147,27 @@ fn calls_that_open_a_word() {
     });
 }
 
-/// A large region has two spare runs of long blocks, until three quarters of it have been used.
+/// A large region has two spare runs for blocks that are longer than a word, until three quarters of
+/// it have been used.
 #[test]
 #[cfg(target_pointer_width = "64")]
 fn calls_on_spare_runs() {
-    // Two frees may both find the slot vacant, and one then displaces the other's block.
-    const VACANT: &[(usize, bool)] = &[(3, LIVE), (3, LIVE)];
-    pairs(2, 40, VACANT, &[Free(0), Free(1), WaitFree(3), Trim]);
-    const CACHED: &[(usize, bool)] = &[(3, LIVE), (3, FREE), (3, LIVE)];
-    pairs(2, 40, CACHED, &[Allocate(3), Free(0), Trim]);
-    // Another block takes the slot while a request is about to empty it.
-    bounded_model(2, 40, CACHED, &[&[WaitFree(3)], &[Allocate(3), Free(0)]]);
+    // Two frees may both find the slot vacant, and one then loses it.
+    const VACANT: &[(usize, bool)] = &[(9, LIVE), (9, LIVE)];
+    pairs(2, 48, VACANT, &[Free(0), Free(1), WaitFree(9), Trim]);
+    const CACHED: &[(usize, bool)] = &[(9, LIVE), (9, FREE), (9, LIVE)];
     // A block joins the runs on both its sides, while another call takes from one.
-    const BETWEEN: &[(usize, bool)] = &[(3, FREE), (3, LIVE), (3, FREE)];
-    bounded_model(2, 40, BETWEEN, &[&[Free(1)], &[WaitFree(2)]]);
-    // The tail alone is too short, so the request must empty the spare runs.
-    bounded_model(1, 40, BETWEEN, &[&[Free(1)], &[Allocate(34)]]);
-    // A hole opens in the cache, behind the search, and then the tail is taken.
-    const HOPPING: &[(usize, bool)] = &[(4, LIVE), (4, LIVE)];
-    bounded_model(2, 40, HOPPING, &[&[Need(4)], &[Free(0), Resize(1, 36)]]);
+    const BETWEEN: &[(usize, bool)] = &[(9, FREE), (9, LIVE), (9, FREE)];
+    bounded_model(2, 48, BETWEEN, &[&[Free(1)], &[WaitFree(9)]]);
+    without_stale_reads(|| {
+        pairs(2, 48, CACHED, &[Allocate(9), Free(0), Trim]);
+        // Another block takes the slot while a request is about to empty it.
+        bounded_model(2, 48, CACHED, &[&[WaitFree(9)], &[Allocate(9), Free(0)]]);
+        // The tail alone is too short, so the request must empty the spare runs.
+        bounded_model(1, 48, BETWEEN, &[&[Free(1)], &[Allocate(42)]]);
+        // A hole opens in a spare run, behind the search, and then the tail is taken.
+        bounded_model(2, 48, VACANT, &[&[Need(9)], &[Free(0), Resize(1, 39)]]);
+    });
 }
 
 #[test]

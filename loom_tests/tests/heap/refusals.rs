@@ -1,6 +1,8 @@
 //! A region remembers a refusal until a free makes room. Each model ends with a request for the
 //! longest hole, which fails if a race has left a refusal standing.
 
+use tensorheap_loom::without_stale_reads;
+
 use crate::world::{Call::*, bounded_model};
 use crate::{FREE, LIVE};
 
@@ -36,7 +38,10 @@ fn a_refusal_against_two_frees_side_by_side() {
 fn two_refusals_against_a_free() {
     for (len, blocks) in FULL {
         for other in [Allocate(3), Allocate(7)] {
-            bounded_model(1, len, blocks, &[&[Allocate(5)], &[other, Free(0)]]);
+            without_stale_reads(|| {
+                bounded_model(1, len, blocks, &[&[Allocate(5)], &[other, Free(0)]]);
+                bounded_model(1, len, blocks, &[&[Allocate(5)], &[Free(0), other]]);
+            });
         }
     }
 }
@@ -46,14 +51,24 @@ fn two_refusals_against_a_free() {
 fn a_refusal_against_a_free_to_a_cache() {
     const STACKED: Blocks = &[(1, FREE), (1, LIVE), (38, LIVE)];
     bounded_model(2, 40, STACKED, &[&[Allocate(2)], &[Free(1)]]);
-    bounded_model(2, 40, &[(4, LIVE)], &[&[Allocate(38)], &[Free(0)]]);
+    bounded_model(2, 40, &[(9, LIVE)], &[&[Free(0)], &[Allocate(38)]]);
 }
 
 /// A claim that fails holds some words for a moment, and a request is refused meanwhile.
 #[test]
 fn a_refusal_against_a_claim_that_rolls_back() {
     const BLOCKS: Blocks = &[(3, LIVE), (16, FREE), (5, LIVE)];
-    bounded_model(2, 24, BLOCKS, &[&[Allocate(15)], &[Aligned(2, 16), Allocate(13)]]);
+    without_stale_reads(|| {
+        bounded_model(2, 24, BLOCKS, &[&[Allocate(15)], &[Allocate(2), Allocate(13)]])
+    });
+}
+
+/// A claim takes a whole token of the second tier, and puts back what it does not need.
+#[test]
+fn a_refusal_against_a_claim_that_splits_a_token() {
+    for claim in [Allocate(2), Aligned(2, 2)] {
+        without_stale_reads(|| bounded_model(2, 40, &[(32, LIVE)], &[&[claim], &[Allocate(5)]]));
+    }
 }
 
 /// No ordinary request has succeeded yet, so the heap has only the refusal to go by.
