@@ -165,7 +165,7 @@ pub(crate) mod heap {
 
     /// Up to this peak, a large region counts as tight, and one thread stacks only a few of the
     /// shortest blocks. More would double a small program's peak, which is used to size a heap.
-    pub(crate) const SMALL_PEAK: usize = by_profile(4096, 4096, 0);
+    pub(crate) const SMALL_PEAK: usize = by_profile(4096, 4096, 1);
 
     /// A block of at least `SHRINK_FROM` granules that shrinks by at least `SHRINK_FACTOR` tries to
     /// move down. A smaller hole is not worth the copy.

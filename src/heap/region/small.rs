@@ -342,9 +342,30 @@ impl<'a, P: Place<'a>> Small<P> {
         Some(self.0.address(self.take_between(&request, cursor, limit, 1)?))
     }
 
+    /// The block that a search would find in the first word, in three steps. A user's loom model tries
+    /// every order of the steps, and its heap is too small for cursors.
+    #[cfg(all(tensorheap_loom, not(tensorheap_fences)))]
+    fn take_in_first_word(self, request: Request) -> Option<usize> {
+        let (bits, len) =
+            (self.bits(), Short::new(request.len).filter(|_| request.align_mask == 0)?);
+        loop {
+            let used = bits.used(0);
+            let start = first_fit(used, !used, len.mask())
+                .filter(|start| start + len.len() <= bits.len().min(WIDTH))?;
+            if bits.take(0, used, len.mask() >> start) {
+                self.0.head().raise_peak_now(WIDTH);
+                return Some(start);
+            }
+        }
+    }
+
     /// Takes a block, unless at some moment there was no run for it. It reads each word once.
     #[inline(always)]
     pub fn take_or_prove(self, request: Request) -> Option<usize> {
+        #[cfg(all(tensorheap_loom, not(tensorheap_fences)))]
+        if let Some(start) = self.take_in_first_word(request) {
+            return Some(start);
+        }
         let watch = &self.0.head().watch;
         if watch.state().rules_out(request.len) {
             return None;

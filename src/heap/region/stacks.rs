@@ -31,6 +31,7 @@ pub const fn class_of(len: usize) -> usize {
 }
 
 /// The length of the blocks in `class`.
+#[allow(clippy::modulo_one, reason = "the model profile has one class for each doubling")]
 pub const fn len_of(class: usize) -> usize {
     if class < EXACT_LENGTHS {
         class + 1
