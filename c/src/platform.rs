@@ -1,39 +1,9 @@
-//! What differs between Linux and bare metal: where more memory comes from, and what a panic does.
+//! What depends on the platform: what a panic does, and a critical section in place of atomics.
 
 #[cfg(not(any(target_os = "linux", target_os = "none")))]
 compile_error!(
-    "the C library is for bare metal and Linux: pass a --target, such as thumbv7m-none-eabi"
+    "the C library is for bare metal and Linux: set TENSORHEAP_TARGET, such as to thumbv7m-none-eabi"
 );
-
-// For its panic handler.
-#[cfg(not(target_os = "none"))]
-extern crate std;
-
-use tensorheap::Grant;
-
-/// Maps fresh pages. The system's allocator is no use here: it is this heap.
-#[cfg(target_os = "linux")]
-pub fn grow(len: usize) -> Option<Grant> {
-    use libc::{MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE};
-
-    // SAFETY: a new anonymous mapping is zero, overlaps nothing, and is never unmapped. `errno` is
-    // this thread's.
-    unsafe {
-        let (errno, anywhere) = (libc::__errno_location(), core::ptr::null_mut());
-        let before = errno.read();
-        let base =
-            libc::mmap(anywhere, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        // The heap may go on to succeed with less.
-        errno.write(before);
-        (base != MAP_FAILED).then(|| Grant::zeroed(base.cast(), len))
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-#[inline]
-pub fn grow(_: usize) -> Option<Grant> {
-    None
-}
 
 /// Allocating and freeing never panic. C's `abort` would link its signals and their system calls.
 #[cfg(target_os = "none")]
@@ -41,5 +11,31 @@ pub fn grow(_: usize) -> Option<Grant> {
 fn halt(_: &core::panic::PanicInfo<'_>) -> ! {
     loop {
         core::hint::spin_loop();
+    }
+}
+
+#[cfg(feature = "critical-section")]
+mod section {
+    unsafe extern "C" {
+        fn tensorheap_enter_critical() -> u32;
+        fn tensorheap_exit_critical(state: u32);
+    }
+
+    struct OfTheProgram;
+
+    critical_section::set_impl!(OfTheProgram);
+
+    // SAFETY: the header asks the program for a section that keeps out handlers and other cores.
+    // portable-atomic never nests it.
+    unsafe impl critical_section::Impl for OfTheProgram {
+        unsafe fn acquire() -> u32 {
+            // SAFETY: the caller releases the section.
+            unsafe { tensorheap_enter_critical() }
+        }
+
+        unsafe fn release(state: u32) {
+            // SAFETY: the caller has the section, and this is its state.
+            unsafe { tensorheap_exit_critical(state) }
+        }
     }
 }

@@ -12,6 +12,7 @@
 /* Not every C library declares these. */
 void *reallocf(void *block, size_t size);
 void *pvalloc(size_t size);
+void mstats(char *title);
 void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t align, size_t size);
 
@@ -96,7 +97,11 @@ static void failures_name_their_cause(void) {
     CHECK_NULL(pvalloc(most), ENOMEM);
     CHECK_NULL(memalign(most / 2 + 1, 1), ENOMEM);
     CHECK_NULL(aligned_alloc(odd, 48), EINVAL);
+#ifdef __linux__
+    check_and_free(memalign(odd, 48), 32, 48);
+#else
     CHECK_NULL(memalign(odd, 48), EINVAL);
+#endif
 
     void *untouched = &untouched;
     errno = 0;
@@ -114,7 +119,10 @@ static void the_c_library_uses_the_same_heap(void) {
     struct mallinfo info = mallinfo();
     CHECK(info.arena == info.uordblks + info.fordblks && info.ordblks > 0);
     free(copy);
+#ifndef __linux__
     CHECK(malloc_trim(0) == 0);
+    mstats("links no second allocator");
+#endif
 }
 
 void check_rules(void) {

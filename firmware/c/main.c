@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "check.h"
+#include "kernel/FreeRTOS.h"
 
 void rust_grow_vec(uint32_t seed, void (*between)(void));
 bool rust_heap_contains(const void *pointer);
@@ -84,10 +85,26 @@ static void start_systick(void) {
     SYSTICK_CONTROL = 7;
 }
 
+static int hook_calls;
+
+void vApplicationMallocFailedHook(void) { hook_calls++; }
+
+/* These come straight from export_freertos_heap!. */
+static void check_freertos(void) {
+    size_t before = xPortGetFreeHeapSize();
+    char *block = pvPortCalloc(8, 8);
+    CHECK(rust_heap_contains(block) && block[63] == 0 && xPortGetFreeHeapSize() == before - 64);
+    vPortFree(block);
+    CHECK(xPortGetFreeHeapSize() == before);
+    CHECK(pvPortCalloc(SIZE_MAX / 2 + 2, 2) == NULL && hook_calls == 0);
+    CHECK(pvPortMalloc(0) == NULL && pvPortMalloc(before + 1) == NULL && hook_calls == 2);
+}
+
 int main(void) {
     /* newlib allocates its streams here, and keeps them. */
     printf("checking the rules\n");
     check_rules();
+    check_freertos();
     size_t before = rust_check_heap();
 
     start_systick();

@@ -59,10 +59,10 @@ use bare_metal::set;
 mod bare_metal {
     use core::ffi::c_int;
 
-    use crate::c::weak::weak_function;
+    use crate::c::weak::weak_symbol;
 
-    weak_function!(own_setter: unsafe extern "C" fn(c_int) = "tensorheap_set_errno");
-    weak_function!(newlib_errno: unsafe extern "C" fn() -> *mut c_int = "__errno");
+    weak_symbol!(own_setter: unsafe extern "C" fn(c_int) = "tensorheap_set_errno");
+    weak_symbol!(newlib_errno: unsafe extern "C" fn() -> *mut c_int = "__errno");
 
     #[cold]
     pub(super) fn set(code: c_int) {

@@ -6,7 +6,7 @@ use core::ptr::{self, NonNull};
 
 use super::errno::{Errno, Outcome};
 use super::{MAX_ALIGN, holes};
-use crate::{AllocError, Heap, HeapOptions};
+use crate::{AllocError, FreeError, Heap, HeapOptions};
 
 /// Exports C's `malloc`, `free` and the rest of their family, over a `static` [`Heap`].
 ///
@@ -30,8 +30,8 @@ use crate::{AllocError, Heap, HeapOptions};
 /// # fn main() {}
 /// ```
 ///
-/// The heap's [`grow`](HeapOptions::grow) and its hooks must not call `malloc`. That rules out
-/// `GrowFromSystem`, which does.
+/// The heap's [`grow`](HeapOptions::grow) and its hooks must not call `malloc`. On Unix, the
+/// functions of `GrowFromSystem` do not.
 ///
 /// With picolibc, add this line to a C file, or a failure returns null without setting `errno`:
 ///
@@ -140,6 +140,8 @@ macro_rules! export_malloc {
                 fn _malloc_trim_r(_: *mut c_int, _: usize) -> c_int { c::trim(&$heap) }
                 fn _mallopt_r(_: *mut c_int, _: c_int, _: c_int) -> c_int { 0 }
                 fn _malloc_stats_r(_: *mut c_int) {}
+                fn mstats(_: *const c_void) {}
+                fn _mstats_r(_: *mut c_int, _: *const c_void) {}
             }
         };
     };
@@ -147,21 +149,20 @@ macro_rules! export_malloc {
 
 /// The layout for a request. An empty one gets a real block, which `free` will know.
 #[inline]
-fn layout(align: usize, size: usize) -> Result<Layout, Errno> {
+pub fn layout(align: usize, size: usize) -> Result<Layout, Errno> {
     Layout::from_size_align(size.max(1), align.max(MAX_ALIGN)).or(Err(Errno::NoMemory))
 }
 
 #[inline]
-fn allocate<const N: usize, O: HeapOptions>(heap: &Heap<N, O>, layout: Layout) -> Outcome {
-    // SAFETY: every caller has its layout from `layout`, so it is not empty.
-    let block = unsafe { heap.alloc(layout) };
+fn or_no_memory(block: *mut u8) -> Outcome {
     if block.is_null() { Err(Errno::NoMemory) } else { Ok(block.cast()) }
 }
 
 /// C's `malloc`.
 #[inline]
 pub fn malloc<const N: usize, O: HeapOptions>(heap: &Heap<N, O>, size: usize) -> Outcome {
-    allocate(heap, layout(MAX_ALIGN, size)?)
+    // SAFETY: the layout is not empty.
+    or_no_memory(unsafe { heap.alloc(layout(MAX_ALIGN, size)?) })
 }
 
 /// C's `calloc`.
@@ -170,9 +171,9 @@ pub fn calloc<const N: usize, O: HeapOptions>(
     count: usize,
     size: usize,
 ) -> Outcome {
-    let size = count.saturating_mul(size);
-    // SAFETY: the block is new, and has `size` bytes.
-    malloc(heap, size).inspect(|block| unsafe { block.cast::<u8>().write_bytes(0, size) })
+    let layout = layout(MAX_ALIGN, count.saturating_mul(size))?;
+    // SAFETY: the layout is not empty.
+    or_no_memory(unsafe { heap.alloc_zeroed(layout) })
 }
 
 /// C's `aligned_alloc`.
@@ -184,16 +185,19 @@ pub fn aligned_alloc<const N: usize, O: HeapOptions>(
     if !align.is_power_of_two() {
         return Err(Errno::Invalid);
     }
-    allocate(heap, layout(align, size)?)
+    // Not through `alloc`, which is quicker if all its callers have one alignment.
+    heap.allocate(layout(align, size)?).map(|block| block.as_ptr().cast()).or(Err(Errno::NoMemory))
 }
 
-/// Like [`aligned_alloc`], but the C libraries take 0 to mean no particular alignment.
+/// Like [`aligned_alloc`], but the C libraries take 0 to mean no particular alignment, and glibc
+/// rounds any other up to a power of two.
 pub fn memalign<const N: usize, O: HeapOptions>(
     heap: &Heap<N, O>,
     align: usize,
     size: usize,
 ) -> Outcome {
-    aligned_alloc(heap, align.max(1), size)
+    let rounded = align.checked_next_power_of_two().filter(|_| cfg!(target_os = "linux"));
+    aligned_alloc(heap, rounded.unwrap_or(align.max(1)), size)
 }
 
 /// POSIX's `posix_memalign`, which returns its error and leaves `errno` alone.
@@ -244,16 +248,48 @@ pub fn pvalloc<const N: usize, O: HeapOptions>(heap: &Heap<N, O>, size: usize) -
     valloc(heap, size.max(1).checked_next_multiple_of(page_size()).ok_or(Errno::NoMemory)?)
 }
 
+/// The code in `tensorheap.h` for a refused free.
+pub fn code_of(error: FreeError) -> c_int {
+    match error {
+        FreeError::Foreign => 6,
+        FreeError::Inner => 7,
+        FreeError::NotLive => 8,
+        FreeError::WrongSize => 1,
+    }
+}
+
+/// C's `free`, with 0 or the [code](code_of) of a refusal, which the heap has counted and reported.
+///
+/// # Safety
+/// As for [`Heap::free`].
+#[inline(never)] // Each name for it is then one jump, and the heap's code is inlined here.
+pub unsafe fn try_free<const N: usize, O: HeapOptions>(
+    heap: &Heap<N, O>,
+    block: *mut c_void,
+) -> c_int {
+    // SAFETY: the caller gives the block up.
+    let freed = NonNull::new(block).map_or(Ok(()), |block| unsafe { heap.free(block.cast()) });
+    freed.map_or_else(code_of, |()| 0)
+}
+
 /// C's `free`.
 ///
 /// # Safety
 /// As for [`Heap::free`].
 #[inline]
 pub unsafe fn free<const N: usize, O: HeapOptions>(heap: &Heap<N, O>, block: *mut c_void) {
-    if let Some(block) = NonNull::new(block) {
-        // SAFETY: the caller gives the block up. The heap has counted and reported a refusal.
-        let _ = unsafe { heap.free(block.cast()) };
-    }
+    // SAFETY: the caller's promise is the same.
+    unsafe { try_free(heap, block) };
+}
+
+/// A layout with which the block at `start` can be reallocated.
+#[inline]
+pub fn layout_of<const N: usize, O: HeapOptions>(
+    heap: &Heap<N, O>,
+    start: NonNull<u8>,
+) -> Result<Layout, Errno> {
+    // A bad pointer has no size. It goes to the heap all the same, to be counted and reported.
+    Layout::array::<u8>(heap.block_size(start).unwrap_or(1)).or(Err(Errno::Invalid))
 }
 
 /// C's `realloc`.
@@ -271,8 +307,7 @@ pub unsafe fn realloc<const N: usize, O: HeapOptions>(
         unsafe { free(heap, block) };
         return Ok(ptr::null_mut());
     }
-    // A bad pointer has no size. It goes to the heap all the same, to be counted and reported.
-    let old = Layout::array::<u8>(heap.block_size(start).unwrap_or(1)).or(Err(Errno::Invalid))?;
+    let old = layout_of(heap, start)?;
     // SAFETY: the heap tracks its blocks, so it refuses anything but a live block of this size.
     match unsafe { heap.reallocate(start, old, layout(MAX_ALIGN, size)?) } {
         Ok(block) => Ok(block.as_ptr().cast()),
@@ -319,10 +354,12 @@ pub fn usable_size<const N: usize, O: HeapOptions>(heap: &Heap<N, O>, block: *mu
     NonNull::new(block).and_then(|block| heap.block_size(block.cast())).unwrap_or(0)
 }
 
-/// C's `malloc_trim`, whose 0 says that no memory went back to the system.
+/// C's `malloc_trim`, whose result says whether memory went back to the system.
 pub fn trim<const N: usize, O: HeapOptions>(heap: &Heap<N, O>) -> c_int {
+    let capacity = || if O::GIVES_BACK { heap.stats().capacity } else { 0 };
+    let before = capacity();
     heap.trim();
-    0
+    (capacity() < before).into()
 }
 
 /// C's `struct mallinfo`, whose fields are `int` in glibc and `size_t` elsewhere.

@@ -5,6 +5,7 @@
 
 pub mod errno;
 pub mod freertos;
+pub mod linker;
 pub mod malloc;
 mod weak;
 

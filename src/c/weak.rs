@@ -1,12 +1,12 @@
-//! C functions that the program may or may not define.
+//! Symbols that the program may or may not define.
 
-/// Defines `fn $getter() -> Option<$type>`, which finds the function `$symbol` if it is linked.
+/// Defines `fn $getter() -> Option<$type>`, which finds the address of `$symbol` if it is linked.
 ///
 /// Stable Rust has no weak references, so the assembler makes one, and the linker stores the
-/// function's address or null. That needs ELF and stable assembly: elsewhere nothing is found.
-macro_rules! weak_function {
+/// address or null. That needs ELF and stable assembly: elsewhere nothing is found.
+macro_rules! weak_symbol {
     ($getter:ident: $type:ty = $symbol:literal) => {
-        weak_function! {
+        weak_symbol! {
             $getter: $type = $symbol,
             // With the version, so that a program can link two versions of this crate.
             concat!(
@@ -45,7 +45,7 @@ macro_rules! weak_function {
 
         #[cfg($supported)]
         fn $getter() -> Option<$type> {
-            // SAFETY: the assembly above defines it, as a function's address or null.
+            // SAFETY: the assembly above defines it, as an address or null.
             unsafe extern "C" {
                 #[link_name = $slot]
                 safe static SLOT: Option<$type>;
@@ -59,4 +59,4 @@ macro_rules! weak_function {
         }
     };
 }
-pub(super) use weak_function;
+pub(super) use weak_symbol;

@@ -17,12 +17,14 @@ struct Tracked;
 
 impl HeapOptions for Tracked {
     const TRACK_BLOCKS: bool = true;
+    const COUNTERS: bool = true;
 }
 
 #[global_allocator]
 static HEAP: Heap<{ 48 * 1024 }, Tracked> = Heap::new();
 
 tensorheap::export_malloc!(HEAP);
+tensorheap::export_freertos_heap!(HEAP);
 
 /// Grows a `Vec`, and lets C allocate between the steps.
 #[unsafe(no_mangle)]
