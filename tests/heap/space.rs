@@ -147,3 +147,35 @@ fn a_heap_that_many_threads_have_emptied_serves_such_a_request_too() {
     serves_nearly_all_once_emptied::<DefaultHeapOptions>(8);
     serves_nearly_all_once_emptied::<Wandering>(8);
 }
+
+#[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn a_heap_that_is_two_thirds_full_keeps_a_long_hole_as_it_ages() {
+    fn check<O: HeapOptions>() {
+        let (memory, mut rng) = (Memory::new(8 * MIB), Rng(5));
+        let (heap, mut slots) = (memory.heap::<O>(), vec![None; 4096]);
+        for _ in 0..500_000 {
+            // Some blocks are replaced often, and most seldom.
+            let (index, request) = (rng.size(1, slots.len()), layout(rng.size(16, 8 * KIB), 8));
+            if let Some((block, layout)) =
+                slots[index].replace((heap.allocate(request).unwrap(), request))
+            {
+                // SAFETY: the block is live with this layout.
+                unsafe { heap.deallocate(block, layout) };
+            }
+        }
+        assert!(largest(&heap) >= 400 * KIB, "{}", heap.stats());
+    }
+    struct TwoCores;
+
+    impl HeapOptions for TwoCores {
+        const CORES: usize = 2;
+
+        fn core_index() -> usize {
+            Wandering::core_index() / 1000
+        }
+    }
+
+    check::<DefaultHeapOptions>();
+    check::<TwoCores>();
+}

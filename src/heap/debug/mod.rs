@@ -164,7 +164,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     #[inline(always)]
     pub(super) fn hand_over(&self, title: Title, new: NonNull<u8>, len: usize) {
         if let Some(totals) = self.totals_of_blocks() {
-            let len = self.at_site(new.as_ptr(), |site, _| site.round(len)).unwrap_or(len);
+            let len = self.locate(new.as_ptr()).map_or(len, |(site, _)| site.round(len));
             let (from, to) = (title.block.addr() / O::GRANULE, new.addr().get() / O::GRANULE);
             // A block that moves away needs room for both its copies.
             if to >= from + title.len || to + len <= from {

@@ -542,10 +542,22 @@ impl<'a, P: Place<'a>> Large<P> {
         }
         let kept =
             peak / if is_tight || end > self.0.granules() / 2 { TIGHT_SHARE } else { ROOMY_SHARE };
-        let held: usize = search.shard.stacks().map(|(len, stack)| len * stack.height()).sum();
-        let (mut budget, excess) =
-            (LET_GO, if is_decisive { held } else { held.saturating_sub(kept) });
-        self.let_go(search.shard, &mut budget, excess);
+        let mut budget = LET_GO;
+        let mut cut_back = |shard: Shard<'a>, kept: usize| {
+            let held: usize = shard.stacks().map(|(len, stack)| len * stack.height()).sum();
+            self.let_go(
+                shard,
+                &mut budget,
+                held.saturating_sub(if is_decisive { 0 } else { kept }),
+            );
+        };
+        if is_tight {
+            self.shards()
+                .in_use()
+                .for_each(|shard| cut_back(shard, kept / self.shards().count().max(1)));
+        } else {
+            cut_back(search.shard, kept);
+        }
         let lower = (budget < LET_GO).then(widely).flatten();
         if budget > 0 && found.is_some() && end > allowance && lower.is_none() {
             let step = peak / if is_tight { TIGHT_GROWTH_STEP } else { GROWTH_STEP };
