@@ -9,9 +9,13 @@ use crate::support::{Block, KIB, MIB, Memory, Rng, fill, layout};
 
 #[test]
 fn a_small_allocate_or_free_is_one_update() {
-    for (len, sizes) in [(16 * KIB, [1, 64, 96]), (MIB, [1, 64, 256])] {
+    // While a program holds little of a large region, only its shortest blocks have stacks.
+    for (len, held, sizes) in
+        [(16 * KIB, 0, [1, 64, 96]), (MIB, 0, [1, 64, 128]), (4 * MIB, MIB, [1, 256, KIB / 2])]
+    {
         let memory = Memory::new(len);
         let heap = memory.heap::<DefaultHeapOptions>();
+        heap.allocate(layout(held, 1)).unwrap();
         for size in sizes {
             // The first free opens the stack.
             (0..2).for_each(|_| drop(Block::new(&heap, layout(size, 8))));

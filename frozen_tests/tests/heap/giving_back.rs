@@ -97,7 +97,7 @@ enum Call {
     /// A request for which the heap must grow.
     Grow,
     Trim,
-    /// Gives memory back and fetches it again, perhaps at another address.
+    /// Gives memory back and fetches it again, perhaps at another address, with every bit as it was.
     Renew,
     /// Frees the blocks that other calls have taken, and gives their memory back.
     Empty,
@@ -122,6 +122,8 @@ fn race(extent: usize, size: usize, [outer, inner]: [Call; 2], at: usize) -> Opt
         Call::Renew => {
             heap.trim();
             take(KIB);
+            let block = live.borrow_mut().pop();
+            drop(block);
         }
         Call::Empty => {
             drop(live.take());

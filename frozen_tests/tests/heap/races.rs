@@ -256,3 +256,49 @@ fn a_first_growth_that_gets_nothing_uses_what_its_rival_got() {
     assert!(HEAP.allocate(layout(KIB, 1)).is_ok());
     assert_eq!(HEAP.stats().used, 2 * KIB);
 }
+
+#[test]
+fn a_reserved_region_serves_no_ordinary_request_at_any_step_of_its_adding() {
+    steps::at_each_step(|at| {
+        let (memory, reserve) = (Memory::new(4 * KIB), Memory::new(16 * KIB));
+        let heap = memory.heap::<DefaultHeapOptions>();
+        // SAFETY: the memory is this heap's alone, and outlives it.
+        let add = || heap.add_grant(unsafe { Grant::raw(reserve.at(0), 16 * KIB) }.reserved());
+        let request = || assert!(heap.allocate(layout(8 * KIB, 1)).is_err(), "step {at}");
+        let (added, reached) = steps::interrupt(at, add, request);
+        assert_eq!(added, Ok(()));
+        request();
+        reached.is_some()
+    });
+}
+
+#[test]
+fn the_refusal_of_an_aligned_request_does_not_hide_a_misaligned_hole() {
+    for len in [16 * KIB, LARGE] {
+        let memory = Memory::new(len);
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let mut blocks = fill(&heap, 16);
+        blocks.sort_by_key(|block| block.start);
+        let first = blocks.iter().position(|it| it.start.addr().get() % 256 == 16).unwrap();
+        blocks.drain(first..first + 4);
+        assert!(heap.allocate(layout(64, 256)).is_err());
+        assert!(Block::new(&heap, layout(64, 16)).is_ok());
+    }
+}
+
+/// The same once their stack can get no deeper, when short blocks go straight to the bits.
+#[test]
+fn short_neighbours_that_pass_a_full_stack_together_merge() {
+    let memory = Memory::new(LARGE);
+    steps::at_each_step(|at| {
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let mut blocks = Vec::from_iter((0..200).map(|_| take(&heap, WORD / 2)));
+        blocks.sort_by_key(|block| block.start);
+        let [first, second] = [(); 2].map(|()| blocks.pop().unwrap());
+        let mut parity = 0..;
+        blocks.retain(|_| parity.next().unwrap() % 2 == 0);
+        let reached = steps::interrupt(at, || drop(first), || drop(second)).1;
+        assert_eq!(heap.check_at_rest(), Ok(()), "step {at}");
+        reached.is_some()
+    });
+}

@@ -221,3 +221,17 @@ fn wait_free_calls_keep_their_bounds_with_the_cache_full_of_long_blocks() {
         assert_eq!((heap.stats().used, heap.check_at_rest()), (0, Ok(())));
     }
 }
+
+/// The request needs the whole region, which is roomy, and so keeps the block in a spare run.
+#[test]
+fn a_remembered_refusal_hides_no_block_that_was_joining_a_spare_run() {
+    let memory = Memory::new(LARGE);
+    steps::at_each_step(|at| {
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let (whole, block) = (layout(heap.stats().capacity, 1), take(&heap, TENSOR));
+        let request = || heap.allocate(whole).is_ok();
+        let was_served = steps::interrupt(at, || drop(block), request).1;
+        assert!(was_served == Some(true) || request(), "step {at}");
+        was_served.is_some()
+    });
+}
