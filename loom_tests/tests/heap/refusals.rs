@@ -33,7 +33,7 @@ fn a_refusal_against_two_frees_side_by_side() {
     }
 }
 
-/// The requests share a notice or replace each other's, and neither may take a proof for its own.
+/// The requests share a notice or replace each other's, and the free must end whichever stands.
 #[test]
 fn two_refusals_against_a_free() {
     for (len, blocks) in FULL {
@@ -43,6 +43,16 @@ fn two_refusals_against_a_free() {
                 bounded_model(1, len, blocks, &[&[Allocate(5)], &[Free(0), other]]);
             });
         }
+    }
+}
+
+/// The longer request shares the aligned one's notice, and proves nothing about the hole at 6..10.
+#[test]
+fn a_refusal_against_a_shorter_aligned_one() {
+    const SMALL: Blocks = &[(6, LIVE), (4, FREE), (6, LIVE)];
+    const LARGE: Blocks = &[(6, LIVE), (4, FREE), (30, LIVE)];
+    for (len, blocks) in [(16, SMALL), (40, LARGE)] {
+        without_stale_reads(|| bounded_model(1, len, blocks, &[&[Aligned(4, 4)], &[Allocate(5)]]));
     }
 }
 
