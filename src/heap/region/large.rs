@@ -224,14 +224,14 @@ impl<'a, P: Place<'a>> Large<P> {
         {
             search.low_words = LOW_WORDS;
         }
-        let (mut losses, mut may_look_lower) = (0, effort == Effort::Usual);
+        let mut losses = 0;
         while losses < WAIT_FREE_LOSSES {
             let mut found = search.quickly();
             if found.is_none() && !search.zones.0.is_empty() {
                 (search.zones.0, losses) = (&[], losses + usize::from(effort == Effort::WaitFree));
                 continue;
             }
-            if core::mem::take(&mut may_look_lower) && self.is_too_high(&search, found) {
+            if effort == Effort::Usual && self.is_too_high(&search, found) {
                 found = self.look_lower(&search, found);
             }
             let Some(block) = found else {
@@ -542,7 +542,8 @@ impl<'a, P: Place<'a>> Large<P> {
         }
         let kept =
             peak / if is_tight || end > self.0.granules() / 2 { TIGHT_SHARE } else { ROOMY_SHARE };
-        let mut budget = LET_GO;
+        let most = if is_tight && found.is_some() { MOST_SLOTS } else { LET_GO };
+        let mut budget = most;
         let mut cut_back = |shard: Shard<'a>, kept: usize| {
             let held: usize = shard.stacks().map(|(len, stack)| len * stack.height()).sum();
             self.let_go(
@@ -558,12 +559,12 @@ impl<'a, P: Place<'a>> Large<P> {
         } else {
             cut_back(search.shard, kept);
         }
-        let lower = (budget < LET_GO).then(widely).flatten();
+        let lower = (budget < most).then(widely).flatten();
         if budget > 0 && found.is_some() && end > allowance && lower.is_none() {
             let step = peak / if is_tight { TIGHT_GROWTH_STEP } else { GROWTH_STEP };
             self.shards().lanes().allowance.store(end + step, Relaxed);
         }
-        lower.or_else(|| if budget < LET_GO { search.quickly() } else { found })
+        lower.or_else(|| if budget < most { search.quickly() } else { found })
     }
 
     /// Releases a shard's spare runs, and `excess` granules from its stacks, longest first. Each
