@@ -91,6 +91,20 @@ impl<'a> Marks<'a> {
         self.lengths.get(position / LONG).map_or(0, |length| length.load(Relaxed))
     }
 
+    /// [`Self::take_quickly`] for a block of unknown length, if both its marks are in one word.
+    #[inline(always)]
+    pub fn take_in_word(self, position: usize) -> Option<usize> {
+        let (word, first) = (self.word(position)?, position % PER_WORD * 2);
+        let marks = word.load(Relaxed);
+        // From the first mark to the next one. Without a next one, this is even.
+        let distance = ((marks >> first) ^ 1).trailing_zeros() as usize;
+        if distance.is_multiple_of(2) {
+            return None;
+        }
+        let cleared = marks ^ (1 | 1 << distance) << first;
+        word.compare_exchange_weak(marks, cleared, Relaxed, Relaxed).ok().map(|_| distance / 2 + 1)
+    }
+
     /// Takes the title to the block at `position` and returns its length, if that is not [`LONG`],
     /// nothing is wrong, and no other call gets in the way. Otherwise [`Self::take`] decides.
     #[inline(always)]

@@ -2,10 +2,11 @@
 
 use core::ptr::NonNull;
 
+use super::Title;
 use super::guards::Guards;
 use super::marks::Marks;
 use super::owners::owners_in;
-use crate::heap::memory::{Run, Site};
+use crate::heap::memory::{Run, Short, Site};
 use crate::heap::{FreeError, Heap, HeapOptions};
 
 /// A live block or a free run, from [`Heap::walk`].
@@ -101,6 +102,26 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             // SAFETY: the caller's promise is the same.
             return unsafe { self.give_watched(block.as_ptr(), None) };
         }
+        if block.addr().get().is_multiple_of(O::GRANULE)
+            && let Some((site, position)) = self.memory.usual_site(block.as_ptr())
+            && let Some(len) = Marks::of::<O>(site).take_in_word(position)
+        {
+            self.retire(Title { block: block.as_ptr(), len });
+            // SAFETY: a live block was there, which one word of marks shows to be short, and the
+            // caller gives it up.
+            unsafe { self.memory.give_short(block.as_ptr(), Short::new(len).unwrap_unchecked()) };
+            return Ok(());
+        }
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.free_slowly(block) }
+    }
+
+    /// Apart, so that the usual free needs few registers.
+    ///
+    /// # Safety
+    /// As for [`Self::free`].
+    #[inline(never)]
+    unsafe fn free_slowly(&self, block: NonNull<u8>) -> Result<(), FreeError> {
         let len = self.end(block.as_ptr(), None)?;
         // SAFETY: a live block was there, and the caller gives it up.
         unsafe { self.memory.give(block.as_ptr(), len) };

@@ -172,11 +172,14 @@ impl<'a, const N: usize, O: HeapOptions> AnyRegion<'a, N, O> {
 
     /// The granules of each entry in its caches. They are free too.
     pub fn cached(self) -> impl Iterator<Item = Run> + Clone {
-        let (built_in, added) = match self {
+        let (mut built_in, mut added) = match self {
             Self::BuiltIn(place) => (Some(Region::at(place).cached()), None),
             Self::Added(place) => (None, Some(Region::at(place).cached())),
         };
-        built_in.into_iter().flatten().chain(added.into_iter().flatten())
+        core::iter::from_fn(move || match &mut built_in {
+            Some(cached) => cached.next(),
+            None => added.as_mut()?.next(),
+        })
     }
 
     /// Whether the granule at `position`, which is in the region, is in a free run.

@@ -451,11 +451,12 @@ impl<'a, P: Place<'a>> Region<P> {
 
     /// The granules of each entry in the caches.
     pub fn cached(self) -> impl Iterator<Item = Run> + Clone {
-        let large = match self {
+        let mut cached = match self {
             Self::Small(_) => None,
-            Self::Large(large) => Some(large),
+            Self::Large(large) => Some(large.cached()),
         };
-        large.into_iter().flat_map(Large::cached)
+        // `flatten` would hold three such iterators, and a task's stack is small.
+        core::iter::from_fn(move || cached.as_mut()?.next())
     }
 
     /// Whether the granule at `position` has a token in the bits.
