@@ -47,6 +47,19 @@ fn most_of_a_burst_goes_back_without_a_trim() {
 }
 
 #[test]
+fn short_blocks_that_are_freed_in_order_go_back_and_the_peak_stays() {
+    Source::open(256 * MIB, APART);
+    let heap = Heap::<0, Borrowing>::new();
+    let blocks = Vec::from_iter((0..500_000).map(|_| heap.allocate(layout(100, 4)).unwrap()));
+    let peak = heap.stats().peak;
+    // SAFETY: each block is live with this layout.
+    blocks.into_iter().for_each(|block| unsafe { heap.deallocate(block, layout(100, 4)) });
+    assert!(Source::held() <= 50 * MIB / 4, "{}", Source::held());
+    heap.trim();
+    assert_eq!(heap.stats().peak, peak);
+}
+
+#[test]
 fn a_long_block_goes_back_when_it_is_freed() {
     Source::open(64 * MIB, APART);
     let heap = Heap::<0, Borrowing>::new();

@@ -247,7 +247,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let Some(large) = Large::at(region).filter(|_| region.traits().is_grown) else { return };
         let (free, peak) = (large.free_in_bulk(), region.region().peak());
         let gain = free.saturating_sub(!loan.free_before.swap(!free, Relaxed));
-        if gain >= peak / LOOKS / 2 {
+        // A granule counts as freed once for each tier that it helps to fill.
+        if gain >= peak / LOOKS / 4 {
             region.region().drain();
             self.give_back_spare(region, KEPT_BYTES);
             if region.present() > 0 {

@@ -28,7 +28,9 @@ impl Usage {
         // A block that moves during the count can be met twice.
         self.free += free.min(present);
         self.capacity += present;
-        self.peak += region.peak().min(present);
+        // The peak is rounded up. It must not fall when memory goes back.
+        let most = if P::Options::GIVES_BACK { region.place().granules() } else { present };
+        self.peak += region.peak().min(most);
         region.rounding().down(longest)
     }
 }
