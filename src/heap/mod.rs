@@ -1,7 +1,8 @@
-//! A general heap in which nobody waits. `docs/architecture.md` says why it is correct.
-//!
-//! The files here are the public type. Under it lie three layers, and each knows only those below:
-//! [`debug`] records blocks, [`memory`] picks a region, and [`region`] finds room in one.
+//! A general [`Heap`] in which nobody waits, with its options, regions and reports.
+
+// The files here are the public type. Under it lie three layers, and each knows only those below:
+// `debug` records blocks, `memory` picks a region, and `region` finds room in one.
+// `docs/architecture.md` says why they are correct.
 
 mod adding;
 mod allocator;
