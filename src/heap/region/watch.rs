@@ -16,7 +16,7 @@
 //! So a last search first posts its length in the region's watch. While a length is up, each free
 //! measures the run that it made, and raises the length past it. If the length has not moved by the
 //! end of the search, no run that fits was free and out of other calls' hands. A request that can
-//! never be met sees no such move, so it ends however busy the heap is.
+//! never be met sees no such move, so frees alone cannot keep it going.
 //!
 //! The length then stays up, and later requests are refused in one load.
 
