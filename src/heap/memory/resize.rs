@@ -137,8 +137,11 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         need.beside = may_stay.then(|| (place.tables().addr().get(), old));
         // A large block that becomes a small one would stay in the middle of the hole that it leaves.
         let is_splinter = old.len() >= SHRINK_FROM && request.len <= old.len() / SHRINK_FACTOR;
-        let mut target =
-            if may_stay && is_splinter { take_below(place, start, request) } else { None };
+        let mut target = if may_stay && (is_splinter || is_straying(region, old, request.len)) {
+            take_below(place, start, request)
+        } else {
+            None
+        };
         let mut is_first = true;
         while target.is_none() {
             if may_stay {
@@ -219,6 +222,7 @@ unsafe fn grow_in<'a, P: Place<'a>>(
     };
     let moved = match cached {
         Some(block) => block,
+        None if is_straying(region, old, request.len) => return None,
         None if region.claim_above(Run { start: old.end, end: start + request.len }) => {
             return stay();
         }
@@ -270,6 +274,15 @@ unsafe fn finish<'a, P: Place<'a>>(
     on_move(block);
     hear(region.release(spare));
     block
+}
+
+/// Whether `old` is a buffer that grows quickly, high in a large region. It may be there only
+/// because a cached block was, and would come to split the longest hole.
+#[inline(always)]
+fn is_straying<'a, P: Place<'a>>(region: Region<P>, old: Run, len: usize) -> bool {
+    matches!(region, Region::Large(_))
+        && len >= SHRINK_FROM.max(old.len() + old.len() / 2)
+        && old.start > region.place().granules() / 2
 }
 
 /// A new block below `position`.
