@@ -107,9 +107,12 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         pointer: *mut u8,
         len: Option<usize>,
     ) -> Result<Title, FreeError> {
-        let slowly =
-            || self.take_title_slowly(pointer, len).map(|len| Title { block: pointer, len });
-        self.take_title_quickly(pointer, len).map_or_else(slowly, Ok)
+        match self.take_title_quickly(pointer, len) {
+            Some(title) => Ok(title),
+            // So that a heap without these options links none of their code.
+            None if !Self::NEEDS_SITE => Err(FreeError::WrongSize),
+            None => self.take_title_slowly(pointer, len).map(|len| Title { block: pointer, len }),
+        }
     }
 
     /// The same for a block in the usual site, with which nothing is wrong. `None` changes nothing.
