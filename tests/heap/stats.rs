@@ -48,8 +48,8 @@ fn trim_merges_what_stats_leaves_in_the_cache() {
     let memory = Memory::new(MIB);
     let heap = memory.heap::<DefaultHeapOptions>();
     let capacity = heap.stats().free;
-    drop(Block::new(&heap, layout(4 * KIB, 1)));
-    drop(Block::new(&heap, layout(16, 1)));
+    // The first free only opens the stack.
+    (0..2).for_each(|_| drop(Block::new(&heap, layout(16, 1))));
     assert!(heap.stats().largest_free < capacity);
     assert_eq!(heap.stats().free, capacity);
     heap.trim();
