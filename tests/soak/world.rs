@@ -13,7 +13,7 @@ use tensorheap::{
 };
 
 use crate::owners::Owners;
-use crate::support::{self, Memory, Rng, rounded};
+use crate::support::{self, Memory, Rng};
 
 type Block<'a> = support::Block<'a, 0, DefaultHeapOptions>;
 type Packet = [u8; PACKET];
@@ -135,6 +135,11 @@ impl<'a> Table<'a> {
         held.for_each(|held| self.free(held));
     }
 
+    fn taken(&self, layout: std::alloc::Layout) -> usize {
+        let capacity = self.heap.regions().map(|region| region.addresses().len()).sum();
+        support::taken::<tensorheap::DefaultHeapOptions>(layout, capacity)
+    }
+
     fn spend(&self, bytes: usize) -> bool {
         self.credit.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
     }
@@ -172,7 +177,7 @@ impl<'a> Table<'a> {
                 })
             }
             _ => {
-                let bytes = rounded(layout).next_multiple_of(16);
+                let bytes = self.taken(layout);
                 self.spend(bytes).then_some(())?;
                 // A wait-free request may give up however much room there is.
                 let block = match kind {
@@ -192,7 +197,7 @@ impl<'a> Table<'a> {
 
     fn resize(&self, mut block: Block<'a>, rng: &mut Rng) -> Held<'a> {
         let new = rng.layout(self.load.largest_request);
-        let (before, after) = (block.addresses().len(), rounded(new).next_multiple_of(16));
+        let (before, after) = (block.addresses().len(), self.taken(new));
         if self.spend(after) {
             self.owners.give(block.addresses());
             self.refund(if block.resize(new).is_ok() { before } else { after });
