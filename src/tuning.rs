@@ -155,7 +155,7 @@ pub(crate) mod heap {
 
     /// Each time a large region's peak has risen by one part in `GROWTH_STEP`, a shard's stacks are
     /// cut back to one part in `ROOMY_SHARE` of that peak, or `TIGHT_SHARE` past half of the region.
-    /// Past three quarters the step is `TIGHT_GROWTH_STEP`. Below that, one call releases at most
+    /// Past three quarters they are emptied, at each `TIGHT_GROWTH_STEP`. Below that, one call releases at most
     /// `LET_GO` blocks for it.
     pub(crate) const GROWTH_STEP: usize = 32;
     pub(crate) const TIGHT_GROWTH_STEP: usize = 256;

@@ -218,10 +218,7 @@ impl<'a, P: Place<'a>> Large<P> {
             search.zones = (unsafe { self.owners().as_ref() }, self.shards().number(search.shard));
         }
         // The last long hole is running out, and blocks that keep to the lowest ones spare it.
-        let tail = self.0.granules().saturating_sub(search.peak);
-        if effort == Effort::Usual
-            && (self.0.granules() / 16..self.0.granules() / 4).contains(&tail)
-        {
+        if effort == Effort::Usual && self.has_tail_below(2) {
             search.low_words = LOW_WORDS;
         }
         let mut losses = 0;
@@ -341,7 +338,8 @@ impl<'a, P: Place<'a>> Large<P> {
         let Some(stack) = self.shards().at(offset).stack(len) else {
             return self.give_long(self.shards().at(offset), Run::at(start, len));
         };
-        match self.push_to(offset, Some(stack), start) {
+        let is_in_the_way = start > self.0.granules() / 2 && self.has_tail_below(4);
+        match self.push_to(offset, Some(stack).filter(|_| !is_in_the_way), start) {
             Ok(()) => Freed::default(),
             Err(refused) => self.give_slowly(start, len, refused),
         }
@@ -510,6 +508,13 @@ impl<'a, P: Place<'a>> Large<P> {
         watch.report(self.0.granules() / TOP_TIER_BITS, || self.tiers().around(run).len())
     }
 
+    /// Whether the granules above the peak are under one part in `share`, and yet worth sparing.
+    #[inline(always)]
+    fn has_tail_below(self, share: usize) -> bool {
+        let (granules, peak) = (self.0.granules(), self.0.head().peak.peek());
+        (granules / TIGHT_SHARE..granules / share).contains(&granules.saturating_sub(peak))
+    }
+
     /// Blocks may reach to here without a second look for a lower place.
     #[inline(always)]
     fn allowance(self) -> usize {
@@ -540,8 +545,7 @@ impl<'a, P: Place<'a>> Large<P> {
         if let Some(block) = widely() {
             return Some(block);
         }
-        let kept =
-            peak / if is_tight || end > self.0.granules() / 2 { TIGHT_SHARE } else { ROOMY_SHARE };
+        let kept = peak / if end > self.0.granules() / 2 { TIGHT_SHARE } else { ROOMY_SHARE };
         let most = if is_tight && found.is_some() { MOST_SLOTS } else { LET_GO };
         let mut budget = most;
         let mut cut_back = |shard: Shard<'a>, kept: usize| {
@@ -553,9 +557,7 @@ impl<'a, P: Place<'a>> Large<P> {
             );
         };
         if is_tight {
-            self.shards()
-                .in_use()
-                .for_each(|shard| cut_back(shard, kept / self.shards().count().max(1)));
+            self.shards().in_use().for_each(|shard| cut_back(shard, 0));
         } else {
             cut_back(search.shard, kept);
         }
