@@ -218,7 +218,7 @@ impl<'a, P: Place<'a>> Large<P> {
             search.zones = (unsafe { self.owners().as_ref() }, self.shards().number(search.shard));
         }
         // The last long hole is running out, and blocks that keep to the lowest ones spare it.
-        if effort == Effort::Usual && self.has_tail_below(2) {
+        if effort == Effort::Usual && self.is_tail_short() {
             search.low_words = LOW_WORDS;
         }
         let mut losses = 0;
@@ -338,8 +338,7 @@ impl<'a, P: Place<'a>> Large<P> {
         let Some(stack) = self.shards().at(offset).stack(len) else {
             return self.give_long(self.shards().at(offset), Run::at(start, len));
         };
-        let is_in_the_way = start > self.0.granules() / 2 && self.has_tail_below(4);
-        match self.push_to(offset, Some(stack).filter(|_| !is_in_the_way), start) {
+        match self.push_to(offset, Some(stack), start) {
             Ok(()) => Freed::default(),
             Err(refused) => self.give_slowly(start, len, refused),
         }
@@ -508,11 +507,11 @@ impl<'a, P: Place<'a>> Large<P> {
         watch.report(self.0.granules() / TOP_TIER_BITS, || self.tiers().around(run).len())
     }
 
-    /// Whether the granules above the peak are under one part in `share`, and yet worth sparing.
+    /// Whether the granules above the peak are under half of the region, and yet worth sparing.
     #[inline(always)]
-    fn has_tail_below(self, share: usize) -> bool {
+    fn is_tail_short(self) -> bool {
         let (granules, peak) = (self.0.granules(), self.0.head().peak.peek());
-        (granules / TIGHT_SHARE..granules / share).contains(&granules.saturating_sub(peak))
+        (granules / TIGHT_SHARE..granules / 2).contains(&granules.saturating_sub(peak))
     }
 
     /// Blocks may reach to here without a second look for a lower place.
