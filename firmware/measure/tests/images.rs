@@ -71,6 +71,14 @@ fn two_cores_get_a_cache_each_without_an_index_function() {
     assert_eq!(caches.trim(), "2");
 }
 
+#[test]
+fn two_cores_do_not_build_in_the_single_core_mode() {
+    let mode = |features| Build { target: "thumbv6m-none-eabi", features, ..Build::SIZE };
+    built(mode("critical-section"), "two_cores");
+    let error = mode("single-core").image("two_cores").err().expect("it built").to_string();
+    assert!(error.contains("unsound on several cores"), "{error}");
+}
+
 /// A static heap with one non-zero word is copied whole from flash.
 /// <https://github.com/jfrimmel/emballoc/issues/30>
 #[test]

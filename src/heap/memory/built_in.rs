@@ -65,6 +65,11 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         assert!(O::GRANULE.is_power_of_two(), "HeapOptions::GRANULE must be a power of two");
         // With more, the tables of the largest region would overflow a 32-bit size.
         assert!(O::CORES >= 1 && O::CORES <= 512, "HeapOptions::CORES must be from 1 to 512");
+        assert!(
+            O::CORES == 1 || !crate::sync::ONE_CORE_ONLY,
+            "HeapOptions::CORES is above 1, but portable-atomic's `unsafe-assume-single-core` is \
+             unsound on several cores: use its `critical-section`"
+        );
         // Blocks end at the last granule border, which can be this far from the end.
         let slack = O::GRANULE.saturating_sub(ALIGN) + N % ALIGN % O::GRANULE;
         let room = N.saturating_sub(size_of::<Root>() + slack);
