@@ -21,9 +21,6 @@ struct Graphs;
 #[doc = include_str!("../docs/heap.md")]
 struct Heap;
 
-#[doc = include_str!("../docs/migrating.md")]
-struct Migrating;
-
 #[doc = include_str!("../docs/planner.md")]
 struct Planner;
 

@@ -1,4 +1,4 @@
-//! `TensorPool` as a `GlobalAlloc`. Its own examples and those in `docs/pools.md` install it.
+//! `TensorPool` as a `GlobalAlloc`. The examples in its documentation install it.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::collections::VecDeque;

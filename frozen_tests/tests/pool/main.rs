@@ -1,6 +1,6 @@
 //! The pools, with calls stopped before each of their atomic steps.
 //!
-//! The step limits here are those in `docs/pools.md`.
+//! The step limits here are those in the documentation of `tensorheap::pool`.
 
 #[path = "../../../tests/support/audited.rs"]
 mod audited;

@@ -7,7 +7,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::sync::atomic::AtomicBool;
 use loom::thread;
-use tensorheap::{Heap, Pool};
+use tensorheap::{Heap, Pool, PoolConfig, TensorBlockPool};
 
 struct Mailbox {
     letter: UnsafeCell<u32>,
@@ -93,5 +93,20 @@ fn a_pool_loses_no_block_without_fences() {
         held.extend(std::iter::from_fn(|| pool.alloc(()).ok()));
         assert_eq!(held.len(), BLOCKS);
         std::mem::forget(held);
+    });
+}
+
+#[test]
+fn a_tensor_pool_grows_from_a_heap() {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(|| {
+        let heap: &'static Heap<1024> = Box::leak(Box::default());
+        let config =
+            PoolConfig { initial_blocks: 1, block_size: 64, max_blocks: 2, allow_growth: true };
+        let pool = Arc::new(TensorBlockPool::new_in(config, heap).unwrap());
+        let shared = pool.clone();
+        let other = thread::spawn(move || shared.allocate("receive").unwrap());
+        assert_ne!(pool.allocate("send").unwrap(), other.join().unwrap());
     });
 }

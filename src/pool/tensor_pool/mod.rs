@@ -64,7 +64,62 @@ const _: () = assert!(
 /// Over a `GlobalAlloc`, the pool is one too. Small requests then have classes of their own (16,
 /// 32, 64 and 128 bytes, aligned to 16), and `realloc` within a class stays in place. A request
 /// that is larger or more aligned than the classes is not rounded, and is never kept.
-/// `docs/pools.md` has examples.
+///
+/// In front of a [`Heap`](crate::Heap), with a table that fits the configuration:
+///
+/// ```
+/// use tensorheap::{Heap, TensorPool, TensorPoolConfig};
+///
+/// const CONFIG: TensorPoolConfig =
+///     TensorPoolConfig { max_per_bucket: 4, max_size_bytes: 4096, ..TensorPoolConfig::DEFAULT };
+/// type Ram = Heap<{ 1 << 20 }>;
+///
+/// static HEAP: Ram = Heap::new();
+/// #[global_allocator]
+/// static CACHED: TensorPool<Ram, { CONFIG.classes() }, 4> = TensorPool::sized_in(CONFIG, &HEAP);
+///
+/// fn main() {
+///     let lines = (0..1000).map(|number| format!("{number:>300}"));
+///     let kept: Vec<_> = lines.filter(|line| line.ends_with("00")).collect();
+///     assert!(kept.len() == 9 && CACHED.stats().total_reuses >= 990);
+/// }
+/// ```
+///
+/// In front of a heap with a spin lock, which most calls then do not take:
+///
+/// ```
+/// use linked_list_allocator::LockedHeap;
+/// use tensorheap::{TensorPool, TensorPoolConfig};
+/// # use std::alloc::{GlobalAlloc, Layout};
+///
+/// /// Gives the heap its memory at the first request.
+/// struct Port(LockedHeap);
+/// # static mut RAM: [u8; 1 << 20] = [0; 1 << 20];
+/// # unsafe impl GlobalAlloc for Port {
+/// #     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+/// #         let mut heap = self.0.lock();
+/// #         if heap.size() == 0 {
+/// #             unsafe { heap.init((&raw mut RAM).cast(), 1 << 20) };
+/// #         }
+/// #         heap.allocate_first_fit(layout).map_or(std::ptr::null_mut(), |block| block.as_ptr())
+/// #     }
+/// #     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+/// #         unsafe { self.0.dealloc(block, layout) }
+/// #     }
+/// # }
+///
+/// static PORT: Port = Port(LockedHeap::empty());
+/// #[global_allocator]
+/// static CACHED: TensorPool<Port> = TensorPool::new_in(TensorPoolConfig::DEFAULT, &PORT);
+///
+/// fn main() {
+///     let fill = |len| std::hint::black_box(vec![1_u8; len]).len();
+///     let work = move || (0..1000).map(fill).sum::<usize>();
+///     let threads = [(); 4].map(|()| std::thread::spawn(work));
+///     assert_eq!(threads.map(|thread| thread.join().unwrap()), [499_500; 4]);
+///     assert!(CACHED.stats().total_reuses > 3500);
+/// }
+/// ```
 ///
 /// # Progress and cost
 /// Taking an idle buffer is wait-free, and keeping a released one is lock-free. Each takes three
