@@ -4,11 +4,12 @@ use std::alloc::Layout;
 use std::slice;
 use std::sync::Mutex;
 
+use test_support::rng::Rng;
+
 use crate::audit::assert_placed;
 use crate::client::layout;
 use crate::contestants::{Contestant, Instance};
 use crate::region::{KIB, Region};
-use crate::rng::Rng;
 use crate::timing::on_threads;
 
 const SLOTS: usize = 512;

@@ -10,8 +10,6 @@ pub mod programs;
 pub mod record;
 pub mod region;
 pub mod report;
-#[path = "../../tests/support/rng.rs"]
-pub mod rng;
 pub mod tensors;
 pub mod timing;
 pub mod trace;

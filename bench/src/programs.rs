@@ -5,9 +5,9 @@ use std::hint::black_box;
 
 use regex::Regex;
 use serde_json::{Value, json};
+use test_support::rng::Rng;
 
 use crate::record::record;
-use crate::rng::Rng;
 use crate::tensors;
 use crate::trace::Trace;
 

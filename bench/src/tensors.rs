@@ -5,10 +5,11 @@ use std::{env, fs};
 
 use tensorheap::plan::Buffer;
 
+use test_support::rng::Rng;
+
 use crate::client::layout;
 use crate::lifetimes;
 use crate::region::KIB;
-use crate::rng::Rng;
 use crate::trace::{Builder, Trace};
 
 const PASSES: usize = 4;

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::{ptr, thread};
 
+use test_support::rng::Rng;
+
 use crate::client::{Client, layout};
 use crate::region::KIB;
-use crate::rng::Rng;
 use crate::timing::Worker;
 
 const ITEM: Layout = Layout::new::<[u64; 8]>();

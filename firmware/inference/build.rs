@@ -1,13 +1,14 @@
 //! Plans the network's arena, and works out on the host what the firmware must compute.
 
-#[path = "src/kernels.rs"]
-mod kernels;
+mod src {
+    pub mod kernels;
+}
 
 use std::error::Error;
 use std::path::Path;
 use std::{array, env, fs};
 
-use kernels::{CLASSES, FRAMES, SAMPLES};
+use src::kernels::{self, CLASSES, FRAMES, SAMPLES};
 
 fn main() -> Result<(), Box<dyn Error>> {
     // The build fails, with the size needed, if the network outgrows this.

@@ -2,9 +2,6 @@
 //! is either refused or lends only views that are disjoint and inside its arena.
 #![no_main]
 
-#[path = "../../tests/support/graph_model.rs"]
-mod shadow;
-
 use std::ops::Range;
 
 use tensorheap::arena::ElementType::{self, F32, I16, U8, U64};
@@ -12,6 +9,7 @@ use tensorheap::arena::{Arena, Memory, OperatorId, Plan, Step, Tensor, TensorId}
 use tensorheap::graph::{Graph, Operator};
 use tensorheap::plan::{Budget, Planner};
 use tensorheap_fuzz::Choices;
+use test_support::graph_model;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let choices = &Choices::new(bytes);
@@ -23,7 +21,7 @@ fn right_graph(choices: &Choices) {
     let reorder = choices.one_in(2);
     let action =
         || (choices.below(10) as u8, [(); 3].map(|()| choices.below(256)), choices.below(40));
-    shadow::check(choices.rest(32, action), alignment, fast, reorder).unwrap();
+    graph_model::check(choices.rest(32, action), alignment, fast, reorder).unwrap();
 }
 
 fn element(choices: &Choices) -> ElementType {

@@ -1,21 +1,14 @@
 //! The heap against a list of live ranges, and odd regions against a list of accepted ones.
 #![no_main]
 
-#[path = "../../tests/support/heap_model.rs"]
-mod model;
-#[path = "../../tests/support/heap_source.rs"]
-mod source;
-#[allow(dead_code)]
-#[path = "../../tests/support/heap.rs"]
-mod support;
-
 use std::alloc::Layout;
 use std::ops::Range;
 
-use model::{Call, Checked, Lines, Request, Tracked, Wandering};
-use support::{Block, KIB, Memory, layout};
 use tensorheap::{AllocError, DefaultHeapOptions, Heap, HeapOptions};
 use tensorheap_fuzz::Choices;
+use test_support::heap::{self, Block, KIB, Memory, layout};
+use test_support::heap_model::{self, Call, Checked, Lines, Request, Tracked, Wandering};
+use test_support::heap_source;
 
 /// A region of three tiers that caches long blocks too. It is slow to set up, so it comes seldom.
 const HUGE: usize = 4400 * KIB;
@@ -56,15 +49,16 @@ fn calls<O: Checked>(choices: &Choices) {
         30 => Call::AllocateLargest,
         _ => Call::Trim,
     });
-    model::run::<O>(&regions, &calls);
+    heap_model::run::<O>(&regions, &calls);
 }
 
 /// A heap that grows and gives back, over a source that notices any later touch.
 fn borrowing(choices: &Choices) {
-    use source::Call;
+    use test_support::heap_source::Call;
 
-    let terms = source::Terms { is_extendable: choices.one_in(2), is_zeroed: !choices.one_in(4) };
-    let len = (2 + choices.below(200)) * source::PAGE;
+    let terms =
+        heap_source::Terms { is_extendable: choices.one_in(2), is_zeroed: !choices.one_in(4) };
+    let len = (2 + choices.below(200)) * heap_source::PAGE;
     let size = || 1 + choices.scaled(2048 * KIB);
     let calls = choices.rest(60, || match choices.below(16) {
         0..5 => Call::Allocate(size(), choices.scaled(14) as u32),
@@ -74,7 +68,7 @@ fn borrowing(choices: &Choices) {
         13 => Call::FreeAll,
         _ => Call::Trim,
     });
-    source::run(len, terms, &calls);
+    heap_source::run(len, terms, &calls);
 }
 
 fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
@@ -128,7 +122,7 @@ fn odd_regions<O: HeapOptions>(choices: &Choices) {
     let mut blocks = Vec::from_iter(
         choices.rest(20, request).into_iter().filter_map(|new| Block::new(&heap, new).ok()),
     );
-    blocks.extend(support::fill(&heap, 1));
+    blocks.extend(heap::fill(&heap, 1));
     assert_eq!(blocks.iter().map(|block| block.addresses().len()).sum::<usize>(), capacity);
     for Range { start, end } in blocks.iter().map(Block::addresses) {
         let [start, end] = [start, end].map(|address| address - memory.addresses().start);

@@ -3,25 +3,14 @@
 
 extern crate tensorheap_stepped as tensorheap;
 
-#[path = "../../tests/support/audited.rs"]
-mod audited;
-#[allow(dead_code)]
-#[path = "../../tests/support/heap_scene.rs"]
-mod scene;
-#[path = "../../tests/support/shadow.rs"]
-mod shadow;
-#[allow(dead_code)]
-#[path = "../../tests/support/heap.rs"]
-mod support;
-
 use std::cell::{Cell, RefCell};
 use std::iter::from_fn;
 use std::mem::MaybeUninit;
 
-use audited::Audited;
-use scene::{Call, PATIENCE, Scene};
-use shadow::Shadow;
-use support::{KIB, layout};
+use stepped_support::audited::Audited;
+use stepped_support::heap::{KIB, layout};
+use stepped_support::heap_scene::{Call, PATIENCE, Scene};
+use stepped_support::shadow::Shadow;
 use tensorheap::{
     Pool, PoolConfig, SizeClasses, TensorBlockPool, TensorMemoryPool, TensorPool, TensorPoolConfig,
     steps,

@@ -1,13 +1,11 @@
 //! The planner and its checker, against naive answers and brute force.
 #![no_main]
 
-#[path = "../../tests/support/naive_plan.rs"]
-mod naive;
-
 use std::ops::ControlFlow;
 
 use tensorheap::plan::{self, Budget, Buffer, Error, Outcome, Planner};
 use tensorheap_fuzz::Choices;
+use test_support::naive_plan;
 
 /// Up to this many buffers, every order is tried.
 const FEW: usize = 6;
@@ -22,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Ok(found) => found,
         Err(error) => return assert!(is_at_fault(buffers, error), "{error}: {buffers:?}"),
     };
-    assert_eq!(naive::verified_size(buffers, found.offsets()), found.size());
+    assert_eq!(naive_plan::verified_size(buffers, found.offsets()), found.size());
     assert_eq!(plan::check(buffers, found.offsets()), Ok(found.size()));
     assert!(found.lower_bound() <= found.size());
     assert!(stop || plan::max_load(buffers).unwrap().bytes <= found.lower_bound());
@@ -30,10 +28,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // No plan, however it was found, is below a bound.
     let capacity = found.size().saturating_sub(slack);
     let fitted = Planner::new().with_budget(budget).with_capacity(capacity).plan(buffers).unwrap();
-    assert_eq!(naive::verified_size(buffers, fitted.offsets()), fitted.size());
+    assert_eq!(naive_plan::verified_size(buffers, fitted.offsets()), fitted.size());
     let least = match buffers.len() {
-        ..=FEW => naive::least_size(buffers),
-        len => naive::first_fit_size(buffers, &Vec::from_iter(0..len)),
+        ..=FEW => naive_plan::least_size(buffers),
+        len => naive_plan::first_fit_size(buffers, &Vec::from_iter(0..len)),
     };
     let least = least.min(found.size()).min(fitted.size());
     assert!(found.lower_bound().max(fitted.lower_bound()) <= least, "{buffers:?}");
@@ -69,7 +67,7 @@ fn is_at_fault(buffers: &[Buffer], error: Error) -> bool {
         }
         Error::ZeroAlignment { buffer } => buffers[buffer].alignment() == 0,
         Error::MisalignedPin { buffer } => pinned(buffer).1 % buffers[buffer].alignment() != 0,
-        Error::PinsOverlap { first, second } => naive::collide(pinned(first), pinned(second)),
+        Error::PinsOverlap { first, second } => naive_plan::collide(pinned(first), pinned(second)),
         Error::Overflow { .. } => {
             let parts =
                 buffers.iter().flat_map(|b| [b.size(), b.alignment(), b.pin().unwrap_or(0)]);

@@ -1,16 +1,13 @@
 //! The pooling policy, its trackers and its hold on a pool, against their documented rules.
 #![no_main]
 
-#[path = "../../tests/support/audited.rs"]
-mod audited;
-
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use audited::Audited;
 use tensorheap::policy::{AccessPatternTracker, PoolingPolicy, PoolingRecommender};
 use tensorheap::{TensorPool, TensorPoolConfig};
 use tensorheap_fuzz::Choices;
+use test_support::audited::Audited;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let choices = &Choices::new(bytes);

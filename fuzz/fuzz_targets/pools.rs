@@ -1,21 +1,6 @@
 //! Each pool against its shadow model.
 #![no_main]
 
-#[path = "../../tests/support/async_pool_model.rs"]
-mod async_pool_model;
-#[path = "../../tests/support/audited.rs"]
-mod audited;
-#[path = "../../tests/support/block_pool_model.rs"]
-mod block_pool_model;
-#[path = "../../tests/support/memory_pool_model.rs"]
-mod memory_pool_model;
-#[path = "../../tests/support/pool_model.rs"]
-mod pool_model;
-#[path = "../../tests/support/task.rs"]
-mod task;
-#[path = "../../tests/support/tensor_pool_model.rs"]
-mod tensor_pool_model;
-
 use tensorheap_fuzz::Choices;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -23,13 +8,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     choices.pick(&[typed, waiting, blocks, slots, buffers])(choices);
 });
 
-/// The index in a block's or a slot's id.
-fn index(id: u64) -> u64 {
-    id & 0xffff_ffff
-}
-
 fn typed(choices: &Choices) {
-    use pool_model::{Op, check};
+    use test_support::pool_model::{Op, check};
     let checks = [
         check::<1>,
         check::<5>,
@@ -48,7 +28,7 @@ fn typed(choices: &Choices) {
 }
 
 fn waiting(choices: &Choices) {
-    use async_pool_model::{MAX_TASKS, Op, check};
+    use test_support::async_pool_model::{MAX_TASKS, Op, check};
     let checks = [check::<1, 1>, check::<3, 2>, check::<3, MAX_TASKS>, check::<70, 1>];
     choices.pick(&checks)(&choices.rest(150, || match (choices.below(16), choices.below(24)) {
         (0..5, pick) => Op::Spawn(pick / 8),
@@ -63,7 +43,7 @@ fn waiting(choices: &Choices) {
 }
 
 fn blocks(choices: &Choices) {
-    use block_pool_model::{Op, check};
+    use test_support::block_pool_model::{Op, check};
     let name = || choices.pick(&["", "a", "größe", "a name that has thirty-two bytes"]).into();
     let (initial_blocks, room, allow_growth) =
         (choices.below(7), choices.below(7), !choices.one_in(4));
@@ -80,7 +60,7 @@ fn blocks(choices: &Choices) {
 }
 
 fn slots(choices: &Choices) {
-    use memory_pool_model::{Op, check};
+    use test_support::memory_pool_model::{Op, check};
     let op = || match choices.below(10) {
         0..5 => Op::Allocate(choices.wild(70)),
         5..9 => Op::Deallocate(choices.scaled(128)),
@@ -90,7 +70,7 @@ fn slots(choices: &Choices) {
 }
 
 fn buffers(choices: &Choices) {
-    use tensor_pool_model::{Op, check};
+    use test_support::tensor_pool_model::{Op, check};
     let op = || match choices.below(16) {
         0..8 => Op::Acquire(choices.scaled(100_000)),
         8..15 => Op::Release(choices.below(256)),

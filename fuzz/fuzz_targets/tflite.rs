@@ -1,13 +1,10 @@
 //! The reader of TensorFlow Lite models, and all that is written from them.
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../cli/tests/command/fixture.rs"]
-mod fixture;
 mod outputs;
 
-use fixture::{Model, Operator, Subgraph, Tensor, image, integers, operator};
 use tensorheap_fuzz::Choices;
+use test_support::tflite::{self, Model, Operator, Subgraph, Tensor, image, integers, operator};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // An input that looks like a model is one, so real models can join the corpus.
@@ -40,7 +37,7 @@ fn model(choices: &Choices) -> Model {
 fn subgraph(choices: &Choices, subgraphs: usize) -> Subgraph {
     let tensors = choices.some(10, || Tensor {
         shape: choices.some(4, || choices.wild(12) as i32),
-        type_code: if choices.one_in(4) { choices.below(25) as u8 } else { fixture::INT8 },
+        type_code: if choices.one_in(4) { choices.below(25) as u8 } else { tflite::INT8 },
         is_constant: choices.one_in(8),
         is_variable: choices.one_in(8),
         integers: if choices.one_in(8) {

@@ -3,8 +3,8 @@
 use std::thread;
 
 use tensorheap::{Checked, DefaultHeapOptions, Heap, HeapFault, HeapOptions};
+use test_support::heap::{Block, KIB, MIB, Memory, Rng, layout};
 
-use crate::support::{Block, KIB, MIB, Memory, Rng, layout};
 use crate::{Borrowing, OWNER, Watched};
 
 /// Four threads work, and check now and then, while a fifth does nothing but check.

@@ -4,8 +4,8 @@ use std::ptr::NonNull;
 
 use tensorheap::DamageKind::{self, Overflow, WriteAfterFree};
 use tensorheap::{AllocError, Checked, FreeError, Heap, HeapFault, HeapOptions};
+use test_support::heap::{Block, KIB, MIB, Memory, Rng, fill, layout};
 
-use crate::support::{Block, KIB, MIB, Memory, Rng, fill, layout};
 use crate::{Borrowing, DAMAGE, OWNER, OWNERS, Watched};
 
 type Report = (usize, usize, usize, DamageKind);

@@ -1,9 +1,5 @@
 //! Guards, owners and limits, and the check beside other calls.
 
-#[allow(dead_code, reason = "other tests use the rest")]
-#[path = "../support/heap.rs"]
-mod support;
-
 mod busy;
 mod guards;
 mod owners;
@@ -11,6 +7,7 @@ mod owners;
 use std::cell::{Cell, RefCell};
 
 use tensorheap::{Damage, HeapOptions};
+use test_support::heap;
 
 thread_local! {
     static OWNER: Cell<usize> = const { Cell::new(0) };
@@ -54,7 +51,7 @@ impl HeapOptions for Borrowing {
     fn grow(len: usize) -> Option<tensorheap::Grant> {
         // SAFETY: the heap never asks for nothing, and the bytes are its own until it returns them.
         unsafe {
-            let base = std::alloc::alloc(support::layout(len, 16));
+            let base = std::alloc::alloc(heap::layout(len, 16));
             base.write_bytes(0x11, len);
             Some(tensorheap::Grant::raw(base, len))
         }
@@ -64,7 +61,7 @@ impl HeapOptions for Borrowing {
         // SAFETY: it is a whole grant from `grow`.
         unsafe {
             base.write_bytes(0x22, len);
-            std::alloc::dealloc(base.as_ptr(), support::layout(len, 16));
+            std::alloc::dealloc(base.as_ptr(), heap::layout(len, 16));
         }
     }
 

@@ -4,8 +4,8 @@ use std::alloc::GlobalAlloc;
 use std::thread;
 
 use tensorheap::{AllocError, Heap, HeapOptions, Kinds};
+use test_support::heap::{Block, KIB, MIB, Memory, Rng, layout};
 
-use crate::support::{Block, KIB, MIB, Memory, Rng, layout};
 use crate::{LIMIT, OWNER, OWNERS, Watched};
 
 fn follow_a_model<O: HeapOptions>(len: usize) {
@@ -85,7 +85,7 @@ fn racing_threads_fill_a_limit_exactly() {
     let take_all = || {
         OWNER.set(1);
         LIMIT.set(BLOCKS * 32);
-        crate::support::fill(&heap, 32)
+        test_support::heap::fill(&heap, 32)
     };
     for _ in 0..if cfg!(miri) { 1 } else { 100 } {
         let taken = thread::scope(|scope| {

@@ -3,8 +3,6 @@
 mod errors;
 mod lifetimes;
 mod manager;
-#[path = "../support/graph_model.rs"]
-mod model;
 mod order;
 mod overlaps;
 mod shadow;

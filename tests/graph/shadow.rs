@@ -1,8 +1,8 @@
 //! Random graphs against the shadow model.
 
-use crate::model::check;
 use proptest::collection::vec;
 use proptest::prelude::*;
+use test_support::graph_model::check;
 
 proptest! {
     #![proptest_config(crate::config(3000))]

@@ -3,8 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout};
 
 use tensorheap::{AllocError, DefaultHeapOptions, Heap, HeapOptions};
-
-use crate::support::{Block, KIB, MIB, Memory, Rng, fill, layout};
+use test_support::heap::{Block, KIB, MIB, Memory, Rng, fill, layout};
 
 /// <https://github.com/mattconte/tlsf/issues/22>: sizes and alignments at the edge of `Layout`.
 #[test]

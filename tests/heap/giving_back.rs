@@ -3,9 +3,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tensorheap::Heap;
-
-use crate::heap_source::{Borrowing, Call, PAGE, Source, Terms, run};
-use crate::support::{Block, KIB, MIB, Rng, layout};
+use test_support::heap::{Block, KIB, MIB, Rng, layout};
+use test_support::heap_source::{Borrowing, Call, PAGE, Source, Terms, run};
 
 const APART: Terms = Terms { is_extendable: false, is_zeroed: true };
 const JOINED: Terms = Terms { is_extendable: true, is_zeroed: true };

@@ -3,8 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use tensorheap::{AllocError, Grant, GrowFromSystem, Heap, HeapOptions};
-
-use crate::support::{Block, KIB, MIB, Memory, layout};
+use test_support::heap::{Block, KIB, MIB, Memory, layout};
 
 /// How the source answers.
 #[derive(Clone, Copy)]

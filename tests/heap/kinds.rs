@@ -5,8 +5,7 @@ use std::cell::RefCell;
 use std::ptr::NonNull;
 
 use tensorheap::{AllocError, Grant, Heap, HeapOptions, Kinds};
-
-use crate::support::{Block, KIB, Memory, fill, layout};
+use test_support::heap::{Block, KIB, Memory, fill, layout};
 
 const DMA: Kinds = Kinds::bit(0);
 const FAST: Kinds = Kinds::bit(1);

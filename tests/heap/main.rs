@@ -4,11 +4,6 @@ mod blocks;
 #[cfg(all(unix, not(miri)))]
 mod giving_back;
 mod growth;
-#[path = "../support/heap_model.rs"]
-mod heap_model;
-#[cfg(all(unix, not(miri)))]
-#[path = "../support/heap_source.rs"]
-mod heap_source;
 mod kinds;
 mod model;
 mod regions;
@@ -17,6 +12,4 @@ mod sizing;
 mod space;
 mod stats;
 mod stress;
-#[path = "../support/heap.rs"]
-mod support;
 mod tracking;

@@ -3,9 +3,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tensorheap::DefaultHeapOptions;
-
-use crate::heap_model::{Call, Lines, Request, Tracked, Wandering, run};
-use crate::support::{KIB, MIB};
+use test_support::heap::{KIB, MIB};
+use test_support::heap_model::{Call, Lines, Request, Tracked, Wandering, run};
 
 fn call() -> impl Strategy<Value = Call> {
     let share = prop_oneof![4 => Just(0), 3 => 0..32_usize, 2 => 0..512_usize, 1 => 0..5000_usize];

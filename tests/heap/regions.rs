@@ -4,8 +4,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use tensorheap::{AllocError, DefaultHeapOptions, Heap, HeapOptions, RegionError};
-
-use crate::support::{Block, KIB, Memory, fill, layout};
+use test_support::heap::{Block, KIB, Memory, fill, layout};
 
 /// <https://rustsec.org/advisories/RUSTSEC-2022-0063.html>: tiny regions at odd addresses.
 #[test]
@@ -168,7 +167,7 @@ fn the_sizing_functions_name_enough_and_little_more() {
 #[cfg(all(unix, not(miri)))]
 mod inaccessible {
     use super::*;
-    use crate::support::{MIB, Rng};
+    use test_support::heap::{MIB, Rng};
 
     /// Runs `test` on a heap of `len` bytes that allow no access, with its bookkeeping elsewhere.
     fn with_heap<O: HeapOptions>(len: usize, test: impl FnOnce(&Heap<0, O>)) {
@@ -262,7 +261,7 @@ fn a_request_goes_to_the_earliest_region_with_room() {
         let number = |block: &Block<'_, 0, _>| {
             heap.regions().position(|it| it.addresses().contains(&block.addresses().start))
         };
-        let (mut blocks, mut rng) = (fill(heap, 400), crate::support::Rng(1));
+        let (mut blocks, mut rng) = (fill(heap, 400), test_support::heap::Rng(1));
         assert!(blocks.iter().map(number).is_sorted());
         for _ in 0..300 {
             let freed = (0..1 + rng.below(4)).map(|_| blocks.swap_remove(rng.below(blocks.len())));
@@ -324,6 +323,6 @@ fn a_built_in_region_comes_before_added_ones() {
     first.resize(layout(20_000, 8)).unwrap();
     assert!(is_added(&first) && !is_added(&Block::new(&heap, layout(1500, 8)).unwrap()));
     drop((first, second));
-    assert_eq!(crate::support::obtainable(&heap), heap.stats().capacity);
+    assert_eq!(test_support::heap::obtainable(&heap), heap.stats().capacity);
     assert_eq!(heap.check_at_rest(), Ok(()));
 }

@@ -2,8 +2,7 @@
 //! where `CHANGELOG.md` says so.
 
 use tensorheap::{Heap, HeapOptions};
-
-use crate::support::KIB;
+use test_support::heap::KIB;
 
 const WORD: usize = size_of::<usize>();
 const BITS: usize = usize::BITS as usize;

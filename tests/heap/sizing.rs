@@ -8,8 +8,7 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 
 use tensorheap::{AllocError, DefaultHeapOptions, Heap};
-
-use crate::support::{KIB, MIB, Memory, Rng, layout};
+use test_support::heap::{KIB, MIB, Memory, Rng, layout};
 
 const STEPS: usize = 1000;
 /// How many runs the peak is read from. Their seeds are not used again.

@@ -3,9 +3,8 @@
 use std::sync::{Barrier, Mutex};
 
 use tensorheap::{DefaultHeapOptions, Heap, HeapOptions};
-
-use crate::heap_model::Wandering;
-use crate::support::{Block, KIB, MIB, Memory, Rng, fill, largest, layout};
+use test_support::heap::{Block, KIB, MIB, Memory, Rng, fill, largest, layout};
+use test_support::heap_model::Wandering;
 
 #[test]
 #[cfg_attr(miri, ignore = "slow")]

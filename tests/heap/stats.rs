@@ -1,8 +1,7 @@
 //! Statistics at their extremes. The model checks their values after every call.
 
 use tensorheap::{DefaultHeapOptions, Heap, HeapOptions, HeapStats};
-
-use crate::support::{Block, KIB, MIB, Memory, fill, layout};
+use test_support::heap::{Block, KIB, MIB, Memory, fill, layout};
 
 /// <https://github.com/FreeRTOS/FreeRTOS-Kernel/issues/534>: with no memory, empty and full.
 #[test]

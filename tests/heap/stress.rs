@@ -4,8 +4,7 @@ use std::sync::Mutex;
 use std::thread;
 
 use tensorheap::{DefaultHeapOptions, Heap, HeapOptions};
-
-use crate::support::{Block, KIB, MIB, Memory, Rng};
+use test_support::heap::{Block, KIB, MIB, Memory, Rng};
 
 const THREADS: u64 = 4;
 const CALLS: usize = if cfg!(miri) { 60 } else { 60_000 };
@@ -68,13 +67,13 @@ fn a_heap_with_a_block_for_each_thread_refuses_none() {
     for size in [16, 96, 1000] {
         let memory = Memory::new(32 * KIB);
         let heap = memory.heap::<DefaultHeapOptions>();
-        let mut others = crate::support::fill(&heap, size);
+        let mut others = test_support::heap::fill(&heap, size);
         others.sort_by_key(|block| block.start);
         // A request may also hold a cached block for a moment, while it merges it.
         (0..2 * THREADS as usize).for_each(|index| drop(others.remove(index)));
         thread::scope(|scope| {
             for _ in 0..THREADS {
-                let request = crate::support::layout(size, 1);
+                let request = test_support::heap::layout(size, 1);
                 let heap = &heap;
                 scope.spawn(move || {
                     (0..CALLS).for_each(|_| drop(Block::new(heap, request).unwrap()))

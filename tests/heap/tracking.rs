@@ -5,8 +5,7 @@ use std::cell::RefCell;
 use std::ptr::NonNull;
 
 use tensorheap::{DefaultHeapOptions, FreeError, Heap, HeapFault, HeapOptions};
-
-use crate::support::{Block, KIB, MIB, Memory, layout, taken};
+use test_support::heap::{Block, KIB, MIB, Memory, layout, taken};
 
 #[derive(Debug, PartialEq)]
 enum Event {

@@ -3,8 +3,7 @@
 use std::ops::ControlFlow;
 
 use tensorheap::plan::{self, Budget, Buffer, Outcome, Planner, Progress};
-
-use crate::generate::{known_to_fit, scattered};
+use test_support::plan_problems::{known_to_fit, scattered};
 
 /// Too hard for the budgets here.
 fn hard() -> Vec<Buffer> {

@@ -3,9 +3,8 @@
 use std::ops::ControlFlow;
 
 use tensorheap::plan::{self, Budget, Buffer, Outcome, Planner};
-
-use crate::generate::{ARENA, known_to_fit, reverse_time, scattered};
-use crate::naive;
+use test_support::naive_plan;
+use test_support::plan_problems::{ARENA, known_to_fit, reverse_time, scattered};
 
 #[test]
 fn problems_that_are_known_to_fit_do() {
@@ -14,7 +13,7 @@ fn problems_that_are_known_to_fit_do() {
             let mut buffers = known_to_fit(count, 1, seed);
             for _ in ["forwards", "backwards"] {
                 let plan = Planner::new().with_capacity(ARENA).plan(&buffers).unwrap();
-                let size = naive::verified_size(&buffers, plan.offsets());
+                let size = naive_plan::verified_size(&buffers, plan.offsets());
                 assert!(size <= ARENA, "{count} buffers, seed {seed}: {size}");
                 reverse_time(&mut buffers);
             }
@@ -34,7 +33,7 @@ fn independent_parts_are_each_minimised() {
     let plan = Planner::new().plan(&buffers).unwrap();
     assert_eq!(plan.outcome(), Outcome::Optimal);
     let load = plan::max_load(&buffers).unwrap().bytes;
-    assert_eq!(naive::verified_size(&buffers, plan.offsets()), load);
+    assert_eq!(naive_plan::verified_size(&buffers, plan.offsets()), load);
 }
 
 /// At no time are more than 4 bytes live, but no plan fits in 4.
@@ -43,7 +42,7 @@ fn a_capacity_at_the_load_can_be_proved_impossible() {
     let rows =
         [(0..1, 2), (0..2, 2), (1..3, 1), (1..4, 1), (2..3, 1), (2..4, 1), (3..5, 2), (4..5, 2)];
     let buffers = rows.map(|(lifetime, size)| Buffer::new(lifetime, size));
-    assert_eq!((plan::max_load(&buffers).unwrap().bytes, naive::least_size(&buffers)), (4, 5));
+    assert_eq!((plan::max_load(&buffers).unwrap().bytes, naive_plan::least_size(&buffers)), (4, 5));
     let plan = Planner::new().with_capacity(4).plan(&buffers).unwrap();
     assert_eq!((plan.outcome(), plan.size(), plan.is_optimal()), (Outcome::Impossible, 5, true));
 

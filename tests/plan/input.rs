@@ -1,8 +1,7 @@
 //! Input at the edges, and input that is wrong.
 
 use tensorheap::plan::{self, Buffer, Error, Outcome, Planner, Violation};
-
-use crate::naive;
+use test_support::naive_plan;
 
 const BYTE: Buffer = Buffer::new(0..1, 1);
 
@@ -25,12 +24,12 @@ fn sizes_and_times_use_all_64_bits() {
     let rows = [(0..2, 3), (1..3, 2), (2..4, 2), (3..u64::MAX, 3), (5..u64::MAX, 1)];
     let buffers = rows.map(|(lifetime, units)| Buffer::new(lifetime, units * unit));
     let plan = Planner::new().with_capacity(u64::MAX).plan(&buffers).unwrap();
-    assert_eq!(naive::verified_size(&buffers, plan.offsets()), plan.size());
+    assert_eq!(naive_plan::verified_size(&buffers, plan.offsets()), plan.size());
     assert_eq!(Planner::new().plan(&buffers).unwrap().size(), 5 * unit);
 
     let buffers = [BYTE.with_alignment(1 << 63), BYTE.with_alignment(1 << 62), BYTE];
     let plan = Planner::new().with_budget(plan::Budget::BRIEF).plan(&buffers).unwrap();
-    assert_eq!(naive::verified_size(&buffers, plan.offsets()), (1 << 62) + 1);
+    assert_eq!(naive_plan::verified_size(&buffers, plan.offsets()), (1 << 62) + 1);
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use tensorheap::plan::{self, Budget, Buffer, Error, Outcome, Overlap, Planner, Violation};
+use test_support::naive_plan::collide;
 
-use crate::naive::collide;
 use crate::properties::{buffers, config};
 
 fn problems() -> impl Strategy<Value = (Vec<Buffer>, Vec<Overlap>)> {

@@ -7,8 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tensorheap::plan::{self, Budget, Buffer, Outcome, Planner, Violation};
-
-use crate::naive;
+use test_support::naive_plan;
 
 /// Buffers with every feature, the empty ones included. Pins that would collide are left off.
 pub fn buffers(
@@ -27,7 +26,7 @@ pub fn buffers(
                 let buffer = Buffer::new(start..start + length, size).with_alignment(alignment);
                 let pin = pin.map(|pin| pin / alignment * alignment).filter(|&pin| {
                     let mut others = buffers.iter().filter_map(|other| Some((other, other.pin()?)));
-                    pinned && !others.any(|other| naive::collide(other, (&buffer, pin)))
+                    pinned && !others.any(|other| naive_plan::collide(other, (&buffer, pin)))
                 });
                 buffers.push(pin.map_or(buffer, |pin| buffer.pinned_at(pin)));
             }
@@ -47,7 +46,7 @@ proptest! {
     #[test]
     fn every_plan_is_valid(buffers in buffers(0..120, 60, 200), work in 0..3_000_000u64) {
         let plan = Planner::new().with_budget(Budget::new(work)).plan(&buffers).unwrap();
-        prop_assert_eq!(naive::verified_size(&buffers, plan.offsets()), plan.size());
+        prop_assert_eq!(naive_plan::verified_size(&buffers, plan.offsets()), plan.size());
         prop_assert_eq!(plan::check(&buffers, plan.offsets()), Ok(plan.size()));
         prop_assert!(plan::max_load(&buffers).unwrap().bytes <= plan.lower_bound());
         prop_assert!(plan.lower_bound() <= plan.size());
@@ -55,15 +54,15 @@ proptest! {
 
     #[test]
     fn the_size_and_the_verdicts_equal_brute_force(buffers in buffers(0..8, 6, 9)) {
-        let least = naive::least_size(&buffers);
+        let least = naive_plan::least_size(&buffers);
         let plan = Planner::new().plan(&buffers).unwrap();
-        prop_assert_eq!(naive::verified_size(&buffers, plan.offsets()), least);
+        prop_assert_eq!(naive_plan::verified_size(&buffers, plan.offsets()), least);
         prop_assert_eq!((plan.lower_bound(), plan.outcome()), (least, Outcome::Optimal));
         for capacity in least.saturating_sub(2)..least + 2 {
             let plan = Planner::new().with_capacity(capacity).plan(&buffers).unwrap();
             prop_assert_eq!(plan.outcome() == Outcome::Impossible, capacity < least);
             prop_assert_eq!(plan.size() <= capacity, capacity >= least);
-            prop_assert_eq!(naive::verified_size(&buffers, plan.offsets()), plan.size());
+            prop_assert_eq!(naive_plan::verified_size(&buffers, plan.offsets()), plan.size());
         }
     }
 
@@ -72,7 +71,7 @@ proptest! {
         let mut order: Vec<_> = (0..buffers.len()).collect();
         order.sort_by_key(|&index| Reverse((buffers[index].size(), index)));
         let size = plan::tflite_micro_size(&buffers, || ControlFlow::Continue(()));
-        prop_assert_eq!(size, Ok(Some(naive::first_fit_size(&buffers, &order))));
+        prop_assert_eq!(size, Ok(Some(naive_plan::first_fit_size(&buffers, &order))));
     }
 
     #[test]
@@ -93,13 +92,13 @@ proptest! {
         let (buffers, offsets): (Vec<_>, Vec<_>) =
             rows.iter().map(|&(t, len, size, at)| (Buffer::new(t..t + len, size), at)).unzip();
         let collide = |a: usize, b: usize| {
-            naive::collide((&buffers[a], offsets[a]), (&buffers[b], offsets[b]))
+            naive_plan::collide((&buffers[a], offsets[a]), (&buffers[b], offsets[b]))
         };
         let begins = |a: usize, b: usize| rows[a].0.max(rows[b].0);
         let pairs = (0..rows.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
         let earliest = pairs.filter(|&(a, b)| collide(a, b)).map(|(a, b)| begins(a, b)).min();
         match plan::check(&buffers, &offsets) {
-            Ok(size) => prop_assert_eq!(size, naive::verified_size(&buffers, &offsets)),
+            Ok(size) => prop_assert_eq!(size, naive_plan::verified_size(&buffers, &offsets)),
             Err(Violation::Overlap { first, second, time, offset }) => {
                 prop_assert!(first < second && collide(first, second));
                 prop_assert_eq!((Some(time), time), (earliest, begins(first, second)));

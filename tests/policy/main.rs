@@ -1,7 +1,5 @@
 //! The pooling policy, its trackers, and its hold on a pool.
 
-#[path = "../support/audited.rs"]
-mod audited;
 mod pooling;
 mod steering;
 mod tracking;

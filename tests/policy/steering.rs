@@ -6,8 +6,7 @@ use std::cell::Cell;
 use tensorheap::policy::PoolingPolicy;
 use tensorheap::pool::{Backing, bucket_for};
 use tensorheap::{Heap, TensorPool, TensorPoolConfig};
-
-use crate::audited::Audited;
+use test_support::audited::Audited;
 
 const DEFAULT: TensorPoolConfig = TensorPoolConfig::DEFAULT;
 

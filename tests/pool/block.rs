@@ -6,9 +6,8 @@ use std::iter::from_fn;
 
 use tensorheap::BlockStatus::{Allocated, Free, Reserved};
 use tensorheap::{BlockPoolStats, Heap, PoolConfig, PoolError, TensorBlockPool};
-
-use crate::audited::Audited;
-use crate::index;
+use test_support::audited::Audited;
+use test_support::index;
 
 fn config(initial_blocks: usize, max_blocks: usize) -> PoolConfig {
     PoolConfig { initial_blocks, max_blocks, block_size: 64, allow_growth: true }
@@ -184,10 +183,7 @@ fn a_reservation_is_neither_free_nor_allocated_until_it_is_claimed() {
 
     pool.release_reservation(0).unwrap();
     let block = pool.get_block(0).unwrap();
-    assert_eq!(
-        (block.id > 0, crate::index(block.id), block.generation, block.owner),
-        (true, 0, 0, None)
-    );
+    assert_eq!((block.id > 0, index(block.id), block.generation, block.owner), (true, 0, 0, None));
 
     pool.reserve(0, "bias").unwrap();
     let id = pool.allocate_reserved(0).unwrap();

@@ -4,9 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tensorheap::pool::{NUM_BUCKETS, bucket_for};
 use tensorheap::{PoolError, TensorPool, TensorPoolConfig, TensorPoolStats};
-
-use crate::audited::Audited;
-use crate::tensor_pool_model::figures;
+use test_support::audited::Audited;
+use test_support::tensor_pool_model::figures;
 
 const DEFAULT: TensorPoolConfig = TensorPoolConfig::DEFAULT;
 

@@ -6,8 +6,7 @@ use std::slice;
 
 use proptest::prelude::*;
 use tensorheap::{Heap, TensorPool, TensorPoolConfig};
-
-use crate::audited::Audited;
+use test_support::audited::Audited;
 
 const DEFAULT: TensorPoolConfig = TensorPoolConfig::DEFAULT;
 

@@ -3,7 +3,7 @@
 mod pool {
     use proptest::prelude::*;
 
-    use crate::pool_model::{Op, check};
+    use test_support::pool_model::{Op, check};
 
     fn op() -> impl Strategy<Value = Op> {
         let count = || prop_oneof![3 => 1..4_usize, 2 => 1..200_usize, 1 => 1..6000_usize];
@@ -34,7 +34,7 @@ mod pool {
 mod block_pool {
     use proptest::prelude::*;
 
-    use crate::block_pool_model::{Op, check};
+    use test_support::block_pool_model::{Op, check};
 
     fn op() -> impl Strategy<Value = Op> {
         let (pick, name) = (|| 0..12_usize, || prop::sample::select(vec!["", "a", "twelve bytes"]));
@@ -67,7 +67,7 @@ mod block_pool {
 mod memory_pool {
     use proptest::prelude::*;
 
-    use crate::memory_pool_model::{Op, check};
+    use test_support::memory_pool_model::{Op, check};
 
     fn op() -> impl Strategy<Value = Op> {
         prop_oneof![
@@ -93,7 +93,7 @@ mod memory_pool {
 mod tensor_pool {
     use proptest::prelude::*;
 
-    use crate::tensor_pool_model::{Op, check};
+    use test_support::tensor_pool_model::{Op, check};
 
     fn op() -> impl Strategy<Value = Op> {
         prop_oneof![
@@ -121,7 +121,7 @@ mod tensor_pool {
 mod async_pool {
     use proptest::prelude::*;
 
-    use crate::async_pool_model::{MAX_TASKS, Op, check};
+    use test_support::async_pool_model::{MAX_TASKS, Op, check};
 
     fn op() -> impl Strategy<Value = Op> {
         let (pick, reserve) = (|| 0..24_usize, || prop_oneof![2 => Just(0), 1 => 0..4_usize]);

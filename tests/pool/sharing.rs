@@ -5,8 +5,7 @@ use std::ptr;
 use std::rc::Rc;
 
 use tensorheap::{AsyncBox, AsyncPool, FromRawError, Pool, PoolArc, PoolBox, PoolRef, SharedPool};
-
-use crate::task::Task;
+use test_support::task::Task;
 
 #[test]
 fn the_last_of_many_handles_drops_the_value_and_frees_the_block() {

@@ -5,9 +5,8 @@ use tensorheap::pool::MemoryPoolStats;
 use tensorheap::{
     BlockStatus, Heap, PoolError, PoolSlot, SizeClass, SizeClasses, TensorMemoryPool,
 };
-
-use crate::audited::Audited;
-use crate::index;
+use test_support::audited::Audited;
+use test_support::index;
 
 /// Both pools hand out id 0. Each takes the other's for its own, and still guards the bytes.
 #[test]

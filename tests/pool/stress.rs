@@ -8,8 +8,7 @@ use std::thread;
 use tensorheap::{
     Pool, PoolConfig, SizeClasses, TensorBlockPool, TensorMemoryPool, TensorPool, TensorPoolConfig,
 };
-
-use crate::audited::Audited;
+use test_support::audited::Audited;
 
 const THREADS: usize = 4;
 const ROUNDS: usize = if cfg!(miri) { 20 } else { 50_000 };

@@ -12,8 +12,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use tensorheap::pool::{AsyncBox, AsyncPool, FromRawError, WaitError, Waiter};
-
-use crate::task::{Task, settle};
+use test_support::task::{Task, settle};
 
 #[test]
 fn a_new_pool_is_all_zeroes_and_as_large_as_its_page_says() {

@@ -4,8 +4,7 @@
 use std::alloc::{GlobalAlloc, Layout};
 
 use tensorheap::{PoolConfig, TensorBlockPool, TensorMemoryPool, TensorPool, TensorPoolConfig};
-
-use crate::audited::Audited;
+use test_support::audited::Audited;
 
 const MIB: usize = 1 << 20;
 

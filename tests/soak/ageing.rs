@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use talc::TalcCell;
 use tensorheap::DefaultHeapOptions;
+use test_support::heap::{self, Memory, Rng, layout};
 
 use crate::crowd;
-use crate::support::{self, Memory, Rng, layout};
 
 const SMALLEST: usize = 16;
 
@@ -99,7 +99,7 @@ pub fn compare(len: usize, largest_request: usize, duration: Duration) {
         let turns = crowd::run(round.into(), end, &|rng| ours.turn(rng)).turns;
         (0..turns).for_each(|_| theirs.turn(&mut rng));
         assert_eq!(heap.check_at_rest(), Ok(()));
-        let (our_largest, their_largest) = (support::largest(&heap), largest_served(&talc, len));
+        let (our_largest, their_largest) = (heap::largest(&heap), largest_served(&talc, len));
         let used = heap.stats().used;
         println!("{turns} turns, {used} B used: largest {our_largest} B, talc {their_largest} B");
         assert!((len / 2..len * 4 / 5).contains(&used), "the load was not as meant");

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Instant;
 
 use crate::signals;
-use crate::support::Rng;
+use test_support::heap::Rng;
 
 const THREADS: u64 = 8;
 const TURNS_BETWEEN_CLOCK_READS: u64 = 100;

@@ -8,17 +8,14 @@ mod ageing;
 mod crowd;
 mod owners;
 mod signals;
-#[allow(dead_code)]
-#[path = "../support/heap.rs"]
-mod support;
 mod world;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tensorheap::{DefaultHeapOptions, HeapStats};
+use test_support::heap::{Block, KIB, MIB, Memory, layout};
 
-use crate::support::{Block, KIB, MIB, Memory, layout};
 use crate::world::{Load, Pools, Table};
 
 fn duration() -> Duration {

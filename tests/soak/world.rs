@@ -11,11 +11,11 @@ use tensorheap::{
     DefaultHeapOptions, Heap, Pool, PoolBox, PoolConfig, PooledBuffer, SizeClasses,
     TensorBlockPool, TensorMemoryPool, TensorPool, TensorPoolConfig,
 };
+use test_support::heap::{self, Memory, Rng};
 
 use crate::owners::Owners;
-use crate::support::{self, Memory, Rng};
 
-type Block<'a> = support::Block<'a, 0, DefaultHeapOptions>;
+type Block<'a> = heap::Block<'a, 0, DefaultHeapOptions>;
 type Packet = [u8; PACKET];
 
 const PACKET: usize = 24;
@@ -137,7 +137,7 @@ impl<'a> Table<'a> {
 
     fn taken(&self, layout: std::alloc::Layout) -> usize {
         let capacity = self.heap.regions().map(|region| region.addresses().len()).sum();
-        support::taken::<tensorheap::DefaultHeapOptions>(layout, capacity)
+        heap::taken::<tensorheap::DefaultHeapOptions>(layout, capacity)
     }
 
     fn spend(&self, bytes: usize) -> bool {

@@ -9,7 +9,7 @@ use bench::client::{Client, layout, take_failures};
 use bench::contestants::{RIVALS, columns};
 use bench::region::{KIB, MIB, Region};
 use bench::report::{Better, Cell, Report};
-use bench::rng::Rng;
+use test_support::rng::Rng;
 
 const HEAP: usize = 16 * MIB;
 

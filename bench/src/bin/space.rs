@@ -10,8 +10,8 @@ use bench::fit::fit;
 use bench::record::Recorder;
 use bench::region::{KIB, MIB, Region};
 use bench::report::{Better, Cell, Report};
-use bench::rng::Rng;
 use bench::{check, programs};
+use test_support::rng::Rng;
 
 #[global_allocator]
 static RECORDER: Recorder = Recorder;

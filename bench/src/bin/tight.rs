@@ -7,11 +7,11 @@ use bench::contestants::{GROWN, RIVALS, RLSF, TALC, columns};
 use bench::record::Recorder;
 use bench::region::{KIB, MIB, Region};
 use bench::report::{Better, Report};
-use bench::rng::Rng;
 use bench::timing::{Round, Schedule};
 use bench::trace::Replay;
 use bench::workloads::{self, Churn, Script};
 use bench::{check, programs};
+use test_support::rng::Rng;
 
 #[global_allocator]
 static RECORDER: Recorder = Recorder;

@@ -1,8 +1,8 @@
 //! Models as C arrays, and files that are no models at all.
 
-use crate::fixture::{Model, chain};
 use crate::{Run, Sandbox};
 use tensorheap_cli::Input;
+use test_support::tflite::{Model, chain};
 
 fn model() -> Vec<u8> {
     Model::of([chain(&[48, 30, 32, 47])]).build()

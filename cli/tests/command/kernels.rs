@@ -1,9 +1,9 @@
 //! Sizes for each kernel library, and plans that overlap tensors and reorder operators for one.
 
 use crate::Sandbox;
-use crate::fixture::{Model, Operator, Subgraph, Tensor, bytes, chain, image, operator};
 use serde_json::Value;
 use tensorheap_cli::{Input, InputFormat, Kernels, Options, OutputFormat, Overlaps};
+use test_support::tflite::{Model, Operator, Subgraph, Tensor, bytes, chain, image, operator};
 
 const CONV_2D: u8 = 3;
 const RESHAPE: u8 = 22;

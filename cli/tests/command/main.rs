@@ -4,7 +4,6 @@ mod arrays;
 mod code;
 mod csv_files;
 mod exit_codes;
-mod fixture;
 mod graphs;
 mod kernels;
 mod maps;

@@ -1,9 +1,9 @@
 use crate::Sandbox;
-use crate::fixture::{
-    FLOAT32, IF, IF_OPTIONS, Model, STRING, SVDF, Subgraph, Tensor, bytes, chain, operator,
-};
 use serde_json::json;
 use tensorheap_cli::{Input, InputFormat, Options, OutputFormat};
+use test_support::tflite::{
+    FLOAT32, IF, IF_OPTIONS, Model, STRING, SVDF, Subgraph, Tensor, bytes, chain, operator,
+};
 
 /// TFLite Micro's greedy rule needs 112 bytes for this chain, and 80 are enough.
 const AWKWARD: [i32; 4] = [48, 30, 32, 47];

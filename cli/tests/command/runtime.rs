@@ -2,10 +2,10 @@
 //! whole arenas follow from its structs; `cli/scripts/check_in_runtime.py` runs the real one.
 
 use crate::Sandbox;
-use crate::fixture::{
+use serde_json::Value;
+use test_support::tflite::{
     FLOAT32, INT8, Model, Subgraph, Tensor, UINT8, bytes, chain, image, operator,
 };
-use serde_json::Value;
 
 const DEPTH_TO_SPACE: u8 = 5;
 const FULLY_CONNECTED: u8 = 9;

@@ -1,8 +1,8 @@
 //! Folded pads, strips and views. `cli/scripts/check_splits.py` compares their outputs in the runtime.
 
 use crate::Sandbox;
-use crate::fixture::{Model, Subgraph, image, integers, operator};
 use crate::kernels::{CONV_3X3, Conv, convolutions};
+use test_support::tflite::{Model, Subgraph, image, integers, operator};
 
 const CONCATENATION: u8 = 2;
 const PAD: u8 = 34;

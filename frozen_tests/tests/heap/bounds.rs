@@ -1,11 +1,11 @@
 //! The documented numbers of atomic steps, and what races can and cannot do to a request.
 
+use stepped_support::heap::{Block, KIB, MIB, Memory, Rng, fill, layout};
+use stepped_support::heap_scene::{Call, HUGE, LARGE, SMALL, Scene, SmallOnly};
 use tensorheap::steps::{self, Step};
 use tensorheap::{AllocError, DefaultHeapOptions, Heap};
 
 use crate::placement::{CORE, ThreeCores};
-use crate::scene::{Call, HUGE, LARGE, SMALL, Scene, SmallOnly};
-use crate::support::{Block, KIB, MIB, Memory, Rng, fill, layout};
 
 #[test]
 fn a_small_allocate_or_free_is_one_update() {

@@ -1,9 +1,8 @@
 //! Faults that other allocators have had.
 
+use stepped_support::heap::{Block, KIB, MIB, Memory, layout};
+use stepped_support::heap_scene::PATIENCE;
 use tensorheap::{DefaultHeapOptions, Heap, steps};
-
-use crate::scene::PATIENCE;
-use crate::support::{Block, KIB, MIB, Memory, layout};
 
 /// <https://github.com/embed-rs/stm32f7-discovery/issues/40>: an interrupt waits for the code that
 /// it interrupted. Every combination of steps, three deep.

@@ -1,10 +1,9 @@
 //! Only a last search for a short block is linear in a large region, and a refusal is cheap. Each
 //! test counts the steps of a call in a heap that has thousands of holes.
 
+use stepped_support::heap::{KIB, MIB, Memory, Rng, fill, layout};
+use stepped_support::heap_scene::Block;
 use tensorheap::{DefaultHeapOptions, Heap, steps};
-
-use crate::scene::Block;
-use crate::support::{KIB, MIB, Memory, Rng, fill, layout};
 
 const LEN: usize = 24 * MIB;
 

@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::ptr::NonNull;
 
+use stepped_support::heap::{self, KIB, MIB, Memory, layout};
+use stepped_support::heap_scene::PATIENCE;
 use tensorheap::{Grant, Heap, HeapOptions, steps};
 
-use crate::scene::PATIENCE;
 use crate::stops::interrupt_sparsely;
-use crate::support::{self, KIB, MIB, Memory, layout};
 
 /// Lends parts of one allocation. Whatever is not lent holds dirt, so that a touch shows.
 struct Source {
@@ -88,7 +88,7 @@ impl HeapOptions for Borrowing {
     }
 }
 
-type Block<'a> = support::Block<'a, 0, Borrowing>;
+type Block<'a> = heap::Block<'a, 0, Borrowing>;
 
 #[derive(Clone, Copy, Debug)]
 enum Call {

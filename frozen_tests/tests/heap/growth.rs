@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 
+use stepped_support::heap::{Block, KIB, Memory, layout};
+use stepped_support::heap_scene::PATIENCE;
 use tensorheap::{Grant, Heap, HeapOptions, steps};
 
-use crate::scene::PATIENCE;
 use crate::stops::interrupt_sparsely;
-use crate::support::{Block, KIB, Memory, layout};
 
 thread_local!(static GRANTED: RefCell<Vec<Memory>> = const { RefCell::new(Vec::new()) });
 

@@ -1,10 +1,10 @@
 //! What a stopped call holds, and what others can do meanwhile.
 
+use stepped_support::heap::{KIB, Memory, fill, layout, obtainable};
+use stepped_support::heap_scene::{Block, Call, HUGE, LARGE, PATIENCE, SMALL, Scene, bytes};
 use tensorheap::{DefaultHeapOptions, FreeError, Heap, HeapOptions, steps};
 
-use crate::scene::{Block, Call, HUGE, LARGE, PATIENCE, SMALL, Scene, bytes};
 use crate::stops::interrupt_sparsely;
-use crate::support::{KIB, Memory, fill, layout, obtainable};
 
 /// A call that is about to be made.
 struct Stopped {
@@ -128,7 +128,7 @@ fn interrupts_nest_three_deep_at_every_step() {
 fn a_request_finds_a_hole_that_moves_during_its_search() {
     for (len, seed) in (0..40).map(|seed| (8 * KIB, seed)).chain((0..12).map(|seed| (LARGE, seed)))
     {
-        let largest = Scene::with(1, len, seed, |scene| crate::support::largest(scene.heap));
+        let largest = Scene::with(1, len, seed, |scene| stepped_support::heap::largest(scene.heap));
         for disturbance in (0..3).filter(|_| largest > 0) {
             steps::at_each_step(|at| {
                 Scene::with(1, len, seed, |scene| {

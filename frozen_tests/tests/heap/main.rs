@@ -10,11 +10,6 @@ mod growth;
 mod interleavings;
 mod placement;
 mod races;
-#[path = "../../../tests/support/heap_scene.rs"]
-mod scene;
 #[cfg(target_pointer_width = "64")]
 mod spares;
 mod stops;
-#[allow(dead_code)]
-#[path = "../../../tests/support/heap.rs"]
-mod support;

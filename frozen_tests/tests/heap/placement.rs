@@ -3,10 +3,9 @@
 
 use std::cell::Cell;
 
+use stepped_support::heap::{self, KIB, MIB, Memory, Rng, fill, layout};
+use stepped_support::heap_scene::{Block, HUGE, LARGE};
 use tensorheap::{DefaultHeapOptions, Heap, HeapOptions, steps};
-
-use crate::scene::{Block, HUGE, LARGE};
-use crate::support::{self, KIB, MIB, Memory, Rng, fill, layout};
 
 /// `size`, rounded down to one that no region rounds up.
 fn exact(size: usize) -> usize {
@@ -122,7 +121,7 @@ impl HeapOptions for ThreeCores {
 
 /// The address of the block that the caller's stack then holds. The first free opens the stack.
 fn cycle(heap: &Heap<0, ThreeCores>) -> usize {
-    [(); 2].map(|()| support::Block::new(heap, layout(32, 8)).unwrap().addresses().start)[1]
+    [(); 2].map(|()| heap::Block::new(heap, layout(32, 8)).unwrap().addresses().start)[1]
 }
 
 #[test]

@@ -4,11 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
+use stepped_support::heap::{KIB, Memory, fill, layout, obtainable};
+use stepped_support::heap_scene::{Block, HUGE, LARGE};
 use tensorheap::{DefaultHeapOptions, Grant, Heap, HeapOptions, steps};
 
-use crate::scene::{Block, HUGE, LARGE};
 use crate::stops::{at_pairs, interrupt_sparsely, interrupt_twice};
-use crate::support::{KIB, Memory, fill, layout, obtainable};
 
 /// The bytes that one word of a bitmap covers.
 const WORD: usize = 16 * usize::BITS as usize;

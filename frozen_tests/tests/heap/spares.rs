@@ -3,11 +3,11 @@
 use std::alloc::Layout;
 use std::cell::RefCell;
 
+use stepped_support::heap::{KIB, Memory, layout, obtainable};
+use stepped_support::heap_scene::{Block, HUGE, LARGE, PATIENCE};
 use tensorheap::{DefaultHeapOptions, Heap, steps};
 
-use crate::scene::{Block, HUGE, LARGE, PATIENCE};
 use crate::stops::{at_pairs, interrupt_sparsely, interrupt_twice};
-use crate::support::{KIB, Memory, layout, obtainable};
 
 /// Longer than any block that has a stack, in a region of [`LARGE`] bytes.
 const TENSOR: Layout = Layout::new::<[u8; 5 * KIB]>();

@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 
+use stepped_support::audited::Audited;
 use tensorheap_stepped::policy::PoolingPolicy;
 use tensorheap_stepped::steps::{at_each_step, interrupt};
 use tensorheap_stepped::{PooledBuffer, TensorPool, TensorPoolConfig};
 
-use crate::audited::Audited;
 use crate::nest::{explore, within};
 
 const CLASSES: usize = 5;

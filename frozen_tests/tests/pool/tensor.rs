@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 use std::iter::from_fn;
 
+use stepped_support::audited::Audited;
+use stepped_support::shadow::Shadow;
 use tensorheap_stepped::steps::{at_each_step, interrupt, with_hook};
 use tensorheap_stepped::{
     BlockStatus, PoolConfig, PoolError, SizeClasses, TensorBlockPool, TensorMemoryPool,
 };
 
-use crate::audited::Audited;
 use crate::nest::{Limits, explore, within};
-use crate::shadow::Shadow;
 
 fn index(id: u64) -> usize {
     id as u32 as usize

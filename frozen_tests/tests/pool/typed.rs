@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::iter::from_fn;
 use std::ptr;
 
+use stepped_support::shadow::Shadow;
 use tensorheap_stepped::steps::{self, at_each_step, interrupt};
 use tensorheap_stepped::{Pool, PoolBox};
 
 use crate::nest::{Limits, explore, within};
-use crate::shadow::Shadow;
 
 type Block<'a> = PoolBox<'a, u8>;
 

@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
+use stepped_support::task::{Task, settle};
 use tensorheap_stepped::steps::{self, at_each_step, interrupt};
 use tensorheap_stepped::{AsyncBox, AsyncPool};
 
 use crate::nest::{explore, within};
-use crate::task::{Task, settle};
 
 /// The documented limit for a free, in a small pool with this many `WAITERS` and no added seats.
 fn free_limit(waiters: usize) -> usize {

@@ -8,7 +8,7 @@ use std::{mem, ptr};
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::audited::Audited;
+use test_support::audited::Audited;
 
 pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();

@@ -4,9 +4,9 @@
 
 use loom::cell::UnsafeCell;
 use tensorheap_loom::pool::{AsyncBox, AsyncPool, PoolArc, WaitError};
+use test_support::task::{Task, settle};
 
 use crate::support::{Memory, model, race};
-use crate::task::{Task, settle};
 
 type Block<'a> = AsyncBox<'a, u8>;
 

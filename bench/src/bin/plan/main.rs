@@ -1,17 +1,15 @@
 //! Runs the planner on CSV files and generated problems, and checks every plan.
 
-#[path = "../../../../tests/support/plan_problems.rs"]
-mod generate;
-
 use std::error::Error;
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use bench::lifetimes;
-use bench::rng::{self, Rng};
 use bench::timing::thread_cpu_time;
 use tensorheap::plan::{self, Budget, Buffer, Outcome, Planner};
+use test_support::plan_problems;
+use test_support::rng::Rng;
 
 const USAGE: &str = "\
 usage: plan [OPTION]... PROBLEM...
@@ -108,12 +106,12 @@ fn run_problem(name: &str, mut options: Options) -> Result<Vec<Run>> {
         ["fit", count, ref cuts @ ..] if cuts.len() <= 1 => {
             let count = count.parse()?;
             let cuts = cuts.first().unwrap_or(&"1").parse::<std::num::NonZero<usize>>()?.get();
-            options.capacity = Some(generate::ARENA);
-            Box::new(move |seed| generate::known_to_fit(count, cuts, seed))
+            options.capacity = Some(plan_problems::ARENA);
+            Box::new(move |seed| plan_problems::known_to_fit(count, cuts, seed))
         }
         ["scattered", count, longest] => {
             let (count, longest) = (count.parse()?, longest.parse()?);
-            Box::new(move |seed| generate::scattered(count, longest, seed))
+            Box::new(move |seed| plan_problems::scattered(count, longest, seed))
         }
         _ => {
             let file_name = name.rsplit('/').next().unwrap_or(name);
@@ -128,10 +126,10 @@ fn run_problem(name: &str, mut options: Options) -> Result<Vec<Run>> {
 fn run(name: &str, mut buffers: Vec<Buffer>, options: Options) -> Result<Run> {
     buffers.iter_mut().for_each(|buffer| *buffer = buffer.with_alignment(options.alignment));
     if let Some(seed) = options.shuffle {
-        generate::shuffle(&mut buffers, &mut Rng::new(seed));
+        plan_problems::shuffle(&mut buffers, &mut Rng::new(seed));
     }
     if options.reverse {
-        generate::reverse_time(&mut buffers);
+        plan_problems::reverse_time(&mut buffers);
     }
     let mut planner = Planner::new().with_budget(options.budget);
     if let Some(capacity) = options.capacity {

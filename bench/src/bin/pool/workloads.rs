@@ -3,8 +3,8 @@
 use std::hint::black_box;
 
 use bench::client::note_failure;
-use bench::rng::Rng;
 use bench::timing::{Round, Schedule, Worker, on_threads};
+use test_support::rng::Rng;
 
 use crate::pools::Held;
 use crate::{CAPACITY, Item};

@@ -98,7 +98,6 @@ impl<'a, const N: usize, O: HeapOptions> Block<'a, N, O> {
         Ok(Self::adopt(heap, heap.allocate_wait_free(layout)?, layout))
     }
 
-    #[allow(dead_code, reason = "only a host with `mmap` has the tests that call it")]
     pub fn zeroed(heap: &'a Heap<N, O>, layout: Layout) -> Result<Self, AllocError> {
         let start = heap.allocate_zeroed(layout)?;
         std::mem::ManuallyDrop::new(Self { heap, start, layout, tag: 0 }).check(layout.size());

@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 
 use tensorheap::{AllocError, DefaultHeapOptions, FreeError, Heap, HeapOptions};
 
-use crate::support::{Block, Memory, layout, taken};
+use crate::heap::{Block, Memory, layout, taken};
 
 #[derive(Clone, Debug)]
 pub enum Call {

@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 
 use tensorheap::{Grant, Heap, HeapOptions};
 
-use crate::support::{Block, MIB, Memory, layout};
+use crate::heap::{Block, MIB, Memory, layout};
 
 /// A whole number of pages on any host.
 pub const PAGE: usize = 64 << 10;

@@ -1,5 +1,4 @@
-//! A backing allocator that keeps accounts. The loom, frozen-caller and policy tests use it too.
-#![allow(dead_code, reason = "each test binary uses a part")]
+//! A backing allocator that keeps accounts.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::BTreeMap;

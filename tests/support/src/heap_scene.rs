@@ -5,9 +5,9 @@ use std::cell::{Cell, RefCell};
 
 use tensorheap::{DefaultHeapOptions, Heap, HeapOptions, steps};
 
-use crate::support::{self, KIB, Memory, Rng, layout, rounded};
+use crate::heap::{self, KIB, Memory, Rng, layout, rounded};
 
-pub type Block<'a> = support::Block<'a, 0, DefaultHeapOptions>;
+pub type Block<'a> = heap::Block<'a, 0, DefaultHeapOptions>;
 
 /// Far more steps than any call on these heaps takes, unless it waits for a stopped one.
 pub const PATIENCE: usize = 200_000;

@@ -1,5 +1,4 @@
 //! A future with a waker of its own, so that a test can act as the executor.
-#![allow(dead_code, reason = "each test binary uses a part")]
 
 use std::fmt::Debug;
 use std::pin::Pin;
