@@ -83,7 +83,8 @@ fn odd_regions<O: HeapOptions>(choices: &Choices) {
         let start = choices.below(LEN);
         start..LEN.min(start + choices.scaled(LEN))
     };
-    let (mut taken, mut for_blocks) = (Vec::new(), Vec::new());
+    // The heap leaves out the part of a granule at either end of its blocks, and may take that later.
+    let (mut offered, mut taken, mut for_blocks) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..choices.below(8) {
         let (blocks, tables) = (range(), choices.one_in(2).then(range));
         let (base, len, before) = (memory.at(blocks.start), blocks.len(), heap.stats());
@@ -96,19 +97,23 @@ fn odd_regions<O: HeapOptions>(choices: &Choices) {
                 None => heap.add_raw_region(base, len),
             }
         };
-        let is_vacant = |range: &Range<usize>| !taken.iter().any(|other| overlap(range, other));
-        let vacant = is_vacant(&blocks)
-            && tables.iter().all(|tables| is_vacant(tables) && !overlap(tables, &blocks));
+        let is_clear_of = |others: &[Range<usize>]| {
+            let is_clear = |range| !others.iter().any(|other| overlap(range, other));
+            is_clear(&blocks) && tables.iter().all(|it| is_clear(it) && !overlap(it, &blocks))
+        };
         let roomy = tables.as_ref().map_or(len >= Heap::<0, O>::region_size(1), |tables| {
             len >= 2 * O::GRANULE && tables.len() >= Heap::<0, O>::bookkeeping_size(len)
         });
         if let Err(error) = added {
-            assert!(!(vacant && roomy), "{blocks:?} with {tables:?}: {error}");
+            assert!(!(is_clear_of(&offered) && roomy), "{blocks:?} with {tables:?}: {error}");
             assert_eq!(heap.stats(), before);
         } else {
-            assert!(vacant && heap.stats().free > before.free);
-            taken.extend(tables.into_iter().chain([blocks.clone()]));
-            for_blocks.push(blocks);
+            assert!(is_clear_of(&taken) && heap.stats().free > before.free);
+            let front = if tables.is_some() { base.align_offset(O::GRANULE) } else { 0 };
+            let used = blocks.start + front..blocks.end - (base.addr() + len) % O::GRANULE;
+            offered.extend(tables.clone().into_iter().chain([blocks]));
+            taken.extend(tables.into_iter().chain([used.clone()]));
+            for_blocks.push(used);
         }
     }
 
