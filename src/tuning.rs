@@ -1,6 +1,7 @@
 //! The constants that trade speed against RAM and flash, with the reason for each.
 //!
-//! None of them affects correctness. Most have a value for each of three profiles:
+//! None of them affects memory safety, but some set the bounds that the manual states. Most have a
+//! value for each of three profiles:
 //!
 //! | Profile | Builds | What matters there |
 //! |---|---|---|
@@ -97,23 +98,23 @@ pub(crate) mod heap {
 
     /// A small region's reach rises by one part in so many of itself. A longer step is quicker, but
     /// raises the peak.
-    pub(crate) const REACH_SHARE: usize = 8;
+    pub(crate) const REACH_SHARE: usize = 4;
 
     /// The fewest bits in the top tier of a large region. A stopped call can keep four of them from
     /// others, so this keeps what it holds to a 16th of the region.
     pub(crate) const TOP_TIER_BITS: usize = by_profile(64, 64, 2);
 
-    /// The words of a tier that a search reads from its cursor, and then from its sweep, before it
-    /// cuts a token of the next tier. More of them fill holes sooner, and make a miss slower.
-    pub(crate) const CURSOR_WORDS: usize = by_profile(4, 4, 1);
-    pub(crate) const SWEEP_WORDS: usize = by_profile(8, 16, 1);
+    /// The words that a short request reads from its cursor on, before it asks the grades.
+    pub(crate) const CURSOR_WORDS: usize = by_profile(8, 8, 2);
 
-    /// The lowest words of a tier, which a search reads first while a region's peak nears its end.
-    pub(crate) const LOW_WORDS: usize = by_profile(256, 256, 1);
+    /// So many words of tier 0 have one grade, and so many grades, a cache line, have one above them.
+    pub(crate) const GROUP_WORDS: usize = by_profile(4, 4, 2);
+    pub(crate) const GRADE_FAN_OUT: usize = by_profile(16, 16, 2);
 
-    /// The words of a sweep before a tight region's peak rises. If every miss raised the peak, blocks
-    /// would in time spread over the whole region, and leave no long hole.
-    pub(crate) const WIDE_SWEEP_WORDS: usize = by_profile(1024, 1024, 2);
+    /// How many grades a search may follow before it takes the first hole in the top tier. Most
+    /// follow one on each level, and those that were too high are corrected for the next search.
+    pub(crate) const USUAL_VISITS: usize = by_profile(256, 256, 4);
+    pub(crate) const WAIT_FREE_VISITS: usize = by_profile(16, 16, 3);
 
     /// How often a failing request searches again when it cannot tell whether a run for it was
     /// freed. Without a limit, requests that fail together could keep each other going.
@@ -128,14 +129,17 @@ pub(crate) mod heap {
     pub(crate) const LONGEST_STACKED_SHARE: usize = 64;
 
     /// A stack's depth is its weight times a unit, which is 1 for each so many granules of the
-    /// region, up to `MOST_STACK_UNIT`. The stacks then take under 1% of the region.
-    pub(crate) const GRANULES_PER_STACK_UNIT: usize = by_profile(12 * 1024, 12 * 1024, 16);
-    pub(crate) const MOST_STACK_UNIT: usize = by_profile(8, 8, 2);
+    /// region, up to `MOST_STACK_UNIT`. The stacks then take about 1% of the region.
+    pub(crate) const GRANULES_PER_STACK_UNIT: usize = by_profile(10 * 1024, 10 * 1024, 16);
+    pub(crate) const MOST_STACK_UNIT: usize = by_profile(8, 256, 1);
 
-    /// Programs free most blocks of the shortest lengths, so their stacks have this weight. It halves
-    /// with each doubling of the length. The stacks of rounded lengths have a weight of 1.
+    /// The greatest depth of a stack for rounded lengths, whose blocks are too long to keep many.
+    pub(crate) const MOST_LONG_DEPTH: usize = 9;
+
+    /// Programs free most blocks of the shortest lengths, so their stacks have this weight. Those up
+    /// to twice as long have half of it, and the other exact lengths a quarter.
     pub(crate) const HEAVIEST_LENGTHS: usize = 8;
-    pub(crate) const HEAVIEST_WEIGHT: usize = by_profile(16, 16, 1);
+    pub(crate) const HEAVIEST_WEIGHT: usize = by_profile(16, 16, 2);
 
     /// A region whose options name one core has one more shard for each doubling from this many
     /// granules, up to `MOST_SHARDS`. Callers find theirs through `1 << LANE_BITS` lanes.
@@ -153,14 +157,20 @@ pub(crate) mod heap {
     /// [`TOP_TIER_BITS`] keeps what a stopped call holds to an eighth.
     pub(crate) const PIECE_SHARE: usize = by_profile(16, 16, 4);
 
-    /// Each time a large region's peak has risen by one part in `GROWTH_STEP`, a shard's stacks are
-    /// cut back to one part in `ROOMY_SHARE` of that peak, or `TIGHT_SHARE` past half of the region.
-    /// Past three quarters they are emptied, at each `TIGHT_GROWTH_STEP`. Below that, one call releases at most
-    /// `LET_GO` blocks for it.
-    pub(crate) const GROWTH_STEP: usize = 32;
-    pub(crate) const TIGHT_GROWTH_STEP: usize = 256;
-    pub(crate) const ROOMY_SHARE: usize = 3;
-    pub(crate) const TIGHT_SHARE: usize = 32;
+    /// A large region is *tight* where blocks reach into its last part in so many.
+    pub(crate) const TIGHT_SHARE: usize = 4;
+
+    /// Its allowance rises by one part in so many of itself, while it is roomy and when it is tight.
+    pub(crate) const ALLOWANCE_STEP: usize = 16;
+    pub(crate) const TIGHT_ALLOWANCE_STEP: usize = 256;
+
+    /// Before that, a shard's stacks are cut back to one part in so many of the peak. They are
+    /// emptied in a tight region, and for a block without a stack that reaches past the region's
+    /// first part in `DECISIVE_SHARE`.
+    pub(crate) const CACHED_SHARE: usize = 3;
+    pub(crate) const DECISIVE_SHARE: usize = 4;
+
+    /// The most blocks that one request releases for that.
     pub(crate) const LET_GO: usize = by_profile(128, 128, 2);
 
     /// Up to this peak, a large region counts as tight, and one thread stacks only a few of the
@@ -172,11 +182,16 @@ pub(crate) mod heap {
     pub(crate) const SHRINK_FROM: usize = by_profile(256, 256, 8);
     pub(crate) const SHRINK_FACTOR: usize = 4;
 
+    /// A block that grows by half to at least so many granules, in the upper half of a large region,
+    /// tries to move down too.
+    pub(crate) const STRAYING_FROM: usize = by_profile(256, 256, 8);
+
     /// The least that a growing heap asks for at first, in bytes: a WebAssembly page.
     pub(crate) const FIRST_GROWTH: usize = by_profile(64 << 10, 64 << 10, 1);
 
-    /// A heap that doubles has most of its memory in this many of its newest regions.
-    pub(crate) const NEWEST_REGIONS: usize = 4;
+    /// A heap that doubles has most of its memory in this many of its newest regions, and uses their
+    /// stacks as one. Small: such heaps grow one range instead, as in WebAssembly.
+    pub(crate) const NEWEST_REGIONS: usize = by_profile(0, 4, 2);
 
     /// A heap that has grown to more regions than this grows again before it makes a last search,
     /// which visits them all.

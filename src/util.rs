@@ -33,3 +33,9 @@ pub(crate) const fn shape_product(mut shape: &[usize], factor: usize) -> Option<
 #[cold]
 #[inline]
 pub(crate) const fn cold_path() {}
+
+/// Calls `function` out of line, so that its registers cost the caller's other paths nothing.
+#[inline(never)]
+pub(crate) fn apart<R>(function: impl FnOnce() -> R) -> R {
+    function()
+}

@@ -39,7 +39,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// Adds `len` bytes at `base`, with their bookkeeping at the front.
     ///
     /// # Errors
-    /// If the range starts at null, wraps around, overlaps memory that the heap already has, or is
+    /// If the range starts at null, wraps around, overlaps memory that the heap already uses, or is
     /// too small. The bytes are then not touched.
     ///
     /// # Safety
@@ -103,7 +103,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     ///
     /// # Errors
     /// If either range starts at null, wraps around, overlaps the other or memory that the heap
-    /// already has, or is too small. Neither is then touched.
+    /// already uses, or is too small. Neither is then touched.
     ///
     /// # Safety
     /// As for [`Self::add_raw_region`], for both ranges. The blocks need to be accessible only if

@@ -72,20 +72,32 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         len: Short,
         trail: Trail<'a, O>,
     ) -> Option<Block> {
+        self.memory.take_next(len, trail).or_else(|| self.take_near(layout, len, trail))
+    }
+
+    #[cfg_attr(target_pointer_width = "64", inline(never))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline(always))]
+    fn take_near<'a>(&'a self, layout: Layout, len: Short, trail: Trail<'a, O>) -> Option<Block> {
         let request = Request { len: len.len(), align_mask: 0 };
-        self.memory.take_near(len, trail).or_else(|| self.take_slowly(layout, request))
+        self.memory.take_near(len, trail).or_else(|| self.take_slowly(request, layout))
     }
 
     #[cfg_attr(target_pointer_width = "64", inline(never))]
     #[cfg_attr(not(target_pointer_width = "64"), inline(always))]
     fn take_other(&self, layout: Layout) -> Option<Block> {
         let request = Self::request(layout);
-        self.memory.take_other(request).or_else(|| self.take_slowly(layout, request))
+        self.memory.take_other(request).or_else(|| self.take_slowly(request, layout))
     }
 
-    #[inline(always)]
-    fn take_slowly(&self, layout: Layout, request: Request) -> Option<Block> {
-        self.or_refuse(layout, Effort::Usual, || self.memory.take_usual(request))
+    #[cold]
+    #[inline(never)]
+    fn take_slowly(&self, request: Request, layout: Layout) -> Option<Block> {
+        self.or_refuse(
+            layout,
+            Effort::Usual,
+            #[inline(always)]
+            || self.memory.take(request, Scope::USUAL),
+        )
     }
 
     /// [`Self::take`] for any `scope`.
@@ -160,13 +172,12 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
                 self.retire(title);
                 self.memory.give_short(block, len);
             } else if let Some(len) = Short::of_layout(layout, O::GRANULE) {
-                let _ =
-                    self.end(block, Some(len.len())).map(|_| self.memory.give_short(block, len));
-            } else {
+                if self.end(block, Some(len.len())).is_ok() {
+                    self.memory.give_short(block, len);
+                }
+            } else if let Ok(len) = self.end(block, Some(Self::granules(layout))) {
                 cold_path();
-                let _ = self
-                    .end(block, Some(Self::granules(layout)))
-                    .map(|len| self.memory.give_other(block, len));
+                self.memory.give(block, len);
             }
         }
     }
@@ -178,7 +189,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     #[inline(never)]
     unsafe fn give_slowly(&self, block: *mut u8, len: usize) {
         // SAFETY: the caller gives the block up.
-        let _ = self.end(block, Some(len)).map(|len| unsafe { self.memory.give_other(block, len) });
+        let _ = self.end(block, Some(len)).map(|len| unsafe { self.memory.give(block, len) });
     }
 
     /// Changes a block's size and alignment, keeping its contents, or counts a failure.
@@ -203,20 +214,16 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             .or(Err(AllocError::BadBlock))?;
         let request = Self::request(new);
         let on_move = move |moved| self.hand_over(title, moved, request.len);
+        let kept = old.size().min(new.size());
+        let resize = Resize { block, old_len: title.len, kept, request, kinds };
         // SAFETY: the caller vouches for the block, and it is intact after a failure.
-        let resized = unsafe {
-            let is_usual = (old.align() | new.align()) < 2 * O::GRANULE && kinds == Kinds::NONE;
-            let quickly = is_usual.then(|| {
-                self.memory.grow_block(block, (title.len, old.size()), request.len, on_move)
-            });
-            quickly.flatten().or_else(|| {
-                cold_path();
-                let kept = old.size().min(new.size());
-                let resize = Resize { block, old_len: title.len, kept, request, kinds };
-                self.or_refuse(new, Effort::Usual, || self.memory.resize(&resize, &{ on_move }))
-            })
-        };
-        resized.ok_or_else(|| {
+        self.or_refuse(
+            new,
+            Effort::Usual,
+            #[inline(always)]
+            || unsafe { self.memory.resize(resize, on_move) },
+        )
+        .ok_or_else(|| {
             self.restore(title);
             AllocError::Full
         })

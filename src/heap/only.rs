@@ -28,8 +28,10 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// const DMA: Kinds = Kinds::bit(0);
     /// static HEAP: Heap<4096> = Heap::new();
     ///
-    /// let bytes = vec![MaybeUninit::uninit(); 8192].leak();
-    /// HEAP.add_grant(Grant::new(bytes).kinds(DMA).reserved())?;
+    /// let bytes = Grant::new(vec![MaybeUninit::uninit(); 8192].leak());
+    /// // The tables are atomics, which may not work in DMA RAM.
+    /// let tables = vec![MaybeUninit::uninit(); <Heap>::bookkeeping_size(8192)].leak();
+    /// HEAP.add_grant_with_bookkeeping(bytes.kinds(DMA).reserved(), Grant::new(tables))?;
     ///
     /// // Ordinary requests cannot use up a reserved region.
     /// while HEAP.allocate(Layout::new::<[u8; 64]>()).is_ok() {}

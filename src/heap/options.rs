@@ -42,6 +42,8 @@ pub trait HeapOptions {
     /// By default a large region finds out by itself which callers contend, and on 64 bits keeps up
     /// to eight of them apart. Name the cores if there are more, if their stacks lie within 16 KiB
     /// of each other, or on a 32-bit target. A small region has no caches.
+    ///
+    /// More than 1 is a build error in portable-atomic's single-core mode.
     const CORES: usize = 1;
 
     /// Whether the heap records where each live block begins and ends, in two bits a granule.

@@ -30,10 +30,10 @@ pub(crate) trait Hint {
 }
 
 macro_rules! hint {
-    ($(#[$attribute:meta])* $name:ident, $atomic:ident, $value:ty) => {
+    ($(#[$attribute:meta])* $name:ident, $atomic:ty, $value:ty) => {
         $(#[$attribute])*
         #[repr(transparent)]
-        pub(crate) struct $name(hints::$atomic);
+        pub(crate) struct $name($atomic);
 
         $(#[$attribute])*
         impl Hint for $name {
@@ -41,7 +41,7 @@ macro_rules! hint {
 
             #[cfg(tensorheap_loom)]
             fn zero() -> Self {
-                Self(hints::$atomic::new(0))
+                Self(<$atomic>::new(0))
             }
 
             #[inline(always)]
@@ -68,16 +68,26 @@ macro_rules! hint {
 hint!(
     #[cfg(target_pointer_width = "64")]
     ShortHint,
-    AtomicU8,
+    hints::AtomicU8,
     u8
 );
 hint!(
     #[cfg(not(target_pointer_width = "64"))]
     ShortHint,
-    AtomicU16,
+    hints::AtomicU16,
     u16
 );
-hint!(LongHint, AtomicU32, u32);
+hint!(LongHint, hints::AtomicU32, u32);
+// A search reads so many grades that a model which saw them would not end. Its other steps still
+// let a race leave one wrong.
+hint!(
+    #[cfg(tensorheap_loom)]
+    Grade,
+    core::sync::atomic::AtomicU32,
+    u32
+);
+#[cfg(not(tensorheap_loom))]
+pub(crate) type Grade = LongHint;
 
 /// An atomic of 32 bits.
 #[repr(transparent)]

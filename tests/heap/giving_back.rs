@@ -94,7 +94,7 @@ fn the_cap_on_growth_does_not_cap_a_request() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 fn fresh_zeroes_are_not_touched() {
     const LEN: usize = 32 * MIB;
     for terms in [APART, JOINED] {

@@ -139,9 +139,10 @@ fn the_worst_free_in_a_large_region_is_near_its_bound() {
 /// above that, as it lets each of those blocks be the one that completes the region.
 #[test]
 fn a_wait_free_request_that_empties_every_stack_keeps_its_bound() {
-    let memory = Memory::new(8 * MIB);
+    let memory = Memory::new(80 * MIB);
     let heap = memory.heap::<ThreeCores>();
-    let sizes = || (1..=64).flat_map(|len| std::iter::repeat_n(16 * len, 20 + 1024 / len.max(8)));
+    let sizes =
+        || (1..=64).flat_map(|len| std::iter::repeat_n(16 * len, 20 + 16 * 1024 / len.max(8)));
     let take = |size| Block::new(&heap, layout(size, 1)).unwrap();
     let blocks = [(); 3].map(|()| Vec::from_iter(sizes().map(take)));
     for (core, blocks) in blocks.into_iter().enumerate() {
@@ -151,7 +152,7 @@ fn a_wait_free_request_that_empties_every_stack_keeps_its_bound() {
     let whole = layout(heap.stats().capacity, 1);
     let (block, count) = steps::count(usize::MAX, || heap.allocate_wait_free(whole));
     assert!(block.is_ok(), "an emptied region was not whole");
-    assert_near(count.steps, Heap::<0, ThreeCores>::WAIT_FREE_STEPS, 64);
+    assert_near(count.steps, Heap::<0, ThreeCores>::WAIT_FREE_STEPS, 20);
 }
 
 /// The formulas in `docs/heap.md`. With no race to lose, `allocate` is linear too.
@@ -229,7 +230,7 @@ fn an_impossible_request_ends_while_others_go_on() {
             }
             assert!(
                 taken <= if others_fail { 20 } else { 1 } * (alone.steps + 200),
-                "{len}, {others_fail}: {alone:?}"
+                "{len}, {others_fail}: {taken} steps, against {alone:?}"
             );
             drop([32, len / 8].map(|size| Block::new(&heap, layout(size, 16))));
             if others_fail {

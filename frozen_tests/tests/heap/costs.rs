@@ -152,3 +152,26 @@ fn holes_that_merge_as_the_stacks_let_go_are_found_in_few_steps() {
     let (block, count) = steps::count(usize::MAX, || heap.allocate(layout(1008, 1)));
     assert!(block.is_ok() && count.steps <= FEW, "{count:?}");
 }
+
+/// The holes lie all over the region, where no cursor leads, and none of them is long.
+#[test]
+fn churn_in_a_region_that_is_nearly_full_takes_few_steps() {
+    const TURNS: usize = 30_000;
+    for (len, percent, longest) in [(2 * MIB, 88, 256), (8 * MIB, 88, 1000), (8 * MIB, 82, 4 * KIB)]
+    {
+        let memory = Memory::new(len);
+        let (heap, mut rng) = (memory.heap::<DefaultHeapOptions>(), Rng(1));
+        let take = |rng: &mut Rng| Block::new(&heap, layout(1 + rng.below(longest), 8)).unwrap();
+        let count = len / 100 * percent / (longest / 2 + 8);
+        let mut live = Vec::from_iter((0..count).map(|_| take(&mut rng)));
+        let mut churn = || {
+            for _ in 0..TURNS {
+                drop(live.swap_remove(rng.below(count)));
+                live.push(take(&mut rng));
+            }
+        };
+        churn();
+        let steps = steps::count(usize::MAX, churn).1.steps / TURNS;
+        assert!(steps <= FEW / 4, "up to {longest} B: {steps} steps for a free and a request");
+    }
+}

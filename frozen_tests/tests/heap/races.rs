@@ -85,6 +85,26 @@ fn a_remembered_refusal_hides_no_block_that_was_being_freed() {
     }
 }
 
+/// A search passes a word, a free there finds its grade high enough, and the search then lowers it.
+#[test]
+fn a_grade_that_a_race_leaves_too_low_hides_no_hole() {
+    const SIZE: usize = WORD / 4;
+    let memory = Memory::new(LARGE);
+    steps::at_each_step(|at| {
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let [_front, block, _between, crumb] =
+            [64 * WORD, SIZE + 16, SIZE, 16].map(|it| take(&heap, it));
+        heap.allocate(layout(heap.stats().largest_free, 1)).unwrap();
+        // The free of a short block guesses the grade.
+        drop(crumb);
+        // An aligned request does not start at the cursor, which a free moves to its block.
+        let request = || heap.allocate(layout(SIZE, 32)).is_ok();
+        let (was_served, reached) = steps::interrupt(at, request, || drop(block));
+        assert!(was_served || request(), "at step {at}");
+        reached.is_some()
+    });
+}
+
 /// A handler takes what a long free has cleared so far, and a search passes over the rest.
 #[test]
 fn a_free_that_is_cut_in_two_leaves_both_parts_in_sight() {

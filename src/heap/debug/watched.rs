@@ -187,7 +187,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
                 let owner = owners_in::<O>(old.site).get(old.run.start);
                 Guards::<O>::of(old.site).fill(old.run, owner);
             }
-            self.memory.give_other(old.address::<O>(), old.run.len());
+            self.memory.give(old.address::<O>(), old.run.len());
         }
     }
 
@@ -229,7 +229,7 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
             };
             let resize = Resize { block, old_len: title.len, kept, request, kinds };
             // SAFETY: this call has the title, and the block is intact after a failure.
-            let attempt = || unsafe { self.memory.resize(&resize, &on_move) };
+            let attempt = || unsafe { self.memory.resize(resize, on_move) };
             self.or_refuse(layout, Effort::Usual, attempt).ok_or_else(|| {
                 self.credit(account.owner, deposit);
                 AllocError::Full

@@ -18,7 +18,7 @@ type OnMove<'a> = &'a dyn Fn(Block);
 
 pub struct Calls<const N: usize, O: HeapOptions> {
     pub take: fn(&Memory<N, O>, Request, Scope) -> Option<Block>,
-    pub take_at_last: fn(&Memory<N, O>, Request, Scope) -> Option<Block>,
+    pub take_or_grow: Grow<N, O>,
     pub give: unsafe fn(&Memory<N, O>, *mut u8, usize),
     pub resize: unsafe fn(&Memory<N, O>, &Resize, OnMove<'_>) -> Option<Block>,
     pub site: fn(&Memory<N, O>, *const u8) -> Option<Site<'_>>,
@@ -38,11 +38,11 @@ type Grow<const N: usize, O> = fn(&Memory<N, O>, &mut Need) -> Outcome;
 impl<const N: usize, O: HeapOptions> Memory<N, O> {
     const CALLS: Calls<N, O> = Calls {
         take: Self::take_added,
-        take_at_last: Self::search_all,
+        take_or_grow: Self::take_added_or_grow,
         give: Self::give_added,
         resize: |memory, resize, on_move| {
             // SAFETY: whoever calls through the table keeps that function's contract.
-            unsafe { memory.resize_added(resize, on_move) }
+            unsafe { memory.resize_added(*resize, on_move) }
         },
         site: Self::added_site,
         count: Self::count_added,

@@ -5,24 +5,22 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::header::Added;
 use super::{Memory, Short};
 use crate::heap::HeapOptions;
-use crate::heap::region::{Freed, Large, Place, Refused, Region};
+use crate::heap::region::{Freed, Large, Place, Region, Snag};
 use crate::tuning::MULTI_CORE;
+use crate::tuning::heap::NEWEST_REGIONS;
 
 impl<const N: usize, O: HeapOptions> Memory<N, O> {
-    /// Frees the block that was asked for with `len` granules. Wait-free.
+    /// Frees a block of an added region, or a lone one.
     ///
     /// # Safety
-    /// The caller owns such a block at `block`, and does not use it again.
+    /// As for [`Self::give`].
     #[inline(never)]
-    pub unsafe fn give(&self, block: *mut u8, len: usize) {
-        match self.built_in_block(block) {
-            Some((place, position)) => _ = Region::at(place).give(position, len),
-            // SAFETY: the caller gives the block up.
-            None => _ = self.calls().inspect(|calls| unsafe { (calls.give)(self, block, len) }),
-        }
+    unsafe fn give_elsewhere(&self, block: *mut u8, len: usize) {
+        // SAFETY: the caller gives the block up.
+        self.calls().inspect(|calls| unsafe { (calls.give)(self, block, len) });
     }
 
-    /// The same for a short block, which is usually in the region that requests try first.
+    /// [`Self::give`] for a short block, which is usually in the region that requests try first.
     ///
     /// # Safety
     /// As for [`Self::give`].
@@ -31,7 +29,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         if let Some((place, position)) = self.built_in_block(block) {
             return match Region::at(place) {
                 Region::Small(small) => _ = small.give_short(position, len),
-                Region::Large(large) => give_to_large(large, position, len, |_| ()),
+                Region::Large(large) => give_to_large(large, (position, len), |_, _| ()),
             };
         }
         match self.in_current(block) {
@@ -41,17 +39,30 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 self.give_to_added_large(large, position, len)
             }
             // SAFETY: the caller gives the block up.
-            None => unsafe { self.give(block, len.len()) },
+            None if N == 0 && NEWEST_REGIONS > 0 => unsafe { self.give_to_newest(block, len) },
+            // SAFETY: likewise.
+            None => unsafe { self.give_elsewhere(block, len.len()) },
         }
     }
 
-    /// The same for a block that is long or aligned.
-    ///
     /// # Safety
     /// As for [`Self::give`].
+    #[inline(never)]
+    unsafe fn give_to_newest(&self, block: *mut u8, len: Short) {
+        match self.in_newest(block) {
+            Some((large, position)) => self.give_to_added_large(large, position, len),
+            // SAFETY: the caller gives the block up.
+            None => unsafe { self.give_elsewhere(block, len.len()) },
+        }
+    }
+
+    /// Frees the block that was asked for with `len` granules. Wait-free.
+    ///
+    /// # Safety
+    /// The caller owns such a block at `block`, and does not use it again.
     #[cfg_attr(target_pointer_width = "64", inline(never))]
     #[cfg_attr(not(target_pointer_width = "64"), inline(always))]
-    pub unsafe fn give_other(&self, block: *mut u8, len: usize) {
+    pub unsafe fn give(&self, block: *mut u8, len: usize) {
         if let Some((place, position)) = self.built_in_block(block) {
             Region::at(place).give(position, len);
             return;
@@ -62,7 +73,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 self.hear(large.place(), large.give(position, len))
             }
             // SAFETY: the caller gives the block up.
-            None => unsafe { self.give(block, len) },
+            None => unsafe { self.give_elsewhere(block, len) },
         }
     }
 
@@ -80,7 +91,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     #[inline(always)]
     fn give_to_added_large<'a>(&'a self, large: Large<Added<'a, O>>, position: usize, len: Short) {
-        give_to_large(large, position, len, move |(place, freed)| self.hear(place, freed));
+        give_to_large(large, (position, len), move |place, freed| self.hear(place, freed));
     }
 
     /// # Safety
@@ -112,7 +123,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let Some(first) = self.first().filter(|_| !region.traits().is_reserved) else { return };
         let (shared, is_later) =
             (&first.header().shared, |it: Added<'_, O>| it.number() > region.number());
-        if first.follow(|it| &it.shared.resume).is_some_and(is_later) {
+        if Self::resume(first).is_some_and(is_later) {
             shared.resume.set(region);
         }
         if !region.traits().is_grown && self.current().any().is_some_and(is_later) {
@@ -124,25 +135,36 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 }
 
-/// With every call in its last place, a hit needs no stack frame.
+/// Frees a short block. Each way ends in a call of the next, so the first two need no stack frame.
 #[inline(always)]
 fn give_to_large<'a, P: Place<'a>>(
     large: Large<P>,
-    position: usize,
-    len: Short,
-    hear: impl FnOnce((P, Freed)),
+    (position, len): (usize, Short),
+    hear: impl FnOnce(P, Freed),
 ) {
+    #[inline(never)]
+    fn in_word<'a, P: Place<'a>>(
+        large: Large<P>,
+        offset: usize,
+        (position, len): (usize, Short),
+        hear: impl FnOnce(P, Freed),
+    ) {
+        if let Err(snag) = large.give_in_word(offset, position, len) {
+            slowly(large, (position, len), hear, snag);
+        }
+    }
     #[inline(never)]
     fn slowly<'a, P: Place<'a>>(
         large: Large<P>,
-        position: usize,
-        len: Short,
-        refused: Refused,
-        hear: impl FnOnce((P, Freed)),
+        (position, len): (usize, Short),
+        hear: impl FnOnce(P, Freed),
+        snag: Snag<'a>,
     ) {
-        hear((large.place(), large.give_slowly(position, len.len(), refused)));
+        hear(large.place(), large.give_slowly(position, len.len(), snag));
     }
-    if let Err(refused) = large.push(position, len) {
-        slowly(large, position, len, refused, hear);
+    match large.push(position, len) {
+        Ok(()) => {}
+        Err(Snag::Full(offset)) if MULTI_CORE => in_word(large, offset, (position, len), hear),
+        Err(snag) => slowly(large, (position, len), hear, snag),
     }
 }

@@ -6,10 +6,11 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::SeqCst;
 
 use super::header::Added;
+use super::taking::take_in;
 use super::{Effort, Grant, Kinds, Memory, Request, Run, Scope, Sizing, WIDTH};
 use crate::heap::HeapOptions;
 use crate::heap::options::without_unwinding;
-use crate::heap::region::Place;
+use crate::heap::region::{Place, Region};
 use crate::tuning::heap::{FEW_REGIONS, PLANNED_BYTES, PLANNED_FACTOR, SLIGHT_SHARE};
 
 /// The least that is worth asking for to extend a region, in bytes.
@@ -19,20 +20,19 @@ const LEAST_EXTENSION: usize = 4096;
 pub type Outcome = ControlFlow<Option<NonNull<u8>>>;
 
 /// A request that a usual search has not met.
-pub struct Need {
+pub struct Need<'n> {
     request: Request,
     scope: Scope,
-    /// For a reallocation: the address of its region's tables, and the block there.
-    pub beside: Option<(usize, Run)>,
-    /// It ends when a grant that was meant to extend a region does not.
-    may_extend: bool,
+    extension: &'n mut Extension,
 }
 
-impl Need {
-    #[inline(always)]
-    pub fn new(request: Request, scope: Scope) -> Self {
-        Self { request, scope, beside: None, may_extend: true }
-    }
+/// What a request knows about extending a region. It lasts from one attempt to the next.
+#[derive(Default)]
+pub struct Extension {
+    /// For a reallocation: the address of its region's tables, and the block there.
+    pub beside: Option<(NonZero<usize>, Run)>,
+    /// Whether a grant that was meant to extend a region did not.
+    has_failed: bool,
 }
 
 /// Asks for `wanted` bytes, and after each refusal for half, down to `least`.
@@ -48,32 +48,60 @@ pub(super) fn ask<O: HeapOptions>(wanted: usize, least: usize) -> Option<Grant> 
 impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// A usual search, then a last search, and then growth.
     #[inline(never)]
-    pub(super) fn take_or_grow(&self, need: &mut Need) -> Outcome {
-        match self.search(need.request, need.scope) {
-            None => self.search_at_last_or_grow(need),
+    pub(super) fn take_or_grow(
+        &self,
+        request: Request,
+        scope: Scope,
+        extension: &mut Extension,
+    ) -> Outcome {
+        let mut need = Need { request, scope, extension };
+        let Some(place) = self.built_in() else { return self.take_added_or_grow(&mut need) };
+        let own = Some(place).filter(|_| scope.kinds == Kinds::NONE);
+        if let Some(block) = own.and_then(|place| take_in(place, request, scope.effort)) {
+            return Break(Some(block));
+        }
+        match self.calls() {
+            Some(calls) => (calls.take_or_grow)(self, &mut need),
+            None if scope.effort == Effort::WaitFree => Break(None),
+            None => match own.and_then(|place| Region::at(place).take_at_last(request)) {
+                Some(start) => Break(Some(place.address(start))),
+                None => self.grow_or_refuse(&need),
+            },
+        }
+    }
+
+    /// The same, after a usual search of the built-in region.
+    #[inline(always)]
+    pub(super) fn take_added_or_grow(&self, need: &mut Need) -> Outcome {
+        match self.take_added(need.request, need.scope) {
+            None if need.scope.effort == Effort::Usual => {
+                self.search_at_last_or_grow(need.request, need.scope, need.extension)
+            }
             block => Break(block),
         }
     }
 
     #[inline(always)]
-    pub(super) fn search_at_last_or_grow(&self, need: &mut Need) -> Outcome {
-        if need.scope.effort == Effort::WaitFree {
-            return Break(None);
-        }
+    pub(super) fn search_at_last_or_grow(
+        &self,
+        request: Request,
+        scope: Scope,
+        extension: &mut Extension,
+    ) -> Outcome {
+        let mut need = Need { request, scope, extension };
         if let Some(grow_further) = self.growth() {
-            return grow_further(self, need);
+            return grow_further(self, &mut need);
         }
-        if let Some(block) = self.search_at_last(need.request, need.scope) {
-            return Break(Some(block));
-        }
-        // A heap that never grows links nothing that follows its first call of `grow`.
-        let has_grown = self.grow_first(need);
+        self.search_at_last(request, scope)
+            .map_or_else(|| self.grow_or_refuse(&need), |it| Break(Some(it)))
+    }
+
+    /// A heap that never grows links nothing that follows its first call of `grow`.
+    #[inline(always)]
+    fn grow_or_refuse(&self, need: &Need) -> Outcome {
         // If there was no grant, a rival may have got the last of the memory.
-        if has_grown.unwrap_or_else(|| self.growth().is_some()) {
-            Continue(())
-        } else {
-            Break(None)
-        }
+        let has_grown = self.grow_first(need).unwrap_or_else(|| self.growth().is_some());
+        if has_grown { Continue(()) } else { Break(None) }
     }
 
     /// Returns what [`Self::fetch`] does.
@@ -153,7 +181,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         if let Some((short_by, room)) = Self::shortfall(newest, need) {
             let grant = ask::<O>(wanted.max(short_by).min(room), short_by.min(LEAST_EXTENSION))?;
             let has_joined = self.join(&grant) == Ok(true);
-            need.may_extend = has_joined;
+            need.extension.has_failed = !has_joined;
             return Some(has_joined || self.add_grown(grant, 0, need));
         }
         let (least, most) =
@@ -169,12 +197,15 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// If extending `region` would meet the request: the bytes that it takes, and the most that fit.
     fn shortfall(region: Added<'_, O>, need: &Need) -> Option<(usize, usize)> {
         let (present, len) = (region.present(), region.header().blocks.len());
-        if !need.may_extend || !region.is_open() || !region.traits().serves(need.scope.kinds) {
+        if need.extension.has_failed
+            || !region.is_open()
+            || !region.traits().serves(need.scope.kinds)
+        {
             return None;
         }
         let mut start = region.region().start_of_tail(present);
-        if let Some((tables, old)) = need.beside
-            && (tables, old.end) == (region.tables().addr().get(), start)
+        if let Some((tables, old)) = need.extension.beside
+            && (tables, old.end) == (region.tables().addr(), start)
         {
             start = region.region().around(old).start;
         }
@@ -209,7 +240,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             Ok(false) => {}
             has_joined => return has_joined.is_ok() && serves,
         }
-        if grant.most > grant.len && need.may_extend {
+        if grant.most > grant.len && !need.extension.has_failed {
             let planned = self.plan(&grant, need.request.padded_len());
             let front = Self::front_of(grant.base, planned);
             if self.gather(&mut grant, front + WIDTH * O::GRANULE) {

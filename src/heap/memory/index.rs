@@ -58,6 +58,12 @@ impl Span {
         self.len.compare_exchange(old, new, AcqRel, Relaxed).is_ok()
     }
 
+    /// Whether `pointer` is in it, unless it is nowhere.
+    #[inline(always)]
+    pub fn may_hold(&self, pointer: *const u8) -> bool {
+        pointer.addr().wrapping_sub(self.start().addr()) < self.len()
+    }
+
     #[inline(always)]
     pub fn overlaps(&self, range: &Range<usize>) -> bool {
         let (start, len) = (self.start().addr(), self.len());

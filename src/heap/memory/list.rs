@@ -11,7 +11,6 @@ use super::index::{Editor, Index, Node};
 use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place, Region, Small, WIDTH};
 use crate::sync::{Pointer, Word};
-use crate::tuning::heap::NEWEST_REGIONS;
 
 /// What lies in the heap itself. Zeroes are a heap to which nothing was added.
 #[repr(C)]
@@ -193,7 +192,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     #[inline(never)]
     fn look_up(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
-        let found = if Self::HAS_INDEX { self.find_quickly(pointer) } else { None };
+        let newest = self.in_newest(pointer).map(|(large, position)| (large.place(), position));
+        let found = newest.or_else(|| Self::HAS_INDEX.then(|| self.find_quickly(pointer))?);
         found.or_else(|| self.added().find_map(|it| Some((it, it.position(pointer)?))))
     }
 
@@ -202,8 +202,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     pub(super) fn find_quickly(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
         let (first, address) = (self.first()?, pointer.addr());
         let within = |region| Some((region, Added::position(region, pointer)?));
-        let mut newest = first.follow(|it| &it.shared.last)?.backwards().take(NEWEST_REGIONS);
-        newest.find_map(within).or_else(|| {
+        within(first.follow(|it| &it.shared.last)?).or_else(|| {
             within(region_of(
                 first.header().shared.index.find(&(address..address.saturating_add(1)))?,
             )?)
@@ -251,6 +250,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 region.header().previous.set(newest);
                 region.header().number.store(newest.number() + 1, Relaxed);
             });
+            region.list_newest(newest);
             if newest.map_or(&self.root().first, |it| &it.header().next).set_once(region) {
                 break;
             }

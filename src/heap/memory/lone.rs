@@ -280,7 +280,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             else {
                 return (may_stay && needed <= grant_len).then(|| stay(&own))?;
             };
-            copy::<O>(block, moved, resize.kept);
+            copy::<O>(block, moved, resize);
             on_move(moved);
             self.give_lone(block.as_ptr());
             Some(moved)

@@ -15,6 +15,7 @@ mod index;
 mod kinds;
 mod list;
 mod lone;
+mod newest;
 mod resize;
 mod site;
 mod sizing;

@@ -4,13 +4,14 @@ use core::mem::MaybeUninit;
 use core::ops::ControlFlow;
 use core::ptr::NonNull;
 
-use super::growth::Need;
+use super::growth::Extension;
 use super::taking::{take_in, take_quickly_in};
 use super::{Effort, Kinds, Memory, Request, Run, Scope, Short, WIDTH};
 use crate::heap::HeapOptions;
 use crate::heap::region::{Freed, Place, Region};
 use crate::tuning::MULTI_CORE;
-use crate::tuning::heap::{SHRINK_FACTOR, SHRINK_FROM};
+use crate::tuning::heap::{SHRINK_FACTOR, SHRINK_FROM, STRAYING_FROM};
+use crate::util::{apart, cold_path};
 
 type Block = NonNull<u8>;
 
@@ -28,72 +29,26 @@ pub struct Resize {
     pub kinds: Kinds,
 }
 
-impl Resize {
-    #[inline(always)]
-    fn scope(&self) -> Scope {
-        Scope { kinds: self.kinds, effort: Effort::Usual }
-    }
-}
-
-/// Where a block goes.
-#[derive(Clone, Copy)]
-enum Target {
-    /// To this position, at or below the old one. The caller owns the granules of both.
-    Around(usize),
-    /// To this new block.
-    Elsewhere(Block),
-}
-
 impl<const N: usize, O: HeapOptions> Memory<N, O> {
-    /// The quick way to do what [`Self::resize`] does, for an unaligned block that grows within its
-    /// region, and has `size` bytes. If it returns `None`, nothing has changed.
-    ///
-    /// # Safety
-    /// As for that function.
-    #[inline(always)]
-    pub unsafe fn grow_block(
-        &self,
-        block: Block,
-        (old_len, size): (usize, usize),
-        len: usize,
-        on_move: impl Fn(Block),
-    ) -> Option<Block> {
-        // SAFETY: the caller vouches for the block.
-        unsafe {
-            if N > 0 {
-                let (place, start) = self.built_in_block(block.as_ptr())?;
-                return grow_in(Region::at(place), start, (old_len, size), len, on_move, |_| ());
-            }
-            let elsewhere =
-                || self.added_at(block.as_ptr()).map(|(place, start)| (place.region(), start));
-            let (region, start) =
-                if MULTI_CORE { elsewhere() } else { self.in_current(block.as_ptr()) }?;
-            grow_in(region, start, (old_len, size), len, on_move, |freed| {
-                self.hear(region.place(), freed)
-            })
-        }
-    }
-
     /// Changes a block's length and alignment, keeping its contents. If that succeeds, `on_move`
     /// hears of the new block before anybody else can get the old one's memory.
     ///
     /// # Safety
     /// The caller owns the block that `resize` describes. On success it owns only the result.
-    #[inline(never)]
-    pub unsafe fn resize(&self, resize: &Resize, on_move: &impl Fn(Block)) -> Option<Block> {
+    #[inline(always)]
+    pub unsafe fn resize(&self, resize: Resize, on_move: impl Fn(Block)) -> Option<Block> {
+        let may_stay = resize.kinds == Kinds::NONE;
         // SAFETY: the caller vouches for the block.
         unsafe {
             match self.built_in_block(resize.block.as_ptr()) {
-                Some((place, start)) => self.resize_in(
-                    Region::at(place),
-                    start,
-                    resize.kinds == Kinds::NONE,
-                    resize,
-                    on_move,
-                    |_| (),
-                ),
+                Some((place, start)) => {
+                    self.resize_in(Region::at(place), start, resize, may_stay, on_move, |_| ())
+                }
                 None if N == 0 => self.resize_added(resize, on_move),
-                None => (self.calls()?.resize)(self, resize, on_move),
+                None => {
+                    cold_path();
+                    (self.calls()?.resize)(self, &{ resize }, &{ on_move })
+                }
             }
         }
     }
@@ -103,18 +58,23 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     #[inline(always)]
     pub(super) unsafe fn resize_added(
         &self,
-        resize: &Resize,
+        resize: Resize,
         on_move: impl Fn(Block),
     ) -> Option<Block> {
         // SAFETY: the caller vouches for the block.
         unsafe {
             let Some((place, start)) = self.added_at(resize.block.as_ptr()) else {
-                return self.resize_lone(resize, &on_move);
+                return self.resize_lone(&{ resize }, &{ on_move });
             };
             let may_stay = place.traits().kinds.contains(resize.kinds);
-            self.resize_in(place.region(), start, may_stay, resize, on_move, |freed| {
-                self.hear(place, freed)
-            })
+            let hear = move |freed| self.hear(place, freed);
+            match place.region() {
+                // Microcontrollers have small regions, and too few registers for both kinds at once.
+                region @ Region::Large(_) if !MULTI_CORE => {
+                    apart(move || self.resize_in(region, start, resize, may_stay, on_move, hear))
+                }
+                region => self.resize_in(region, start, resize, may_stay, on_move, hear),
+            }
         }
     }
 
@@ -125,40 +85,77 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         &self,
         region: Region<P>,
         start: usize,
+        resize: Resize,
         may_stay: bool,
-        resize: &Resize,
         on_move: impl Fn(Block),
         hear: impl FnOnce(Freed),
     ) -> Option<Block> {
-        let (place, rounding) = (region.place(), region.rounding());
-        let old = Run::at(start, rounding.up(resize.old_len));
-        let request = Request { len: rounding.up(resize.request.len), ..resize.request };
-        let mut need = Need::new(resize.request, resize.scope());
-        need.beside = may_stay.then(|| (place.tables().addr().get(), old));
-        // A large block that becomes a small one would stay in the middle of the hole that it leaves.
-        let is_splinter = old.len() >= SHRINK_FROM && request.len <= old.len() / SHRINK_FACTOR;
-        let mut target = if may_stay && (is_splinter || is_straying(region, old, request.len)) {
-            take_below(place, start, request)
-        } else {
-            None
+        let (place, Resize { request, kinds, .. }) = (region.place(), resize);
+        let old = Run::at(start, region.rounding().up(resize.old_len));
+        // The caller's pointer may reach only the old size, so all others come from the region's.
+        let (source, len) = (place.address(start), region.rounding().up(request.len));
+        let quick = match may_stay && request.align_mask == 0 {
+            true => grow_quickly(region, old, len),
+            false => Quick::Failed,
         };
-        let mut is_first = true;
-        while target.is_none() {
-            if may_stay {
-                target = extend(region, old, request);
-                if target.is_none() && is_first {
-                    target = self.take_beside(region, old, resize);
-                    is_first = false;
-                }
+        let (block, spare) = match quick {
+            Quick::InPlace => return Some(source).inspect(|&block| on_move(block)),
+            Quick::Elsewhere(block) => (block, old),
+            Quick::Failed => {
+                cold_path();
+                let block = self.find_room(place, old, request, (kinds, may_stay))?;
+                // If it is no higher in the same region, it may cover some of the old block.
+                let position = block.addr().get().wrapping_sub(place.blocks().addr()) / O::GRANULE;
+                let covered = if position <= start { start.max(position + len) } else { start };
+                (block, Run { start: covered, ..old })
             }
-            if target.is_none()
-                && let ControlFlow::Break(block) = self.take_or_grow(&mut need)
-            {
-                target = Some(Target::Elsewhere(block?));
+        };
+        if block != source {
+            // SAFETY: this call owns both, and if they overlap the new one is lower.
+            unsafe { copy::<O>(source, block, &resize) };
+        }
+        on_move(block);
+        hear(match (region, quick) {
+            _ if spare.is_empty() => Freed::default(),
+            (Region::Large(_), Quick::Failed) => region.release(spare),
+            _ => region.give(spare.start, spare.len()),
+        });
+        Some(block)
+    }
+
+    /// Takes a place for the block `old`, which may include some or all of it.
+    #[inline(never)]
+    fn find_room<'a, P: Place<'a>>(
+        &self,
+        place: P,
+        old: Run,
+        request: Request,
+        (kinds, may_stay): (Kinds, bool),
+    ) -> Option<Block> {
+        let (region, scope) = (Region::at(place), Scope { kinds, effort: Effort::Usual });
+        let len = region.rounding().up(request.len);
+        // A large block that becomes a small one would stay in the middle of the hole that it leaves.
+        let is_splinter = old.len() >= SHRINK_FROM && len <= old.len() / SHRINK_FACTOR;
+        if may_stay
+            && (is_splinter || is_straying(region, old, len))
+            && let Some(block) = take_below(place, old.start, Request { len, ..request })
+        {
+            return Some(block);
+        }
+        let mut extension = Extension::default();
+        extension.beside = may_stay.then(|| (place.tables().addr(), old));
+        loop {
+            let nearby = || {
+                extend(region, old, request)
+                    .or_else(|| self.take_beside(region, old, request, scope))
+            };
+            if may_stay && let Some(block) = nearby() {
+                return Some(block);
+            }
+            if let ControlFlow::Break(block) = self.take_or_grow(request, scope, &mut extension) {
+                return block;
             }
         }
-        // SAFETY: the caller owns the old block, and this call the target.
-        Some(unsafe { finish(region, old, (request.len, resize.kept), target?, on_move, hear) })
     }
 
     /// Tries the block's own region, before the others and before growth.
@@ -167,22 +164,21 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         &self,
         region: Region<P>,
         old: Run,
-        resize: &Resize,
-    ) -> Option<Target> {
-        let (place, request) = (region.place(), resize.request);
+        request: Request,
+        scope: Scope,
+    ) -> Option<Block> {
+        let place = region.place();
         let own = take_in(place, request, Effort::Usual);
-        let (None, Region::Large(_)) = (own, region) else { return own.map(Target::Elsewhere) };
+        let (None, Region::Large(_)) = (own, region) else { return own };
         // The usual search of a large region can miss a hole. One that was chosen is worth the last.
-        let last = || Some(place.address(region.take_at_last(request)?));
-        let moved = if self.was_chosen(resize.block) {
-            last()
-        } else {
-            self.search(request, resize.scope())
+        let moved = match self.was_chosen(place.address(old.start)) {
+            true => region.take_at_last(request).map(|start| place.address(start)),
+            false => self.search(request, scope),
         };
-        moved.map(Target::Elsewhere).or_else(|| {
+        moved.or_else(|| {
             // A cached block may be all that is in the way.
             region.drain();
-            extend(region, old, Request { len: region.rounding().up(request.len), ..request })
+            extend(region, old, request)
         })
     }
 
@@ -194,86 +190,36 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 }
 
-/// # Safety
-/// As for [`Memory::grow_block`], and the block is at `start` in `region`.
+/// How a block has grown in a few steps.
+#[derive(Clone, Copy)]
+enum Quick {
+    InPlace,
+    /// The caller owns this block too, and has yet to move there.
+    Elsewhere(Block),
+    Failed,
+}
+
+/// Tries to grow the block `old` to `len` granules within its region.
 #[inline(always)]
-unsafe fn grow_in<'a, P: Place<'a>>(
-    region: Region<P>,
-    start: usize,
-    (old_len, size): (usize, usize),
-    len: usize,
-    on_move: impl Fn(Block),
-    hear: impl FnOnce(Freed),
-) -> Option<Block> {
-    let (place, rounding) = (region.place(), region.rounding());
-    let (old, request) =
-        (Run::at(start, rounding.up(old_len)), Request { len: rounding.up(len), align_mask: 0 });
-    // The caller's pointer may reach only the old size, so all others come from the region's.
-    let source = place.address(start);
-    let stay = || Some(source).inspect(|&block| on_move(block));
-    if request.len <= old.len() {
-        return if request.len == old.len() { stay() } else { None };
+fn grow_quickly<'a, P: Place<'a>>(region: Region<P>, old: Run, len: usize) -> Quick {
+    if len <= old.len() {
+        return if len == old.len() { Quick::InPlace } else { Quick::Failed };
     }
     let cached = match region {
-        Region::Large(large) => {
-            Short::new(len).and_then(|len| Some(place.address(large.pop(len).ok()?)))
-        }
+        Region::Large(large) => Short::new(len).and_then(|len| large.pop(len).ok()),
         Region::Small(_) => None,
     };
     let moved = match cached {
-        Some(block) => block,
-        None if is_straying(region, old, request.len) => return None,
-        None if region.claim_above(Run { start: old.end, end: start + request.len }) => {
-            return stay();
+        Some(start) => Some(region.place().address(start)),
+        None if is_straying(region, old, len) => None,
+        None if region.claim_above(Run { start: old.end, end: old.start + len }) => {
+            return Quick::InPlace;
         }
         // A long block in a large region grows downwards before it moves away.
-        None if len > WIDTH && matches!(region, Region::Large(_)) => return None,
-        None => take_quickly_in(region, request)?,
+        None if len > WIDTH && matches!(region, Region::Large(_)) => None,
+        None => take_quickly_in(region, Request { len, align_mask: 0 }),
     };
-    // SAFETY: the caller owns the old block, and this call the new one, which is longer.
-    unsafe {
-        copy::<P::Options>(
-            source,
-            moved,
-            if BY_PIECES { old_len * P::Options::GRANULE } else { size },
-        )
-    };
-    on_move(moved);
-    hear(match (region, Short::new(old_len)) {
-        (Region::Small(small), Some(len)) => Freed::room(small.give_short(start, len)),
-        _ => region.give(start, old_len),
-    });
-    Some(moved)
-}
-
-/// Moves a block from `old` to the `len` granules at `target`, with its first `kept` bytes, and
-/// frees what is left.
-///
-/// # Safety
-/// The caller owns both.
-#[inline(always)]
-unsafe fn finish<'a, P: Place<'a>>(
-    region: Region<P>,
-    old: Run,
-    (len, kept): (usize, usize),
-    target: Target,
-    on_move: impl Fn(Block),
-    hear: impl FnOnce(Freed),
-) -> Block {
-    let (block, spare) = match target {
-        Target::Around(start) => {
-            (region.place().address(start), Run { start: old.start.max(start + len), ..old })
-        }
-        Target::Elsewhere(block) => (block, old),
-    };
-    let source = region.place().address(old.start);
-    if block != source {
-        // SAFETY: the caller owns both, and if they overlap the new one is lower.
-        unsafe { copy::<P::Options>(source, block, kept) };
-    }
-    on_move(block);
-    hear(region.release(spare));
-    block
+    moved.map_or(Quick::Failed, Quick::Elsewhere)
 }
 
 /// Whether `old` is a buffer that grows quickly, high in a large region. It may be there only
@@ -281,52 +227,52 @@ unsafe fn finish<'a, P: Place<'a>>(
 #[inline(always)]
 fn is_straying<'a, P: Place<'a>>(region: Region<P>, old: Run, len: usize) -> bool {
     matches!(region, Region::Large(_))
-        && len >= SHRINK_FROM.max(old.len() + old.len() / 2)
+        && len >= STRAYING_FROM.max(old.len() + old.len() / 2)
         && old.start > region.place().granules() / 2
 }
 
 /// A new block below `position`.
 #[inline(always)]
-fn take_below<'a, P: Place<'a>>(place: P, position: usize, request: Request) -> Option<Target> {
+fn take_below<'a, P: Place<'a>>(place: P, position: usize, request: Request) -> Option<Block> {
     let block = take_in(place, request, Effort::Usual)?;
     let start = (block.addr().get() - place.blocks().addr()) / P::Options::GRANULE;
     if start > position {
         Region::at(place).release(Run::at(start, request.len));
     }
-    (start < position).then_some(Target::Elsewhere(block))
+    (start < position).then_some(block)
 }
 
 /// Takes the free granules above `old` that `request` needs, or else those below it too.
 #[inline]
-fn extend<'a, P: Place<'a>>(region: Region<P>, old: Run, request: Request) -> Option<Target> {
-    let place = region.place();
+fn extend<'a, P: Place<'a>>(region: Region<P>, old: Run, request: Request) -> Option<Block> {
+    let (place, len) = (region.place(), region.rounding().up(request.len));
+    let is_aligned = place.align(old.start, request) == old.start;
     loop {
-        let is_enough = request.len <= old.len() && place.align(old.start, request) == old.start;
-        let around = if is_enough { old } else { region.around(old) };
-        let in_place = place.fit(Run { start: old.start, ..around }, request);
-        let new =
-            in_place.filter(|new| new.start == old.start).or_else(|| place.fit(around, request))?;
-        if new.start > old.start {
+        let around = if is_aligned && len <= old.len() { old } else { region.around(old) };
+        let is_in_place = is_aligned && len <= around.end - old.start;
+        let start = if is_in_place { old.start } else { place.align(around.start, request) };
+        if start > old.start || len > around.end - start {
             return None;
         }
+        let new = Run::at(start, len);
         let (low, high) =
             (Run { end: new.end.min(old.start), ..new }, Run { start: old.end, ..new });
         if low.is_empty() || region.claim(low) {
             if high.is_empty() || region.claim(high) {
-                return Some(Target::Around(new.start));
+                return Some(place.address(start));
             }
             region.release(low);
         }
     }
 }
 
-/// Copies `size` bytes, which are at least one, to a block that is apart or lower. With guards
+/// Copies what `resize` keeps, to a block that is apart or lower. With guards
 /// `on_move` does that instead, as it must first look at what is there.
 ///
 /// # Safety
-/// The caller owns the granules that hold them, at each address.
+/// The caller owns the old block at `from`, and the new one at `to`.
 #[inline(always)]
-pub(super) unsafe fn copy<O: HeapOptions>(from: Block, to: Block, size: usize) {
+pub(super) unsafe fn copy<O: HeapOptions>(from: Block, to: Block, resize: &Resize) {
     type Piece = MaybeUninit<u128>;
 
     if O::GUARD_BLOCKS {
@@ -336,10 +282,14 @@ pub(super) unsafe fn copy<O: HeapOptions>(from: Block, to: Block, size: usize) {
     // pieces. Going upwards, it reads each before it is overwritten.
     unsafe {
         if !BY_PIECES || O::GRANULE < size_of::<Piece>() {
-            return to.copy_from(from, size);
+            return to.copy_from(from, resize.kept);
         }
         let (from, to) = (from.cast::<Piece>(), to.cast::<Piece>());
+        let len = resize.old_len.min(resize.request.len);
+        // Most blocks that move have only this one.
         to.write(from.read());
-        (1..size.div_ceil(size_of::<Piece>())).for_each(|it| to.add(it).write(from.add(it).read()));
+        for piece in 1..len * (O::GRANULE / size_of::<Piece>()) {
+            to.add(piece).write(from.add(piece).read());
+        }
     }
 }

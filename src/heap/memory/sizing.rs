@@ -23,17 +23,16 @@ impl<O: HeapOptions> Sizing<O> {
         !O::SMALL_REGIONS_ONLY && region::is_large(granules)
     }
 
-    #[inline(always)] // As for `is_large`.
-    pub const fn shape(granules: usize) -> Option<Shape> {
-        if Self::is_large(granules) { Some(Shape::new(granules, O::CORES)) } else { None }
-    }
-
     /// The bytes of bookkeeping for one region.
     #[inline]
     pub const fn of_region(granules: usize) -> usize {
+        let tables = match Self::is_large(granules) {
+            true => Shape::bytes_for(granules, O::CORES),
+            false => region::table_bytes(granules, None, true),
+        };
         Header::offset::<O>(Self::is_large(granules))
             + size_of::<Header>()
-            + region::table_bytes(granules, Self::shape(granules).as_ref(), true)
+            + tables
             + annex::words::<O>(granules) * size_of::<Word>()
     }
 

@@ -11,7 +11,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::built_in::BuiltIn;
-use super::growth::Need;
+use super::growth::Extension;
 use super::header::Added;
 use super::list::{Current, Shared};
 use super::site::{AnyRegion, with_region};
@@ -29,6 +29,14 @@ const FRESH_FROM: usize = 64 << 10;
 /// Where a first try has ended.
 pub struct Trail<'a, O>(Current<'a, O>, Miss);
 
+impl<O> Clone for Trail<'_, O> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<O> Copy for Trail<'_, O> {}
+
 /// Tries one update in `region`.
 #[inline(always)]
 fn first_try<'a, P: Place<'a>>(region: Region<P>, len: Short) -> Result<Block, Miss> {
@@ -44,6 +52,15 @@ fn second_try<'a, P: Place<'a>>(region: Region<P>, len: Short, miss: Miss) -> Op
     match region {
         Region::Small(small) => small.take_near(miss, len),
         Region::Large(large) => large.take_near(miss, len),
+    }
+}
+
+/// Goes on after [`first_try`] in a large region, in one update.
+#[inline(always)]
+fn cursor_try<'a, P: Place<'a>>(region: Region<P>, len: Short, miss: Miss) -> Option<Block> {
+    match region {
+        Region::Small(_) => None,
+        Region::Large(large) => large.take_at_cursor(miss, len),
     }
 }
 
@@ -66,7 +83,9 @@ pub(super) fn take_quickly_in<'a, P: Place<'a>>(
     match (region, Short::new(request.len).filter(|_| request.align_mask == 0)) {
         (Region::Small(small), Some(len)) => small.take_short(len),
         (Region::Large(large), Some(len)) => {
-            first_try(region, len).map_or_else(|miss| large.take_near(miss, len), Some)
+            let further =
+                |miss| large.take_at_cursor(miss, len).or_else(|| large.take_near(miss, len));
+            first_try(region, len).map_or_else(further, Some)
         }
         (_, None) => other_try(region, request),
     }
@@ -125,7 +144,23 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         taken.unwrap_or(Err(Miss::AT_START)).map_err(|miss| Trail(current, miss))
     }
 
-    /// Goes on after [`Self::take_at_once`] for the same length, in the same region.
+    /// Goes on after [`Self::take_at_once`] for the same length, in one more update.
+    #[inline(always)]
+    pub fn take_next<'a>(
+        &'a self,
+        len: Short,
+        Trail(current, miss): Trail<'a, O>,
+    ) -> Option<Block> {
+        self.in_first_region(
+            current,
+            #[inline(always)]
+            |it| cursor_try(it, len, miss),
+            #[inline(always)]
+            |it| cursor_try(it, len, miss),
+        )?
+    }
+
+    /// Goes on after [`Self::take_next`], in the same region.
     #[inline(always)]
     pub fn take_near<'a>(
         &'a self,
@@ -143,9 +178,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                     Region::Small(small) if MULTI_CORE => small
                         .take_at_cursor(len)
                         .map_or_else(|miss| small.take_near(miss, len), Some),
-                    Region::Large(large) if MULTI_CORE && region.place().traits().is_grown => self
-                        .take_stacked(region.place(), len)
-                        .or_else(|| large.take_near(miss, len)),
+                    Region::Large(large) if region.place().traits().is_grown => {
+                        self.pop_newest(len).or_else(|| large.take_near(miss, len))
+                    }
                     _ => second_try(region, len, miss),
                 }
             },
@@ -165,20 +200,15 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         self.if_aligned(block, request)
     }
 
-    /// [`Self::take`] for an ordinary request.
-    #[cold]
-    #[inline(never)]
-    pub fn take_usual(&self, request: Request) -> Option<Block> {
-        self.take(request, Scope::USUAL)
-    }
-
     /// Takes a block in any way that `scope` allows. If a usual request fails, there was a moment at
     /// which no run that fits was free and out of other calls' hands.
     #[inline(always)]
     pub fn take(&self, request: Request, scope: Scope) -> Option<Block> {
-        let mut need = Need::new(request, scope);
+        let mut extension = Extension::default();
         loop {
-            if let core::ops::ControlFlow::Break(block) = self.take_or_grow(&mut need) {
+            if let core::ops::ControlFlow::Break(block) =
+                self.take_or_grow(request, scope, &mut extension)
+            {
                 return block;
             }
         }
@@ -193,38 +223,35 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 
     /// A last search of the regions in `scope`.
-    #[inline(always)]
-    pub(super) fn search_at_last(&self, request: Request, scope: Scope) -> Option<Block> {
-        match self.calls() {
-            Some(calls) => (calls.take_at_last)(self, request, scope),
-            None => {
-                let place = self.built_in().filter(|_| scope.kinds == Kinds::NONE)?;
-                Some(place.address(Region::at(place).take_at_last(request)?))
-            }
-        }
-    }
-
-    /// [`Self::search_at_last`] in a heap that has added regions.
     #[cold]
-    pub(super) fn search_all(&self, request: Request, scope: Scope) -> Option<Block> {
-        let regions = self.all_regions().filter(move |it| it.serves(scope.kinds));
+    pub(super) fn search_at_last(&self, request: Request, scope: Scope) -> Option<Block> {
+        let serving = |from| {
+            Added::onwards(from).find(|it| it.traits().serves(scope.kinds)).map(AnyRegion::Added)
+        };
+        let next = |any| match any {
+            AnyRegion::BuiltIn(_) => serving(self.first()),
+            AnyRegion::Added(region) => serving(region.follow(|it| &it.next)),
+        };
+        let built_in = self.built_in().filter(|_| scope.kinds == Kinds::NONE);
+        let first = built_in.map(AnyRegion::BuiltIn).or_else(|| serving(self.first()))?;
         // One small region has the whole truth in its own watch. A usual search may have passed it
         // over for a mere hint, so only a proof will do.
-        let is_ruled_out = |first: Added<'_, O>| {
-            first.shape().is_none() && first.region().view(request).0.state().rules_out(request.len)
-        };
-        let only = self.first().filter(|first| N == 0 && first.follow(|it| &it.next).is_none());
-        if only.is_some_and(is_ruled_out) {
+        if let AnyRegion::Added(only) = first
+            && N == 0
+            && only.follow(|it| &it.next).is_none()
+            && only.shape().is_none()
+            && only.region().view(request).0.state().rules_out(request.len)
+        {
             return None;
         }
         let block = until_sure(
-            regions,
+            (first, next),
             |any| with_region!(any, |region| region.view(request)),
             |any: AnyRegion<'_, N, O>, request, posted| {
                 with_region!(any, |it| Some(it.place().address(it.take_anywhere(request, posted)?)))
             },
         );
-        self.if_aligned(block?, request).or_else(|| self.search_all(request, scope))
+        self.if_aligned(block?, request).or_else(|| self.search_at_last(request, scope))
     }
 
     /// A region that was given back can come again at another address, while a stopped request has
@@ -239,7 +266,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         Some(block)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn take_from(
         &self,
         region: Added<'_, O>,
@@ -259,14 +286,17 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             let mut regions = self.added().filter(|it| it.traits().serves(scope.kinds));
             return regions.find_map(|region| self.take_from(region, request, effort));
         }
+        if O::SMALL_REGIONS_ONLY {
+            return self.take_in_order(first, None, request, effort);
+        }
         let (shared, current) = (&first.header().shared, self.current().any());
         let tried = current.filter(|_| request.len >= shared.current_from.load(Relaxed));
         let in_current = tried.and_then(|current| {
-            if O::SMALL_REGIONS_ONLY || !current.traits().is_grown {
+            if NEWEST_REGIONS == 0 || !current.traits().is_grown {
                 return self.take_from(current, request, effort);
             }
             let has_room = !current.region().has_refused(request.len);
-            let cached = if has_room { self.take_cached(first, request) } else { None };
+            let cached = if has_room { self.take_cached(request) } else { None };
             cached
                 .or_else(|| self.take_from(current, request, effort))
                 .or_else(|| self.take_in_turn(shared, current, request, effort))
@@ -276,20 +306,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     /// Regions that came from `grow` have no order, and blocks are freed to the caches of them all.
     #[inline(always)]
-    fn take_cached(&self, first: Added<'_, O>, request: Request) -> Option<Block> {
-        let newest = first.follow(|it| &it.shared.last)?.backwards().take(NEWEST_REGIONS);
-        let mut ordinary = newest.filter(|it| it.traits().is_grown && !it.traits().is_reserved);
-        let block = ordinary.find_map(|it| Some(it.address(Large::at(it)?.take_cached(request)?)));
-        self.if_aligned(block?, request)
-    }
-
-    /// The same for a short block, when the stack of `current` is empty.
-    #[inline(always)]
-    fn take_stacked(&self, current: Added<'_, O>, len: Short) -> Option<Block> {
-        let newest = self.newest()?.backwards().take(NEWEST_REGIONS);
-        let mut others =
-            newest.filter(|&it| it != current && it.traits().is_grown && !it.traits().is_reserved);
-        others.find_map(|it| Some(it.address(Large::at(it)?.pop(len).ok()?)))
+    fn take_cached(&self, request: Request) -> Option<Block> {
+        let take = |it: Large<Added<'_, O>>| Some(it.place().address(it.take_cached(request)?));
+        self.if_aligned(self.newest_grown()?.find_map(take)?, request)
     }
 
     /// Goes on to the next of the newest regions. Frees have had longest to make room in that one.
@@ -301,10 +320,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         request: Request,
         effort: Effort,
     ) -> Option<Block> {
-        let newest = self.newest()?.backwards().take(NEWEST_REGIONS);
+        let newest = self.newest_grown()?.map(Large::place);
         let older = newest.clone().filter(|it| it.number() < current.number());
-        let turns = older.chain(newest.filter(|it| it.number() > current.number()));
-        turns.filter(|it| it.traits().is_grown && !it.traits().is_reserved).find_map(|region| {
+        older.chain(newest.filter(|it| it.number() > current.number())).find_map(|region| {
             let block = self.take_from(region, request, effort)?;
             if request.len <= WIDTH {
                 self.set_current(shared, region, shared.current_from.load(Relaxed));
@@ -326,7 +344,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let has_order = !preferred.is_some_and(|it| it.traits().is_grown);
         // Where order matters, an aligned request looks even where only a longer hole is ruled out.
         let len = if has_order { request.len } else { request.padded_len() };
-        let resume = first.follow(|it| &it.shared.resume);
+        let resume = Self::resume(first);
         let start = resume.filter(|_| len >= shared.resume_from.load(Relaxed)).unwrap_or(first);
         // Whether every region so far will say when it has room again.
         let mut will_tell = true;
@@ -352,11 +370,20 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         None
     }
 
+    /// The region at which the last search ended. Without large regions there is little RAM, and a
+    /// search passes the few that are full in one load each.
+    #[inline(always)]
+    pub(super) fn resume(first: Added<'_, O>) -> Option<Added<'_, O>> {
+        (!O::SMALL_REGIONS_ONLY).then(|| first.follow(|it| &it.shared.resume))?
+    }
+
     /// Remembers that no region before `region` has room for `len` granules.
     #[inline(always)]
     fn move_on(&self, shared: &Shared, region: Added<'_, O>, len: usize, follows_others: bool) {
-        shared.resume.set(region);
-        shared.resume_from.store(len, Relaxed);
+        if !O::SMALL_REGIONS_ONLY {
+            shared.resume.set(region);
+            shared.resume_from.store(len, Relaxed);
+        }
         // A long request does not take the short ones with it, where they have a region of their own.
         if len <= WIDTH || !follows_others {
             self.set_current(shared, region, if follows_others { len } else { 0 });
@@ -382,7 +409,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         if let Some(found) = self.built_in().and_then(|place| fresh(place, request)) {
             return Some(found);
         }
-        let mut need = Need::new(request, Scope::USUAL);
+        let mut extension = Extension::default();
         // A region that the user added and that is not zero keeps its place in the order.
         let is_in_the_way = |it: Added<'_, O>| {
             !it.traits().is_grown
@@ -401,7 +428,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                     return Some((block, if region.is_zeroed() { used } else { usize::MAX }));
                 }
             }
-            if let core::ops::ControlFlow::Break(block) = self.search_at_last_or_grow(&mut need) {
+            if let core::ops::ControlFlow::Break(block) =
+                self.search_at_last_or_grow(request, Scope::USUAL, &mut extension)
+            {
                 let block = block?;
                 return Some((block, if self.is_fresh_lone(block) { 0 } else { usize::MAX }));
             }

@@ -29,8 +29,6 @@ pub fn front(len: usize) -> Bits {
 pub struct Short(usize);
 
 impl Short {
-    pub const ONE: Self = Self(WIDTH - 1);
-
     #[inline(always)]
     pub fn new(len: usize) -> Option<Self> {
         (len.wrapping_sub(1) < WIDTH).then(|| Self(WIDTH - len))

@@ -9,7 +9,7 @@
 //! | Kind | Tokens | Hints |
 //! |---|---|---|
 //! | [`Small`] | [`bits`] | [`cursors`] |
-//! | [`Large`] | tiers of such bits ([`long`]), with [`stacks`] in front | cursors for each tier |
+//! | [`Large`] | tiers of such bits ([`long`]), with [`stacks`] in front | cursors, and grades for longer searches |
 
 mod bits;
 mod cursors;
@@ -26,7 +26,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 pub(super) use bits::{Short, WIDTH};
 pub(super) use cursors::Miss;
-pub(super) use large::{Large, Refused};
+pub(super) use large::{Large, Snag};
 pub(super) use shape::Shape;
 pub(super) use small::Small;
 pub(super) use watch::until_sure;
@@ -135,7 +135,7 @@ impl Head {
     }
 
     #[cold]
-    #[inline]
+    #[inline(never)]
     fn raise_peak_now(&self, end: usize) -> usize {
         self.peak.fetch_max(((end - 1) | (WIDTH - 1)) + 1, Relaxed)
     }

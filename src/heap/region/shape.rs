@@ -1,20 +1,20 @@
 //! Where each table of a large region lies. Offsets are in bytes.
 //!
 //! ```text
-//! | head | lanes | shard 0 | shard 1 ... | owners of the zones | tier 0 | tier 1 ...
+//! | head | lanes | shard 0 | shard 1 ... | owners of the zones | grades | tier 0 | tier 1 ...
 //!
-//! a shard:  | spare runs | cursors of tier 0 | stack heads | cursors of higher tiers | slots |
+//! a shard:  | spare runs | cursors and other hints | stack heads | slots |
 //! ```
 
 use super::bits::{Bitmap, WIDTH};
-use super::long::{Hints, MAX_TIERS, SHIFT, ZONE};
+use super::long::{MAX_LEVELS, MAX_TIERS, SHIFT, ZONE, group_shift};
 use super::shard::{Front, Lanes};
 use super::stacks::{self, EXACT_LENGTHS, StackHead};
 use super::{Head, MAX_GRANULES};
-use crate::sync::{LongHint, Slot, Word};
+use crate::sync::{Grade, LongHint, Slot, Word};
 use crate::tuning::heap::{
-    APART, GRANULES_PER_SHARD, GRANULES_PER_STACK_UNIT, LONGEST_STACKED, LONGEST_STACKED_SHARE,
-    MOST_SHARDS, MOST_STACK_UNIT, TOP_TIER_BITS,
+    APART, GRADE_FAN_OUT, GRANULES_PER_SHARD, GRANULES_PER_STACK_UNIT, LONGEST_STACKED,
+    LONGEST_STACKED_SHARE, MOST_LONG_DEPTH, MOST_SHARDS, MOST_STACK_UNIT, TOP_TIER_BITS,
 };
 use crate::util::{max, min};
 
@@ -32,68 +32,96 @@ pub struct Shape {
     /// The longest block that has a stack.
     pub(super) longest_stacked: usize,
     /// Where the slots of each exact length begin in a shard, and then the others', counted in slots.
-    firsts: [u16; EXACT_LENGTHS + 1],
+    firsts: [u32; EXACT_LENGTHS + 1],
+    stack_unit: usize,
     /// The depth of those others.
     long_depth: usize,
-    /// Where a shard's cursors for the higher tiers begin.
-    pub(super) hints: usize,
     pub(super) shard_bytes: usize,
     pub(super) shards: usize,
     pub(super) owners: usize,
     /// The index of the highest tier.
     pub(super) top: usize,
     pub(super) tiers: [usize; MAX_TIERS],
+    /// The number of each tier's first group.
+    pub(super) first_groups: [usize; MAX_TIERS],
+    /// Where each level of the grades begins, and how many there are.
+    pub(super) levels: [usize; MAX_LEVELS],
+    pub(super) height: usize,
     bytes: usize,
 }
 
 impl Shape {
     /// The shape of a large region of at most [`MAX_GRANULES`], with at most 512 `cores`.
     pub const fn new(granules: usize, cores: usize) -> Self {
-        let mut top = 1;
-        while top + 1 < MAX_TIERS && granules >> (SHIFT * (top + 1)) >= TOP_TIER_BITS {
-            top += 1;
+        let (mut shape, mut index) = (Self::outline(granules, cores), 0);
+        while index < EXACT_LENGTHS {
+            let depth = stacks::weight(EXACT_LENGTHS - 1 - index) * shape.stack_unit + 1;
+            (shape.firsts[index + 1], index) = (shape.firsts[index] + depth as u32, index + 1);
         }
+        shape
+    }
+
+    /// The bytes of such a region's tables.
+    pub const fn bytes_for(granules: usize, cores: usize) -> usize {
+        Self::outline(granules, cores).bytes
+    }
+
+    /// The shape, except for where each stack's slots begin.
+    #[inline(always)] // So that `bytes_for` needs no room for one.
+    const fn outline(granules: usize, cores: usize) -> Self {
+        let top = min(((granules / TOP_TIER_BITS) | WIDTH).ilog2() as usize / SHIFT, MAX_TIERS - 1);
         let longest = min(granules / LONGEST_STACKED_SHARE, LONGEST_STACKED);
         let longest_stacked = stacks::round_down(max(longest, EXACT_LENGTHS));
         let classes = stacks::class_of(longest_stacked) + 1;
-        let stack_unit = min(granules / GRANULES_PER_STACK_UNIT / cores + 1, MOST_STACK_UNIT);
-
-        let hints = STACK_HEADS + classes * size_of::<StackHead>();
-        let slots = (hints + (top - 1) * size_of::<Hints>()).next_multiple_of(size_of::<Slot>());
-        let (mut firsts, mut first, mut class) =
-            ([0; EXACT_LENGTHS + 1], slots / size_of::<Slot>(), 0);
-        while class <= EXACT_LENGTHS {
-            firsts[class] = first as u16;
-            first += stacks::weight(class) * stack_unit;
-            class += 1;
-        }
-        let long_depth = stack_unit;
-        let end = (firsts[EXACT_LENGTHS] as usize + (classes - EXACT_LENGTHS) * long_depth)
-            * size_of::<Slot>();
-        let shard_bytes = end.next_multiple_of(size_of::<Word>()) + APART;
         let doublings = (granules / GRANULES_PER_SHARD) | 1;
         let shards = if cores > 1 { cores } else { min(1 << doublings.ilog2(), MOST_SHARDS) };
+        let stack_unit = min(max(granules / GRANULES_PER_STACK_UNIT / shards, 1), MOST_STACK_UNIT);
+
+        let slots = STACK_HEADS + classes * size_of::<StackHead>();
+        let mut firsts = [0; EXACT_LENGTHS + 1];
+        firsts[0] = (slots / size_of::<Slot>()) as u32;
+        let long_depth = min(stack_unit, MOST_LONG_DEPTH) | 1;
+        let end = slots + slots_of(stack_unit, classes, long_depth) * size_of::<Slot>();
+        let shard_bytes = end.next_multiple_of(size_of::<Word>()) + APART;
 
         let owners = FIRST_SHARD + shards * shard_bytes;
         let zones = if shards > 1 { granules / ZONE + 1 } else { 0 };
-        let mut bytes =
-            (owners + zones * size_of::<LongHint>()).next_multiple_of(size_of::<Word>());
+        let mut bytes = owners + zones * size_of::<LongHint>();
+        let (mut first_groups, mut nodes, mut tier) = ([0; MAX_TIERS], 0, 0);
+        // Each loop has a fixed count, which lets the compiler drop it where its result is not used.
+        while tier < MAX_TIERS {
+            first_groups[tier] = nodes;
+            nodes += if tier <= top { (granules >> group_shift(tier)) + 2 } else { 0 };
+            tier += 1;
+        }
+        let (mut levels, mut height, mut level) = ([0; MAX_LEVELS], 0, 0);
+        while level < MAX_LEVELS {
+            nodes = if nodes > 1 { nodes.div_ceil(GRADE_FAN_OUT) } else { 0 };
+            levels[level] = bytes;
+            bytes += nodes * GRADE_FAN_OUT * size_of::<Grade>();
+            (height, level) = (height + (nodes > 0) as usize, level + 1);
+        }
+        bytes = bytes.next_multiple_of(size_of::<Word>());
         let (mut tiers, mut tier) = ([0; MAX_TIERS], 0);
-        while tier <= top && tier < MAX_TIERS {
+        while tier < MAX_TIERS {
             tiers[tier] = bytes;
-            bytes += Bitmap::words_for(Self::bits_of(granules, tier)) * size_of::<Word>();
+            let words = Bitmap::words_for(Self::bits_of(granules, tier));
+            bytes += if tier <= top { words * size_of::<Word>() } else { 0 };
             tier += 1;
         }
         Self {
             longest_stacked,
             firsts,
+            stack_unit,
             long_depth,
-            hints,
             shard_bytes,
             shards,
             owners,
             top,
             tiers,
+            first_groups,
+            levels,
+            height,
             bytes,
         }
     }
@@ -105,12 +133,13 @@ impl Shape {
         (granules >> (SHIFT * tier)) + (tier > 0) as usize
     }
 
-    /// Where the slots of `class` begin in a shard, counted in slots. They end where the next's begin.
+    /// Where the slots of stack `index` begin in a shard, counted in slots. They end where the next
+    /// one's begin, and their number is odd.
     #[inline(always)]
-    pub(super) fn first_slot(&self, class: usize) -> usize {
-        match self.firsts.get(class) {
+    pub(super) fn first_slot(&self, index: usize) -> usize {
+        match self.firsts.get(index) {
             Some(&first) => first as usize,
-            None => self.firsts[EXACT_LENGTHS] as usize + (class - EXACT_LENGTHS) * self.long_depth,
+            None => self.firsts[EXACT_LENGTHS] as usize + (index - EXACT_LENGTHS) * self.long_depth,
         }
     }
 
@@ -121,13 +150,9 @@ impl Shape {
 
 const _: () = assert!(WIDTH == 1 << SHIFT);
 
-/// The most slots that a shard has.
-pub const MOST_SLOTS: usize = {
-    let (mut slots, mut class) = (0, 0);
-    while class < stacks::MOST_CLASSES {
-        (slots, class) = (slots + stacks::weight(class) * MOST_STACK_UNIT, class + 1);
-    }
-    slots
-};
+/// The slots of a shard.
+const fn slots_of(stack_unit: usize, classes: usize, long_depth: usize) -> usize {
+    stacks::WEIGHTS * stack_unit + EXACT_LENGTHS + (classes - EXACT_LENGTHS) * long_depth
+}
 
-const _: () = assert!(MOST_SLOTS + (1 << 14) <= u16::MAX as usize, "a slot's number has 16 bits");
+pub const MOST_SLOTS: usize = slots_of(MOST_STACK_UNIT, stacks::MOST_CLASSES, MOST_LONG_DEPTH);

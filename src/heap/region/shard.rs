@@ -8,8 +8,9 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::SeqCst;
 
 use super::bits::{Short, WIDTH};
-use super::long::{Hints, SpareRuns};
-use super::shape::{FIRST_SHARD, STACK_HEADS, Shape};
+use super::cursors::Cursors;
+use super::long::SpareRuns;
+use super::shape::{FIRST_SHARD, Shape};
 use super::stacks::{self, Stack};
 use super::{Head, Place};
 use crate::heap::HeapOptions;
@@ -17,11 +18,13 @@ use crate::heap::options::without_unwinding;
 use crate::sync::{self, Hint, LongHint, Slot, Word};
 use crate::tuning::heap::{LANE_BITS, MOST_SHARDS};
 
+const CLASSES_PER_BIT: usize = stacks::MOST_CLASSES.div_ceil(usize::BITS as usize);
+
 #[repr(C)]
 pub struct Lanes {
     /// How often a lane has moved on. Move `n` goes to shard `n`, wrapping around.
     moves: Word,
-    /// The peak may rise to here before the stacks are looked at again.
+    /// Blocks may reach to here without a second look for a lower place.
     pub allowance: Word,
     /// The offset of each lane's shard from the first.
     offsets: [Slot; 1 << LANE_BITS],
@@ -31,8 +34,11 @@ pub struct Lanes {
 #[repr(C)]
 pub struct Front {
     spare_runs: SpareRuns,
-    spare_words: LongHint,
-    hints: Hints,
+    /// A bit for each [`CLASSES_PER_BIT`] classes, which is set before one of their stacks has room.
+    opened: Word,
+    cursors: Cursors<LongHint>,
+    frontier: LongHint,
+    rover: LongHint,
 }
 
 /// The shards of a large region.
@@ -143,38 +149,36 @@ pub struct Shard<'a> {
     shape: &'a Shape,
 }
 
-impl<'a> Shard<'a> {
-    /// Entry `index` of the table at `offset`, which the shape must have.
+impl PartialEq for Shard<'_> {
     #[inline(always)]
-    fn part<T>(self, offset: usize, index: usize) -> NonNull<T> {
-        // SAFETY: each caller below keeps to the shape, so the result lies in the shard.
-        unsafe { self.first.byte_add(offset).cast::<T>().add(index) }
+    fn eq(&self, other: &Self) -> bool {
+        self.first == other.first
     }
+}
 
+impl<'a> Shard<'a> {
     /// # Safety
     /// Nobody else is using the shard.
     #[cfg(tensorheap_loom)]
     unsafe fn make_atomics(self) {
-        let slots = self.shape.first_slot(0)..self.shape.first_slot(self.classes());
+        let front = Front {
+            spare_runs: SpareRuns::new(),
+            opened: Word::new(0),
+            cursors: Cursors::new(),
+            frontier: Hint::zero(),
+            rover: Hint::zero(),
+        };
         // SAFETY: the caller lends the shard.
         unsafe {
-            self.part(0, 0).write(Front {
-                spare_runs: SpareRuns::new(),
-                spare_words: Hint::zero(),
-                hints: Hints::new(),
-            });
-            (0..self.classes())
-                .for_each(|it| self.part(STACK_HEADS, it).write(stacks::StackHead::new()));
-            (1..self.shape.top)
-                .for_each(|it| self.part(self.shape.hints, it - 1).write(Hints::new()));
-            slots.for_each(|it| self.part(0, it).write(Slot::zero()));
+            self.first.cast().write(front);
+            (0..self.classes()).for_each(|class| self.stack_of(class).make_atomics());
         }
     }
 
     #[inline(always)]
     fn front(self) -> &'a Front {
         // SAFETY: a shard begins with it.
-        unsafe { self.part(0, 0).as_ref() }
+        unsafe { self.first.cast().as_ref() }
     }
 
     #[inline(always)]
@@ -182,21 +186,21 @@ impl<'a> Shard<'a> {
         &self.front().spare_runs
     }
 
-    /// The word of tier 1 in which a short request looks for a word that is wholly free.
+    /// The word in which a short request last found new room. The other lengths try it too.
     #[inline(always)]
-    pub fn spare_words(self) -> &'a LongHint {
-        &self.front().spare_words
+    pub fn frontier(self) -> &'a LongHint {
+        &self.front().frontier
     }
 
-    /// The cursors of a tier, unless it is the top one. Every large region has two tiers or more.
+    /// See [`Search::rover`](super::long::Search::rover).
     #[inline(always)]
-    pub fn hints(self, tier: usize) -> Option<&'a Hints> {
-        match tier.checked_sub(1) {
-            None => Some(&self.front().hints),
-            // SAFETY: the shape has hints for each further tier below the top.
-            Some(index) => (tier < self.shape.top)
-                .then(|| unsafe { self.part(self.shape.hints, index).as_ref() }),
-        }
+    pub fn rover(self) -> &'a LongHint {
+        &self.front().rover
+    }
+
+    #[inline(always)]
+    pub fn cursors(self) -> &'a Cursors<LongHint> {
+        &self.front().cursors
     }
 
     #[inline(always)]
@@ -206,12 +210,8 @@ impl<'a> Shard<'a> {
 
     #[inline(always)]
     fn stack_of(self, class: usize) -> Stack<'a> {
-        let (first, end) = (self.shape.first_slot(class), self.shape.first_slot(class + 1));
-        // SAFETY: each caller keeps below `classes`, for which the shape has heads and slots.
-        unsafe {
-            let head = self.part(STACK_HEADS, class).as_ref();
-            Stack::new(head, self.part(0, first), end - first)
-        }
+        // SAFETY: each caller keeps below `classes`.
+        unsafe { Stack::new(self.first, self.shape, class) }
     }
 
     /// The stack for blocks of `len` granules, if they have one.
@@ -233,12 +233,24 @@ impl<'a> Shard<'a> {
         }
     }
 
-    /// Each stack with the length of its blocks, shortest first.
+    /// Gives the stack for blocks of `len` granules more room.
+    #[inline(always)]
+    pub fn deepen(self, len: usize) {
+        if let Some(stack) = self.stack(len) {
+            // First, so that a drain knows of every stack that is in use.
+            self.front().opened.fetch_or(1 << (stacks::class_of(len) / CLASSES_PER_BIT), SeqCst);
+            stack.deepen();
+        }
+    }
+
+    /// Each stack that may have been used, with the length of its blocks, shortest first.
     #[inline]
     pub fn stacks(self) -> impl DoubleEndedIterator<Item = (usize, Stack<'a>)> + Clone {
-        (0..self.classes()).map(move |class| (stacks::len_of(class), self.stack_of(class)))
+        let bits = usize::BITS - self.front().opened.load(SeqCst).leading_zeros();
+        let classes = (bits as usize * CLASSES_PER_BIT).min(self.classes());
+        (0..classes).map(move |class| (stacks::len_of(class), self.stack_of(class)))
     }
 }
 
 // A lane holds the offset of any shard, and a zone's owner is one too.
-const _: () = assert!(MOST_SHARDS <= 512 && LongHint::MOST >= 512 << 16);
+const _: () = assert!(MOST_SHARDS <= 512 && LongHint::MOST >= 512 << 20);

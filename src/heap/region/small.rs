@@ -367,20 +367,22 @@ impl<'a, P: Place<'a>> Small<P> {
             return Some(start);
         }
         let watch = &self.0.head().watch;
-        if watch.state().rules_out(request.len) {
+        if request.len > self.0.granules().min(SMALL_REGION) || watch.state().rules_out(request.len)
+        {
             return None;
         }
         let search = |(), request, _| self.take_anywhere(&request, usize::MAX);
-        until_sure(core::iter::once(()), |()| (watch, request), search)
+        until_sure(((), |()| None), |()| (watch, request), search)
     }
 
     /// Frees the caller's block. Wait-free. Returns whether a request that was refused might now
     /// be met.
     #[inline(always)]
     pub fn give(self, start: usize, len: usize) -> bool {
-        let short = self.hints().zip(Short::new(len));
-        short.inspect(|(hints, len)| hints.cursors.lower(*len, start / WIDTH));
-        self.give_across(start, start + len - 1)
+        match Short::new(len) {
+            Some(len) => self.give_short(start, len),
+            None => self.give_across(start, start + len - 1),
+        }
     }
 
     #[inline]

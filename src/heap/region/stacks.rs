@@ -8,6 +8,8 @@
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
+use super::Head;
+use super::shape::{STACK_HEADS, Shape};
 use crate::sync::{Hint, LongHint, Slot, write_then_read};
 pub(crate) use crate::tuning::heap::EXACT_LENGTHS;
 use crate::tuning::heap::{HEAVIEST_LENGTHS, HEAVIEST_WEIGHT, LONGEST_STACKED};
@@ -51,14 +53,24 @@ pub const fn round_down(len: usize) -> usize {
     len >> spread(len + 1) << spread(len + 1)
 }
 
-/// How deep the stack of `class` is, beside the others.
+/// How deep the stack of an exact length is, beside the others.
 pub const fn weight(class: usize) -> usize {
     match class {
-        _ if class >= EXACT_LENGTHS => 1,
         ..HEAVIEST_LENGTHS => HEAVIEST_WEIGHT,
-        _ => (HEAVIEST_WEIGHT * HEAVIEST_LENGTHS / 2) >> class.ilog2(),
+        _ if class < 2 * HEAVIEST_LENGTHS => HEAVIEST_WEIGHT / 2,
+        _ => HEAVIEST_WEIGHT / 4,
     }
 }
+
+/// The sum of those weights.
+pub const WEIGHTS: usize = {
+    let (mut sum, mut class) = (0, 0);
+    while class < EXACT_LENGTHS {
+        assert!(weight(class).is_multiple_of(2), "a stack has one more slot, and an odd depth");
+        (sum, class) = (sum + weight(class), class + 1);
+    }
+    sum
+};
 
 #[repr(C)]
 pub struct StackHead {
@@ -66,68 +78,85 @@ pub struct StackHead {
     limit: Slot,
 }
 
-impl StackHead {
-    #[cfg(tensorheap_loom)]
-    pub fn new() -> Self {
-        Self { height: Hint::zero(), limit: Slot::zero() }
-    }
-}
-
-/// Why a block that was offered to a stack is still the caller's, or else the slot from which it must
-/// come out again. It is one word, so that it travels in a register.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Pushed(usize);
-
-impl Pushed {
+/// What became of a block that was offered to a stack.
+pub enum Pushed<'a> {
+    To(&'a Slot),
     /// The stack has reached its limit.
-    pub const FULL: Self = Self(usize::MAX);
+    Full,
     /// Another call has used the slot.
-    pub const RACED: Self = Self(usize::MAX - 1);
-
-    #[inline(always)]
-    pub fn unseen(slot: usize) -> Self {
-        Self(slot)
-    }
-
-    #[inline(always)]
-    pub fn slot(self) -> Option<usize> {
-        (self.0 < Self::RACED.0).then_some(self.0)
-    }
+    Raced,
 }
 
 #[derive(Clone, Copy)]
 pub struct Stack<'a> {
-    head: &'a StackHead,
-    slots: NonNull<Slot>,
-    depth: usize,
+    shard: NonNull<Head>,
+    shape: &'a Shape,
+    /// Its place among the heads and the slots.
+    index: usize,
 }
 
 impl<'a> Stack<'a> {
     /// # Safety
-    /// `slots` starts `depth` slots that last for `'a`, and `head` is only ever used with them.
+    /// `shard` starts a shard of this shape that lasts for `'a`, and the shape has the class.
     #[inline(always)]
-    pub unsafe fn new(head: &'a StackHead, slots: NonNull<Slot>, depth: usize) -> Self {
-        Self { head, slots, depth }
+    pub unsafe fn new(shard: NonNull<Head>, shape: &'a Shape, class: usize) -> Self {
+        // The exact lengths stand longest first, which is the form that a short length has.
+        let index = if class < EXACT_LENGTHS { EXACT_LENGTHS - 1 - class } else { class };
+        Self { shard, shape, index }
+    }
+
+    /// # Safety
+    /// Nobody else is using the stack.
+    #[cfg(tensorheap_loom)]
+    pub unsafe fn make_atomics(self) {
+        // SAFETY: the caller lends the head and the slots.
+        unsafe {
+            self.head_pointer().write(StackHead { height: Hint::zero(), limit: Slot::zero() });
+            (0..self.depth()).for_each(|index| self.slot_pointer(index).write(Slot::zero()));
+        }
+    }
+
+    #[inline(always)]
+    fn head_pointer(self) -> NonNull<StackHead> {
+        // SAFETY: the caller of `new` vouches that the shard has this head.
+        unsafe { self.shard.byte_add(STACK_HEADS).cast().add(self.index) }
+    }
+
+    #[inline(always)]
+    fn head(self) -> &'a StackHead {
+        // SAFETY: it lasts as long as the shard.
+        unsafe { self.head_pointer().as_ref() }
+    }
+
+    #[inline(always)]
+    fn depth(self) -> usize {
+        self.shape.first_slot(self.index + 1) - self.shape.first_slot(self.index)
+    }
+
+    #[inline(always)]
+    fn slot_pointer(self, index: usize) -> NonNull<Slot> {
+        super::never(index >= self.depth(), "a slot is outside its stack");
+        // SAFETY: each index is below a value of the limit, which never passes the depth.
+        unsafe { self.shard.cast().add(self.shape.first_slot(self.index) + index) }
     }
 
     #[inline(always)]
     fn slot(self, index: usize) -> &'a Slot {
-        super::never(index >= self.depth, "a slot is outside its stack");
-        // SAFETY: each index is below a value of the limit, which never passes the depth.
-        unsafe { self.slots.add(index).as_ref() }
+        // SAFETY: it lasts as long as the shard.
+        unsafe { self.slot_pointer(index).as_ref() }
     }
 
     /// About how many blocks it holds.
     #[inline(always)]
     pub fn height(self) -> usize {
-        self.head.height.get()
+        self.head().height.get()
     }
 
     /// Takes the newest block.
     #[inline(always)]
     pub fn pop(self) -> Option<usize> {
         let top = self.height().checked_sub(1)?;
-        self.head.height.set(top);
+        self.head().height.set(top);
         self.take(top)
     }
 
@@ -139,7 +168,7 @@ impl<'a> Stack<'a> {
         if token != 0 && !suits(token as usize - 1) {
             return None;
         }
-        self.head.height.set(top);
+        self.head().height.set(top);
         // Acquires from `push`.
         (self.slot(top).compare_exchange(token, 0, Acquire, Relaxed).ok()? as usize).checked_sub(1)
     }
@@ -151,39 +180,46 @@ impl<'a> Stack<'a> {
         (self.slot(index).swap(0, Acquire) as usize).checked_sub(1)
     }
 
-    /// Returns the slot. Either a drain sees the block, or the caller's next read of the watch sees its notice.
+    /// Either a drain sees the block, or the caller's next read of the watch sees its notice.
     #[inline(always)]
-    pub fn push(self, position: usize) -> Result<usize, Pushed> {
+    pub fn push(self, position: usize) -> Pushed<'a> {
         let height = self.height();
         if height >= self.limit() {
-            return Err(Pushed::FULL);
+            return Pushed::Full;
         }
-        self.head.height.set(height + 1);
-        // Releases to `take` and `pop_if`.
-        if self.slot(height).compare_exchange(0, position as u32 + 1, SeqCst, Relaxed).is_err() {
+        self.head().height.set(height + 1);
+        let slot = self.slot(height);
+        // Releases to `take`, `pop_if` and `unpush`.
+        if slot.compare_exchange(0, position as u32 + 1, SeqCst, Relaxed).is_err() {
             crate::util::cold_path();
-            return Err(Pushed::RACED);
+            return Pushed::Raced;
         }
         write_then_read();
-        Ok(height)
+        Pushed::To(slot)
     }
 
-    /// Takes back a block that was just pushed, unless another call has taken it.
+    /// Takes back a block that was just pushed to `slot`, unless another call has taken it.
     #[inline(always)]
-    pub fn unpush(self, index: usize, position: usize) -> bool {
-        self.head.height.set(index);
+    pub fn unpush(slot: &Slot, position: usize) -> bool {
         // Acquires from `push`, as the block may have had another owner meanwhile.
-        self.slot(index).compare_exchange(position as u32 + 1, 0, Acquire, Relaxed).is_ok()
+        slot.compare_exchange(position as u32 + 1, 0, Acquire, Relaxed).is_ok()
+    }
+
+    /// Notes that its top slot is vacant.
+    #[inline(always)]
+    pub fn lower(self) {
+        self.head().height.set(self.height().saturating_sub(1));
     }
 
     #[inline(always)]
     fn limit(self) -> usize {
-        self.head.limit.load(SeqCst) as usize
+        self.head().limit.load(SeqCst) as usize
     }
 
+    /// Only the last limit is odd.
     #[inline(always)]
     pub fn may_deepen(self) -> bool {
-        self.limit() < self.depth
+        self.limit().is_multiple_of(2)
     }
 
     /// Doubles the limit of a full stack, as far as its depth. So a drain reads no slot that was
@@ -191,10 +227,8 @@ impl<'a> Stack<'a> {
     #[inline(always)]
     pub fn deepen(self) {
         let old = self.limit();
-        if old < self.depth {
-            let new = (2 * old + 2).min(self.depth);
-            let _ = self.head.limit.compare_exchange(old as u32, new as u32, SeqCst, Relaxed);
-        }
+        let new = (2 * old + 2).min(self.depth());
+        let _ = self.head().limit.compare_exchange(old as u32, new as u32, SeqCst, Relaxed);
     }
 
     /// Takes every block, one at a time.
@@ -202,7 +236,7 @@ impl<'a> Stack<'a> {
     pub fn drain(self, mut release: impl FnMut(usize)) {
         let limit = self.limit();
         if limit > 0 {
-            self.head.height.set(0);
+            self.head().height.set(0);
         }
         for index in (0..limit).filter(|&index| self.slot(index).load(SeqCst) != 0) {
             self.take(index).map(&mut release);
@@ -212,11 +246,11 @@ impl<'a> Stack<'a> {
     /// The positions of its blocks. It is safe even if the tables were overwritten.
     pub fn contents(self) -> impl Iterator<Item = usize> + Clone {
         let token = move |index| (self.slot(index).load(Relaxed) as usize).checked_sub(1);
-        (0..self.limit().min(self.depth)).filter_map(token)
+        (0..self.limit().min(self.depth())).filter_map(token)
     }
 
     pub fn is_in_range(self) -> bool {
-        self.height() <= self.depth && self.limit() <= self.depth
+        self.height() <= self.depth() && self.limit() <= self.depth()
     }
 }
 

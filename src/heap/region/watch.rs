@@ -212,37 +212,39 @@ impl Watch {
     }
 }
 
-/// Calls `search` on each of `regions` until one has a result, or until it is sure that at some
-/// moment none had a run for the request that was free and out of other calls' hands. Lock-free.
+/// Calls `search` on the region `first` and on each `next` one until it has a result, or until it is
+/// sure that at some moment none had a run for the request that was free and out of other calls'
+/// hands. Lock-free.
 ///
 /// `view` gives a region's watch, and the request as that region rounds it. `search` must empty the
 /// region's caches, and read all its bits unless the state that it gets rules the request out.
 #[inline(always)]
 pub fn until_sure<'a, R: Copy, T>(
-    regions: impl Iterator<Item = R> + Clone,
+    (first, next): (R, impl Fn(R) -> Option<R>),
     view: impl Fn(R) -> (&'a Watch, Request),
     search: impl Fn(R, Request, State) -> Option<T>,
 ) -> Option<T> {
     let mut doubts = 0;
     while doubts <= DOUBTS {
         // The sum of the serials stands for all the notices, as there is nowhere to keep each.
-        let (mut visited, mut serials, mut found) = (0, 0_usize, None);
-        for region in regions.clone() {
+        let (mut region, mut others, mut serials) = (first, 0, 0_usize);
+        let found = loop {
             let (watch, request) = view(region);
             let posted = watch.post(request.len);
-            (visited, serials) = (visited + 1, serials.wrapping_add(posted.0));
+            serials = serials.wrapping_add(posted.0);
             if !posted.refuses(request.len) {
-                found = search(region, request, posted);
-                if found.is_some() {
-                    break;
+                if let Some(found) = search(region, request, posted) {
+                    break Some(found);
                 }
                 watch.prove(posted, request);
             }
-        }
+            let Some(later) = next(region) else { break None };
+            (region, others) = (later, others + 1);
+        };
         // Every region has been searched before any is looked at again.
         fence(SeqCst);
-        let (mut flags, mut was_raised) = (DRAINED | POSTED, false);
-        for region in regions.clone().take(visited) {
+        let (mut region, mut flags, mut was_raised) = (first, DRAINED | POSTED, false);
+        loop {
             let (watch, request) = view(region);
             let state = watch.withdraw();
             (serials, flags) = (serials.wrapping_sub(state.0), flags & state.0);
@@ -251,6 +253,8 @@ pub fn until_sure<'a, R: Copy, T>(
             if request.align_mask != 0 || request.len >= UNKNOWN {
                 flags &= !POSTED;
             }
+            let Some(later) = next(region).filter(|_| others > 0) else { break };
+            (region, others) = (later, others - 1);
         }
         if serials & SERIAL != 0 {
             flags = 0;

@@ -27,8 +27,8 @@ impl Tiers<'_> {
 
     /// The end of the run that goes on at `bit` of `tier`, or a position from `enough` on if it
     /// reaches that far. `enough` is in the region or at its end, but the result can lie past that.
-    #[inline]
-    pub(super) fn end_from(self, mut tier: usize, mut bit: usize, enough: usize) -> usize {
+    #[inline(never)]
+    pub fn end_from(&self, mut tier: usize, mut bit: usize, enough: usize) -> usize {
         while bit << (SHIFT * tier) < enough {
             let bits = self.bits(tier);
             if tier == self.top() {
@@ -59,8 +59,8 @@ impl Tiers<'_> {
     }
 
     /// The start of the run that goes on below `bit` of `tier`.
-    #[inline]
-    pub(super) fn start_below(self, mut tier: usize, mut bit: usize) -> usize {
+    #[inline(never)]
+    pub(super) fn start_below(&self, mut tier: usize, mut bit: usize) -> usize {
         while tier < self.top() {
             if !bit.is_multiple_of(WIDTH) {
                 bit -= free_below(self.bits(tier).used(bit / WIDTH), bit % WIDTH);

@@ -14,12 +14,14 @@
 //! takes whole tokens, and frees what it does not need. So neighbours merge with no links between
 //! them, and what a call has in its hands, beyond its block, is one token at each end.
 
+mod grades;
 mod measure;
 mod search;
 mod spare_runs;
 mod tiers;
 
-pub use search::{FIND_STEPS, Hints, Search, ZONE};
+pub use grades::{Grades, MAX_LEVELS, NOTE_STEPS, group_shift};
+pub use search::{FIND_STEPS, Search, ZONE};
 pub use spare_runs::{Kept, SpareRuns};
 pub use tiers::{MEASURE_STEPS, PUT_STEPS, Put, TAKE_STEPS, Tiers};
 

@@ -1,234 +1,153 @@
 //! Finding a hole in the tiers. Nothing here changes a token.
 //!
-//! A search begins in the lowest tier that is sure to have a token of any hole that fits, and looks
-//! for a row of tokens as a small region looks for a row of granules. So short blocks fill short
-//! holes before they cut into long ones.
-//!
-//! Below the top tier it reads only a few words: from the cursor for its length, and then from its
-//! *sweep*, which goes round and round the words in use. The top tier is short, and is read whole.
+//! A search takes the lowest tier that has a hole for it, and the lowest such hole there. So short
+//! blocks fill short holes before they cut into long ones. The [grades](super::grades) lead it.
 //!
 //! While several shards are in use and the region is roomy, each keeps its blocks in *zones* of its
 //! own, so that two cores do not write to one cache line of bits.
 
-use core::ops::Range;
+use core::ops::ControlFlow::{self, Break, Continue};
 
-use super::super::bits::{FULL, Short, WIDTH, first_fit, free_from};
-use super::super::cursors::Cursors;
-use super::super::shard::Shard;
+use super::super::bits::{FULL, WIDTH, free_from};
 use super::super::{Place, Request, Run};
+use super::grades::{Grades, MAX_LEVELS, longest_in};
 use super::tiers::{MEASURE_STEPS, TOP_WORDS};
 use super::{MAX_TIERS, SHIFT, Tiers};
 use crate::sync::{Hint, LongHint, Word};
-use crate::tuning::heap::{APART, CURSOR_WORDS, SWEEP_WORDS, WIDE_SWEEP_WORDS};
+use crate::tuning::heap::{APART, GRADE_FAN_OUT, GROUP_WORDS, WAIT_FREE_VISITS};
 
 /// The granules that one cache line of tier 1 covers.
 pub const ZONE: usize = (APART / 2).div_ceil(size_of::<Word>()) << (2 * SHIFT);
 
-/// The most steps of [`Search::quickly`]. A word has a row in every second bit, and each row may
-/// lead down through the tiers at both its ends.
-pub const FIND_STEPS: usize = ((MAX_TIERS - 1) * (CURSOR_WORDS + SWEEP_WORDS) + TOP_WORDS)
-    * (WIDTH * MAX_TIERS + MEASURE_STEPS);
-
-/// Where the searches of one shard start in one tier.
-#[repr(C)]
-pub struct Hints {
-    pub cursors: Cursors<LongHint>,
-    pub sweeps: Cursors<LongHint>,
-}
-
-impl Hints {
-    #[cfg(tensorheap_loom)]
-    pub fn new() -> Self {
-        Self { cursors: Cursors::new(), sweeps: Cursors::new() }
-    }
-
-    /// The lowest tier in which every hole of `len` granules has a token.
-    #[inline(always)]
-    pub fn tier_for(len: usize) -> usize {
-        ((len / 2) | 1).ilog2() as usize / SHIFT
-    }
-
-    /// Such a hole has a row of so many tokens in `tier`, unless the row goes on in the next word.
-    #[inline(always)]
-    pub fn row_for(len: usize, tier: usize) -> Short {
-        Short::clamp((len >> (SHIFT * tier)).saturating_sub(usize::from(tier > 0)))
-    }
-}
+/// The most steps of a wait-free [`Search::lowest`], which may follow the grades three times and then read
+/// the top tier. A word has a row in every second bit, and each row may lead down through the tiers
+/// at both its ends.
+pub const FIND_STEPS: usize = 3 * (WAIT_FREE_VISITS + MAX_LEVELS) * 3 * GRADE_FAN_OUT
+    + (3 * WAIT_FREE_VISITS * GROUP_WORDS + TOP_WORDS) * (WIDTH * MAX_TIERS + MEASURE_STEPS);
 
 /// One request's search.
-#[derive(Clone, Copy)]
 pub struct Search<'a, P> {
     pub place: P,
     pub tiers: Tiers<'a>,
-    pub shard: Shard<'a>,
+    pub grades: Grades<'a>,
     pub request: Request,
-    /// No token below the top tier lies far above this position.
-    pub peak: usize,
-    /// The block must end by this position.
-    pub limit: usize,
-    /// How many words it first reads from the start of each tier above the lowest.
-    pub low_words: usize,
-    /// How many words it reads from a sweep.
-    pub sweep_words: usize,
+    /// How many nodes of the grades it may enter.
+    pub visits: usize,
+    /// The group at which an aligned request last stopped, among holes that may be misaligned.
+    pub rover: &'a LongHint,
     /// The owner of each zone, and the caller's own number. It is empty if any zone will do.
     pub zones: (&'a [LongHint], usize),
 }
 
 impl<'a, P: Place<'a>> Search<'a, P> {
     #[inline(always)]
-    fn lowest_tier(&self) -> usize {
-        Hints::tier_for(self.request.len).min(self.tiers.top())
-    }
-
-    /// The words of `tier` that may have tokens.
-    #[inline(always)]
-    fn words_in_use(&self, tier: usize) -> usize {
-        (self.peak >> (SHIFT * (tier + 1))).min(self.tiers.bits(tier).whole_words()) + 1
-    }
-
-    #[inline(always)]
     fn is_foreign(&self, position: usize) -> bool {
         self.zones.0.get(position / ZONE).is_some_and(|owner| owner.get() != self.zones.1)
     }
 
-    /// Finds a place within a bounded number of steps. It can miss holes below the top tier.
-    #[cfg_attr(target_pointer_width = "64", inline(always))]
-    #[cfg_attr(not(target_pointer_width = "64"), inline(never))]
-    pub fn quickly(&self) -> Option<Run> {
-        let mut tier = self.lowest_tier();
-        while let Some(hints) = self.shard.hints(tier) {
-            if let Some(block) = self.near_hints(tier, hints) {
-                return Some(block);
-            }
-            tier += 1;
-        }
-        // Many holes may be long enough and yet misaligned. A longer one is sure to fit.
-        let row = Hints::row_for(self.request.padded_len(), tier);
-        self.among(tier, 0..self.tiers.bits(tier).whole_words() + 1, row)
-    }
-
+    /// Makes the zone in which `block` ends the caller's.
     #[inline(always)]
-    fn near_hints(&self, tier: usize, Hints { cursors, sweeps }: &Hints) -> Option<Run> {
-        let (row, words) = (Hints::row_for(self.request.len, tier), self.words_in_use(tier));
-        let shift = SHIFT * (tier + 1);
-        let from = |first: usize, count: usize| {
-            let is_worth_reading = !self.is_foreign(first << shift);
-            is_worth_reading.then(|| self.among(tier, first..words.min(first + count), row))?
-        };
-        if tier > 0
-            && self.low_words > 0
-            && let Some(block) = from(0, self.low_words)
-        {
-            return Some(block);
-        }
-        from(cursors.get(row), CURSOR_WORDS).or_else(|| {
-            let sweep = Some(sweeps.get(row))
-                .filter(|&it| it < words && words > self.sweep_words)
-                .unwrap_or(0);
-            let found = from(sweep, self.sweep_words);
-            let next = match found {
-                Some(block) => block.start >> shift,
-                None if self.is_foreign(sweep << shift) => {
-                    (sweep | ((ZONE >> shift).max(1) - 1)) + 1
-                }
-                None => sweep + self.sweep_words,
-            };
-            let bits = self.tiers.bits(tier);
-            sweeps.set(row, if next < words.min(bits.whole_words()) { next } else { 0 }, bits);
-            found
-        })
-    }
-
-    /// Reads many more words, for a place that ends by `limit`.
-    #[cold]
-    pub fn widely(&self, limit: usize) -> Option<Run> {
-        let search = Self { limit: limit.min(self.limit), sweep_words: WIDE_SWEEP_WORDS, ..*self };
-        // A sweep that was near its end starts again.
-        (0..2).find_map(|_| search.quickly())
-    }
-
-    /// Reads every word that may hold a token of a hole that fits, longest holes first.
-    #[cold]
-    pub fn everywhere(&self) -> Option<Run> {
-        (self.lowest_tier()..self.tiers.top() + 1).rev().find_map(|tier| {
-            let (row, bits) = (Hints::row_for(self.request.len, tier), self.tiers.bits(tier));
-            let words = if tier == 0 { self.words_in_use(0) } else { bits.whole_words() + 1 };
-            // Going on from the last hole keeps a series of requests from passing the same ones again.
-            let sweeps = self.shard.hints(tier).map(|hints| &hints.sweeps);
-            let sweep = sweeps.map_or(0, |sweeps| sweeps.get(row)).min(words);
-            let block =
-                self.among(tier, sweep..words, row).or_else(|| self.among(tier, 0..sweep, row))?;
-            sweeps.inspect(|sweeps| sweeps.set(row, block.start >> (SHIFT * (tier + 1)), bits));
-            Some(block)
-        })
-    }
-
-    /// Leaves the cursors where the next such request should look, now that `block` has been taken.
-    #[inline(always)]
-    pub fn follow(&self, block: Run) {
-        for tier in self.lowest_tier()..self.tiers.top() {
-            let (row, index) =
-                (Hints::row_for(block.len(), tier), (block.end - 1) >> (SHIFT * (tier + 1)));
-            self.shard.hints(tier).inspect(|it| it.cursors.set(row, index, self.tiers.bits(tier)));
-        }
-        if block.len() <= WIDTH {
-            self.shard.spare_words().set((block.end - 1) >> (2 * SHIFT));
-        }
+    pub fn settle(&self, block: Run) {
         if self.is_foreign(block.end - 1) {
             self.zones.0.get((block.end - 1) / ZONE).inspect(|owner| owner.set(self.zones.1));
         }
     }
 
-    /// The first place in a hole that has a row of `least` tokens in one of `words`, or a row that
-    /// reaches the end of its word.
-    #[inline(never)]
-    fn among(&self, tier: usize, words: Range<usize>, least: Short) -> Option<Run> {
-        let (bits, is_top) = (self.tiers.bits(tier), tier == self.tiers.top());
-        // The first bit of a word that no hole has been measured through.
-        let mut unmeasured = 0;
-        for index in words {
-            let used = bits.used(index);
-            if used == FULL || used == 0 && !is_top {
-                continue;
-            }
-            let mut starts = !used;
-            if unmeasured == index * WIDTH && index > 0 && is_top {
-                starts &= FULL.checked_shr(used.leading_zeros()).unwrap_or(0);
-                unmeasured += used.leading_zeros() as usize;
-            }
-            while let Some(low) = first_fit(used, starts, least.mask()) {
-                let high = low + free_from(used, low);
-                if let Some(block) =
-                    self.in_row(tier, Run { start: index * WIDTH + low, end: index * WIDTH + high })
-                {
-                    return Some(block);
-                }
-                (starts, unmeasured) = (starts & FULL >> 1 >> (high - 1), index * WIDTH + high);
-            }
-        }
-        None
+    /// Finds a place within a bounded number of steps. It can miss holes below the top tier.
+    #[inline(always)]
+    pub fn lowest(&self) -> Option<Run> {
+        let (len, padded) = (self.request.len, self.request.padded_len());
+        // Many holes may be long enough and yet misaligned, so only the first few are tried. A longer
+        // one is sure to fit. If there is none, the others are tried in turn.
+        let exact = |visits, rover| (padded > len).then(|| self.by_grades(len, visits, rover))?;
+        let graded = exact(WAIT_FREE_VISITS, None)
+            .or_else(|| self.by_grades(padded, self.visits, None))
+            .or_else(|| exact(self.visits, Some(self.rover)));
+        // The one hole of a new region has no grade.
+        graded.or_else(|| self.in_tier(self.tiers.top(), padded))
     }
 
-    /// The first place in the hole that has the tokens `row`, which are a whole row of one word.
+    /// Reads every word that may hold a token of a hole that fits, longest holes first.
+    #[cold]
+    pub fn everywhere(&self) -> Option<Run> {
+        let (len, top) = (self.request.len, self.tiers.top());
+        let mut tiers = (0..top + 1).rev().filter(|&it| it == top || len <= longest_in(it));
+        tiers.find_map(|tier| self.in_tier(tier, len))
+    }
+
+    #[inline(never)]
+    fn by_grades(&self, least: usize, visits: usize, rover: Option<&LongHint>) -> Option<Run> {
+        let is_foreign = |run: Run| run.len() <= ZONE && self.is_foreign(run.start);
+        let skips = (!self.zones.0.is_empty()).then_some(is_foreign);
+        self.grades.search((least, visits), rover, skips, |tier, bits| {
+            self.among(tier, bits, least, tier < self.tiers.top())
+        })
+    }
+
     #[inline(always)]
-    fn in_row(&self, tier: usize, row: Run) -> Option<Run> {
-        let Self { tiers, request, .. } = *self;
-        let mut start = match row.start % WIDTH {
-            0 => tiers.start_below(tier, row.start),
-            _ => tiers.descend_below(tier, row.start),
-        };
-        let mut room = request.len;
-        if self.is_foreign(start) {
-            // A zone changes hands only while all of it is free.
-            start = start.next_multiple_of(ZONE);
-            room = if self.is_foreign(start) { room.max(ZONE) } else { room };
+    fn in_tier(&self, tier: usize, least: usize) -> Option<Run> {
+        // Tier 0 has no token above the peak.
+        let end = if tier == 0 { self.place.head().peak.peek() } else { usize::MAX };
+        self.among(tier, Run { start: 0, end }, least, false).break_value()
+    }
+
+    /// Breaks with the first place in a hole that has a token among the `bits` of `tier`, or else
+    /// goes on with a length that no such hole exceeds. It may pass over holes below `least`.
+    /// With `spares_higher` it also ignores those that are graded in a higher tier.
+    #[inline(never)]
+    fn among(
+        &self,
+        tier: usize,
+        bits: Run,
+        least: usize,
+        spares_higher: bool,
+    ) -> ControlFlow<Run, usize> {
+        let (bitmap, shift) = (self.tiers.bits(tier), SHIFT * tier);
+        let (mut bit, end, mut longest) = (bits.start, bits.end.min(bitmap.len()), 0);
+        while bit < end {
+            let (first, used) = (bit / WIDTH * WIDTH, bitmap.used(bit / WIDTH));
+            let free = !used & FULL >> (bit % WIDTH);
+            // A word that is all tokens is on its way up.
+            if free == 0 || used == 0 && tier < self.tiers.top() {
+                bit = first + WIDTH;
+                continue;
+            }
+            let low = free.leading_zeros() as usize;
+            let high = low + free_from(used, low);
+            // A hole that ends inside the word has less than a token more at each end.
+            let mut len = ((high - low + 2) << shift) - 2;
+            bit = first + high;
+            if len >= least || low == 0 || high == WIDTH {
+                let hole =
+                    self.in_hole(tier, Run { start: first + low, end: bit }, spares_higher)?;
+                (len, bit) = (hole.len(), bit.max(hole.end >> shift));
+            }
+            longest = longest.max(len);
         }
-        let start = self.place.align(start, request);
-        let enough = start.checked_add(room).filter(|&enough| enough <= self.limit)?;
-        let end = match row.end % WIDTH {
-            0 => tiers.end_from(tier, row.end, enough),
-            _ => tiers.descend_above(tier, row.end, enough),
-        };
-        (end >= enough).then(|| Run::at(start, request.len))
+        Continue(longest)
+    }
+
+    /// Breaks with the first place in the hole that has the tokens `row` of `tier`, or else goes on
+    /// with that hole. One that it spares counts as empty.
+    #[inline(always)]
+    fn in_hole(&self, tier: usize, row: Run, spares_higher: bool) -> ControlFlow<Run, Run> {
+        let Self { tiers, request, .. } = self;
+        let is_end = |bit: usize| tier == 0 && !bit.is_multiple_of(WIDTH);
+        let start = if is_end(row.start) { row.start } else { tiers.start_below(tier, row.start) };
+        let (mut first, mut room) = (start, request.len);
+        if self.is_foreign(first) {
+            // A zone changes hands only while all of it is free.
+            first = first.next_multiple_of(ZONE);
+            room = if self.is_foreign(first) { room.max(ZONE) } else { room };
+        }
+        let first = self.place.align(first, *request);
+        let (enough, too_far) = (first.saturating_add(room), start + longest_in(tier) + 1);
+        let far = if spares_higher { too_far } else { enough }.min(tiers.granules);
+        let end = if is_end(row.end) { row.end } else { tiers.end_from(tier, row.end, far) };
+        match end.min(tiers.granules) {
+            end if spares_higher && end >= too_far => Continue(Run::at(0, 0)),
+            end if end >= enough => Break(Run::at(first, request.len)),
+            end => Continue(Run { start: start.min(end), end }),
+        }
     }
 }

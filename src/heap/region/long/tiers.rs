@@ -1,12 +1,13 @@
 //! The tokens of the tiers: taking them, and putting them back.
 
+use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::super::bits::{Bitmap, Bits, FULL, Short, WIDTH, first_fit, free_from, front};
 use super::super::shape::Shape;
 use super::super::{Head, HeapFault, Place, Run};
 use super::{MAX_TIERS, SHIFT};
-use crate::tuning::heap::{CURSOR_WORDS, TOP_TIER_BITS};
+use crate::tuning::heap::TOP_TIER_BITS;
 
 /// The most words in the top tier: with more, there would be a tier above it.
 pub const TOP_WORDS: usize = TOP_TIER_BITS + 1;
@@ -70,7 +71,7 @@ impl<'a> Tiers<'a> {
         // SAFETY: no tier above the top is named. Each index comes from a position below the end,
         // or from a bit of the tier above that `len` has bounded.
         unsafe {
-            let first = self.tables.byte_add(*self.shape.tiers.get_unchecked(tier)).cast();
+            let first = self.tables.byte_add(*self.shape.tiers.as_ptr().add(tier)).cast();
             Bitmap::new(first, Shape::bits_of(self.granules, tier), tier > 0 && tier == self.top())
         }
     }
@@ -123,42 +124,43 @@ impl<'a> Tiers<'a> {
         bit << (SHIFT * tier)
     }
 
-    /// Takes a short block that lies in one of a few words from `from` on.
+    /// Takes a short block from the first of `words` that has room, in one update.
+    ///
+    /// # Errors
+    /// With the first of them that is wholly free, if it comes to one.
     #[inline(always)]
-    pub fn take_in_words(self, from: usize, len: Short) -> Option<usize> {
-        let bits = self.bits(0);
-        (from..bits.whole_words().min(from + CURSOR_WORDS)).find_map(|index| {
-            let used = bits.used(index);
-            let low = first_fit(used, !used, len.mask()).filter(|&low| low <= len.room())?;
-            bits.take(index, used, len.mask() >> low).then_some(index * WIDTH + low)
-        })
+    pub fn take_among(self, words: Range<usize>, len: Short) -> Result<usize, Option<usize>> {
+        let (lower, upper) = (self.bits(0), self.bits(1));
+        for index in words.start..words.end.min(lower.whole_words()) {
+            let used = lower.used(index);
+            if used == FULL {
+                if upper.used(index / WIDTH) & front(1) >> (index % WIDTH) == 0 {
+                    return Err(Some(index));
+                }
+            } else if let Some(low) = first_fit(used, !used, len.mask())
+                && low <= len.room()
+            {
+                let is_taken = lower.take(index, used, len.mask() >> low);
+                return if is_taken { Ok(index * WIDTH + low) } else { Err(None) };
+            }
+        }
+        Err(None)
     }
 
-    /// Takes the first token in word `index` of tier 1, if it ends by `limit`, for a short block.
-    /// The block begins in the free granules just below, if there are any. Returns its start, and
-    /// the rest of the token, which is the caller's too.
+    /// Takes all of word `index`, if it has one token in tier 1, and the free granules just below
+    /// it if they are fewer than `len`. Returns the start of what it took.
     #[inline(always)]
-    pub fn open_word(self, index: usize, len: Short, limit: usize) -> Option<(usize, Run)> {
-        let (lower, upper) = (self.bits(0), self.bits(1));
-        let words = upper.used(index.min(upper.whole_words()));
-        let (low, word) =
-            (words.leading_ones() as usize, index * WIDTH + words.leading_ones() as usize);
-        if words == FULL || word >= lower.whole_words() || (word + 1) * WIDTH > limit {
+    pub fn take_word(self, index: usize, len: Short) -> Option<usize> {
+        let (lower, upper, token) = (self.bits(0), self.bits(1), front(1) >> (index % WIDTH));
+        let words = upper.used(index / WIDTH);
+        if words & token != 0 || !upper.take(index / WIDTH, words, token) {
             return None;
         }
-        let below = if word > 0 { lower.used(word - 1) } else { FULL };
+        let below = if index > 0 { lower.used(index - 1) } else { FULL };
         let tail = below.trailing_zeros() as usize;
-        if tail >= len.len() {
-            let start = word * WIDTH - tail;
-            return lower
-                .take(word - 1, below, len.mask() >> (WIDTH - tail))
-                .then_some((start, Run::at(start, 0)));
-        }
-        upper.take(index, words, front(1) >> low).then(|| {
-            let has_tail = tail > 0 && lower.take(word - 1, below, FULL >> (WIDTH - tail));
-            let start = word * WIDTH - if has_tail { tail } else { 0 };
-            (start, Run { start: start + len.len(), end: (word + 1) * WIDTH })
-        })
+        let has_tail =
+            (1..len.len()).contains(&tail) && lower.take(index - 1, below, FULL >> (WIDTH - tail));
+        Some(index * WIDTH - if has_tail { tail } else { 0 })
     }
 
     /// Makes tokens for `run`, which the caller owns, from its ends inwards. Wait-free.

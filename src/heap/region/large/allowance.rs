@@ -1,0 +1,76 @@
+//! Sparing the top of a large region.
+//!
+//! Cached blocks cannot merge, so left alone they would push other blocks upwards and cut up the
+//! longest hole. A block may therefore reach only as far as the region's *allowance*. A request that
+//! finds no place below it cuts the caches back and searches again, and only then raises it.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::super::long::Search;
+use super::super::shard::Shard;
+use super::super::{Place, Request, Run};
+use super::Large;
+use crate::tuning::heap::{
+    ALLOWANCE_STEP, CACHED_SHARE, DECISIVE_SHARE, LET_GO, SMALL_PEAK, TIGHT_ALLOWANCE_STEP,
+    TIGHT_SHARE,
+};
+
+impl<'a, P: Place<'a>> Large<P> {
+    #[inline(always)]
+    pub(super) fn allowance(self) -> usize {
+        self.shards().lanes().allowance.load(Relaxed)
+    }
+
+    /// Whether blocks that reach `position` leave little of the region.
+    #[inline(always)]
+    pub(super) fn is_tight_at(self, position: usize) -> bool {
+        position > self.0.granules() - self.0.granules() / TIGHT_SHARE
+    }
+
+    /// Whether the place that a search has `found` calls for [`Self::look_lower`].
+    #[inline(always)]
+    pub(super) fn is_too_high(self, request: Request, found: Option<Run>) -> bool {
+        let limit = match request.len > self.shape().longest_stacked {
+            true => self.0.head().peak.peek().min(self.0.granules() / DECISIVE_SHARE),
+            false => self.allowance(),
+        };
+        found.is_none_or(|block| block.end > limit)
+    }
+
+    /// Cuts the caches back, and returns the best place that `search` then finds.
+    #[inline(never)]
+    pub(super) fn look_lower(
+        self,
+        shard: Shard<'a>,
+        search: &Search<'a, P>,
+        found: Option<Run>,
+    ) -> Option<Run> {
+        let (end, allowance) = (found.map_or(usize::MAX, |it| it.end), self.allowance());
+        let has_stack = search.request.len <= self.shape().longest_stacked;
+        let is_tight = self.is_tight_at(end) || end <= SMALL_PEAK;
+        // Where a very long block lies decides what else fits, so it is worth every cached block.
+        let is_decisive = !has_stack && end > self.0.granules() / DECISIVE_SHARE;
+        let kept = match is_tight || is_decisive {
+            true => 0,
+            false => end.min(self.0.head().peak.peek()) / CACHED_SHARE,
+        };
+        let mut budget = LET_GO;
+        for shard in self.shards().in_use().filter(|&other| is_tight || other == shard) {
+            let held = || shard.stacks().map(|(len, stack)| len * stack.height()).sum::<usize>();
+            let excess = if kept == 0 { usize::MAX } else { held().saturating_sub(kept) };
+            self.let_go(shard, &mut budget, excess);
+        }
+        let found = if budget < LET_GO { search.lowest() } else { found };
+        if has_stack && budget > 0 {
+            // In a roomy region it rises a little even if there was a lower place, so that a
+            // program that needs deep stacks comes to have them.
+            let end = found.map_or(0, |block| block.end);
+            if end > allowance || !is_tight {
+                let step = if is_tight { TIGHT_ALLOWANCE_STEP } else { ALLOWANCE_STEP };
+                let base = end.max(allowance);
+                self.shards().lanes().allowance.store(base + base / step, Relaxed);
+            }
+        }
+        found
+    }
+}

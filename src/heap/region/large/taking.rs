@@ -1,0 +1,255 @@
+//! Taking a block from a large region. Each way ends in a call of the next, so that the quick ones
+//! need no stack frame.
+
+use core::ptr::NonNull;
+
+use super::super::bits::{FULL, Short, WIDTH};
+use super::super::long::{FIND_STEPS, Search, TAKE_STEPS, ZONE};
+use super::super::shape::MOST_SLOTS;
+use super::super::shard::Shard;
+use super::super::stacks::{MOST_CLASSES, Stack};
+use super::super::watch::State;
+use super::super::{Effort, Miss, Place, Request, Run, WAIT_FREE_LOSSES, until_sure};
+use super::Large;
+use super::freeing::RELEASE_STEPS;
+use crate::sync::Hint;
+use crate::tuning::MULTI_CORE;
+use crate::tuning::heap::{
+    CURSOR_WORDS, MOST_SHARDS, PIECE_SHARE, SPARE_RUNS, USUAL_VISITS, WAIT_FREE_VISITS,
+};
+
+/// The most steps of a wait-free request. It searches before and after it empties the caches.
+pub const fn wait_free_steps(cores: usize) -> usize {
+    let shards = if cores > 1 { cores } else { MOST_SHARDS };
+    let attempt = FIND_STEPS + TAKE_STEPS + 3 * RELEASE_STEPS;
+    let cached = MOST_SLOTS + MOST_CLASSES + SPARE_RUNS * PIECE_SHARE;
+    2 * WAIT_FREE_LOSSES * attempt + shards * cached * RELEASE_STEPS
+}
+
+impl<'a, P: Place<'a>> Large<P> {
+    /// Takes a block at any position from the caller's stack, in one update.
+    #[inline(always)]
+    pub fn pop(self, len: Short) -> Result<usize, Miss> {
+        let offset = self.shards().own_offset();
+        self.shards().at(offset).short_stack(len).and_then(Stack::pop).ok_or(Miss(offset))
+    }
+
+    /// Whether [`Self::pop`] is likely to succeed.
+    #[inline(always)]
+    pub fn has_stacked(self, len: Short) -> bool {
+        self.shards().own().short_stack(len).is_some_and(|stack| stack.height() > 0)
+    }
+
+    /// Takes a block from the caller's stack or spare runs, in one update.
+    #[inline(always)]
+    pub fn take_cached(self, request: Request) -> Option<usize> {
+        let shard = self.shards().own();
+        let is_aligned = |position| self.0.align(position, request) == position;
+        match shard.stack(request.len) {
+            Some(stack) => stack.pop_if(is_aligned),
+            None => shard.spare_runs().take(request.len, is_aligned),
+        }
+    }
+
+    /// Goes on after [`Self::pop`], to the first hole in the word at the cursor. It takes one update.
+    #[inline(always)]
+    pub fn take_at_cursor(self, Miss(offset): Miss, len: Short) -> Option<NonNull<u8>> {
+        let (index, bits) = (self.shards().at(offset).cursors().get(len), self.tiers().bits(0));
+        let used = bits.used(index);
+        let low = (!used | 1).leading_zeros() as usize;
+        let mask = len.mask() >> low;
+        let is_taken = mask & used == 0 && low <= len.room() && bits.take(index, used, mask);
+        is_taken.then(|| self.0.address(index * WIDTH + low))
+    }
+
+    /// Goes on after [`Self::take_at_cursor`]: to the words from the cursor on, to the shard's frontier, and
+    /// then to a search, which costs several times as much.
+    #[inline(never)]
+    pub fn take_near(self, Miss(offset): Miss, len: Short) -> Option<NonNull<u8>> {
+        let shard = self.shards().at(offset);
+        let among = |from, count| self.tiers().take_among(from..from + count, len);
+        let found = match MULTI_CORE {
+            true if self.is_tight_at(self.allowance()) => {
+                among(shard.cursors().get(len), CURSOR_WORDS / 2)
+            }
+            true => match among(shard.cursors().get(len), CURSOR_WORDS) {
+                Err(None) => among(shard.frontier().get(), CURSOR_WORDS),
+                found => found,
+            },
+            false => Err(None),
+        };
+        match found {
+            Ok(start) => {
+                shard.cursors().set_whole(len, start / WIDTH);
+                Some(self.0.address(start))
+            }
+            Err(Some(index)) if (index + 1) * WIDTH <= self.allowance() => {
+                self.open_word(shard, index, len)
+            }
+            Err(_) => self.take_short(len),
+        }
+    }
+
+    #[inline(never)]
+    fn take_short(self, len: Short) -> Option<NonNull<u8>> {
+        let request = Request { len: len.len(), align_mask: 0 };
+        Some(self.0.address(self.take_with_peak(request, Effort::Usual)?.0))
+    }
+
+    /// Takes a short block that ends in word `index`, which was wholly free, and frees the rest.
+    #[inline(never)]
+    fn open_word(self, shard: Shard<'a>, index: usize, len: Short) -> Option<NonNull<u8>> {
+        let Some(start) = self.tiers().take_word(index, len) else { return self.take_short(len) };
+        let rest = Run { start: start + len.len(), end: (index + 1) * WIDTH };
+        shard.cursors().set_whole(len, index);
+        shard.frontier().set(index);
+        // Before anybody can take the rest, which they do without raising it.
+        self.0.head().raise_peak(rest.end);
+        if !rest.is_empty() {
+            self.tiers().bits(0).clear(index, FULL >> (rest.start % WIDTH));
+            self.grades().raise(0, rest.start);
+            self.report(rest);
+        }
+        if rest.end.is_multiple_of(WIDTH * WIDTH) {
+            // The hole goes on in the next group of tier 1.
+            self.grades().raise(1, rest.end);
+        }
+        Some(self.0.address(start))
+    }
+
+    #[inline(never)]
+    pub(in super::super) fn take(self, request: Request, effort: Effort) -> Option<usize> {
+        let search = || Some(self.take_with_peak(request, effort)?.0);
+        let found = self.take_cached(request).or_else(search);
+        if found.is_none() && effort == Effort::WaitFree && request.len > WIDTH {
+            // An emptied region is whole only without its cached blocks. A longer request may
+            // release more of them, and one that is longer than all the stacks together, all.
+            let mut budget = request.len;
+            self.shards().in_use().for_each(|shard| self.let_go(shard, &mut budget, usize::MAX));
+            return search();
+        }
+        found
+    }
+
+    /// Takes a block from the tiers, and returns the peak before it too. No block has ever held
+    /// the granules from there on.
+    #[inline(never)]
+    pub fn take_with_peak(self, request: Request, effort: Effort) -> Option<(usize, usize)> {
+        let (head, granules) = (self.0.head(), self.0.granules());
+        let request = Request { len: self.rounding().up(request.len), ..request };
+        if head.watch.state().has_refused(request.len) || request.len > granules {
+            return None;
+        }
+        let (shard, mut search) = (self.shards().own(), self.search(request));
+        if self.shards().count() > 1 && head.peak.peek() < granules / 2 && request.len < ZONE / 4 {
+            // SAFETY: the owners last as long as the tables.
+            search.zones = (unsafe { self.owners().as_ref() }, self.shards().number(shard));
+        }
+        if effort == Effort::WaitFree {
+            search.visits = WAIT_FREE_VISITS;
+        }
+        let mut losses = 0;
+        while losses < WAIT_FREE_LOSSES {
+            losses += usize::from(effort == Effort::WaitFree);
+            let mut found = search.lowest();
+            if found.is_none() && !search.zones.0.is_empty() {
+                search.zones.0 = &[];
+                continue;
+            }
+            if effort == Effort::Usual && self.is_too_high(request, found) {
+                found = self.look_lower(shard, &search, found);
+                if found.is_none() {
+                    head.watch.note_refusal(request.padded_len());
+                }
+            }
+            let block = found?;
+            let Some(peak) = self.claim(block) else { continue };
+            search.settle(block);
+            if let Some(len) = Short::new(request.len) {
+                shard.cursors().set(len, (block.end - 1) / WIDTH, self.tiers().bits(0));
+                shard.frontier().set((block.end - 1) / WIDTH);
+            }
+            return Some((block.start, peak));
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn search(self, request: Request) -> Search<'a, P> {
+        let (tiers, grades, rover) = (self.tiers(), self.grades(), self.shards().own().rover());
+        Search {
+            place: self.0,
+            tiers,
+            grades,
+            request,
+            visits: USUAL_VISITS,
+            rover,
+            zones: (&[], 0),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(in super::super) fn take_or_prove(self, request: Request) -> Option<usize> {
+        let watch = &self.0.head().watch;
+        let request = Request { len: self.rounding().up(request.len), ..request };
+        if watch.state().refuses(request.len) || request.len > self.0.granules() {
+            return None;
+        }
+        until_sure(
+            ((), |()| None),
+            |()| (watch, request),
+            |(), _, posted| self.take_anywhere(request, posted),
+        )
+    }
+
+    /// Empties the caches and searches everywhere. The caller has posted a notice, and rounded the length.
+    #[cold]
+    #[inline(never)]
+    pub(in super::super) fn take_anywhere(self, request: Request, posted: State) -> Option<usize> {
+        self.drain();
+        // Only a refusal that does not rest on alignment is remembered.
+        let (watch, unaligned) = (&self.0.head().watch, Request { align_mask: 0, ..request });
+        if request.align_mask != 0
+            && !watch.state().rules_out(request.len)
+            && self.search(unaligned).everywhere().is_none()
+        {
+            watch.prove(posted, unaligned);
+            return None;
+        }
+        while !watch.state().rules_out(request.len) && request.len <= self.0.granules() {
+            let search = self.search(request);
+            let block = search.lowest().or_else(|| search.everywhere())?;
+            if self.claim(block).is_some() {
+                return Some(block.start);
+            }
+        }
+        None
+    }
+
+    /// Takes `run`, which lies in the region, and returns the peak before.
+    #[inline(always)]
+    pub(in super::super) fn claim(self, run: Run) -> Option<usize> {
+        self.claim_up_to(run, run.end)
+    }
+
+    pub(in super::super) fn withhold(self, run: Run) -> bool {
+        self.claim_up_to(run, 0).is_some()
+    }
+
+    #[inline(never)]
+    fn claim_up_to(self, run: Run, peak: usize) -> Option<usize> {
+        let taken = self.tiers().take(run);
+        let is_whole = taken.end >= run.end;
+        // Before anybody can take the rest of the last word, which they do without raising it.
+        let peak = is_whole.then(|| self.0.head().raise_peak(peak));
+        let needed = if is_whole { run } else { Run::at(taken.end, 0) };
+        let below = Run { end: needed.start, ..taken };
+        if !below.is_empty() {
+            self.put_back(below);
+        }
+        // Even if that is nothing, the rest of the hole may have left the group that graded it.
+        self.put_back(Run { start: needed.end, ..taken });
+        peak
+    }
+}
