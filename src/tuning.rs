@@ -111,7 +111,7 @@ pub(crate) mod heap {
     pub(crate) const GROUP_WORDS: usize = by_profile(4, 4, 2);
     pub(crate) const GRADE_FAN_OUT: usize = by_profile(16, 16, 2);
 
-    /// How many grades a search may follow before it takes the first hole in the top tier. Most
+    /// How many grades a search may follow before it settles for a longer hole. Most
     /// follow one on each level, and those that were too high are corrected for the next search.
     pub(crate) const USUAL_VISITS: usize = by_profile(256, 256, 4);
     pub(crate) const WAIT_FREE_VISITS: usize = by_profile(16, 16, 3);
@@ -128,21 +128,21 @@ pub(crate) mod heap {
     pub(crate) const LONGEST_STACKED: usize = by_profile(4096, 4096, 2);
     pub(crate) const LONGEST_STACKED_SHARE: usize = 64;
 
-    /// A stack's depth is its weight times a unit, which is 1 for each so many granules of the
+    /// A stack's depth is about its weight times a unit, which is 1 for each so many granules of the
     /// region, up to `MOST_STACK_UNIT`. The stacks then take about 1% of the region.
-    pub(crate) const GRANULES_PER_STACK_UNIT: usize = by_profile(10 * 1024, 10 * 1024, 16);
-    pub(crate) const MOST_STACK_UNIT: usize = by_profile(8, 256, 1);
+    pub(crate) const GRANULES_PER_STACK_UNIT: usize = by_profile(11 * 1024, 11 * 1024, 16);
+    pub(crate) const MOST_STACK_UNIT: usize = by_profile(8, 128, 1);
 
     /// The greatest depth of a stack for rounded lengths, whose blocks are too long to keep many.
     pub(crate) const MOST_LONG_DEPTH: usize = 9;
 
-    /// Programs free most blocks of the shortest lengths, so their stacks have this weight. Those up
-    /// to twice as long have half of it, and the other exact lengths a quarter.
+    /// Programs free most blocks of the shortest lengths, so their stacks weigh more than the others.
     pub(crate) const HEAVIEST_LENGTHS: usize = 8;
-    pub(crate) const HEAVIEST_WEIGHT: usize = by_profile(16, 16, 2);
+    pub(crate) const HEAVIEST_WEIGHT: usize = by_profile(16, 16, 4);
+    pub(crate) const OTHER_WEIGHT: usize = 4;
 
-    /// A region whose options name one core has one more shard for each doubling from this many
-    /// granules, up to `MOST_SHARDS`. Callers find theirs through `1 << LANE_BITS` lanes.
+    /// A region whose options name one core has a shard for each so many granules, rounded down to a
+    /// power of two and up to `MOST_SHARDS`. Callers find theirs through `1 << LANE_BITS` lanes.
     pub(crate) const GRANULES_PER_SHARD: usize = by_profile(1 << 17, 1 << 17, 64);
     pub(crate) const MOST_SHARDS: usize = by_profile(1, 8, 2);
     pub(crate) const LANE_BITS: u32 = by_profile(0, 6, 1) as u32;
@@ -160,12 +160,12 @@ pub(crate) mod heap {
     /// A large region is *tight* where blocks reach into its last part in so many.
     pub(crate) const TIGHT_SHARE: usize = 4;
 
-    /// Its allowance rises by one part in so many of itself, while it is roomy and when it is tight.
+    /// Its allowance rises by one part in so many of itself, before it is tight and after.
     pub(crate) const ALLOWANCE_STEP: usize = 16;
     pub(crate) const TIGHT_ALLOWANCE_STEP: usize = 256;
 
-    /// Before that, a shard's stacks are cut back to one part in so many of the peak. They are
-    /// emptied in a tight region, and for a block without a stack that reaches past the region's
+    /// Before that, a shard's stacks are cut back to one part in so many of the peak. They keep
+    /// nothing in a tight region, and for a block without a stack that reaches past the region's
     /// first part in `DECISIVE_SHARE`.
     pub(crate) const CACHED_SHARE: usize = 3;
     pub(crate) const DECISIVE_SHARE: usize = 4;
@@ -173,8 +173,8 @@ pub(crate) mod heap {
     /// The most blocks that one request releases for that.
     pub(crate) const LET_GO: usize = by_profile(128, 128, 2);
 
-    /// Up to this peak, a large region counts as tight, and one thread stacks only a few of the
-    /// shortest blocks. More would double a small program's peak, which is used to size a heap.
+    /// Up to this peak, one thread stacks only a few of the shortest blocks, and keeps none when the
+    /// allowance rises. More would double a small program's peak, which is used to size a heap.
     pub(crate) const SMALL_PEAK: usize = by_profile(4096, 4096, 1);
 
     /// A block of at least `SHRINK_FROM` granules that shrinks by at least `SHRINK_FACTOR` tries to
@@ -202,7 +202,7 @@ pub(crate) mod heap {
     pub(crate) const SLIGHT_SHARE: usize = 1024;
 
     /// A region that may be extended gets tables for this many bytes, or for so many times what the
-    /// heap has, whichever is more. The tables take a hundredth of that at once.
+    /// heap has, whichever is more. The tables take 1 to 2% of that at once.
     pub(crate) const PLANNED_BYTES: usize = 128 << 20;
     pub(crate) const PLANNED_FACTOR: usize = 32;
 

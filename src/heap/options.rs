@@ -125,7 +125,7 @@ pub trait HeapOptions {
     /// A block of 1 MiB or more for which no region has room then gets a grant of its own, which
     /// goes back when the block is freed. A region goes back when it is empty: at
     /// [`Heap::trim`](crate::Heap::trim), or by itself if it is a large one and the heap has over
-    /// 4 MiB. Its bookkeeping, a hundredth of it, stays for the next region. A heap that is dropped
+    /// 4 MiB. Its bookkeeping, 1 to 2% of it, stays for the next region. A heap that is dropped
     /// returns everything, and reads the headers of the regions that you added.
     ///
     /// A free is then lock-free, not wait-free.

@@ -144,3 +144,24 @@ fn zeroed_memory_is_added_and_used_without_touching_the_rest() {
     let touched = resident.iter().filter(|&&page| page & 1 != 0).count() * PAGE;
     assert!(touched < 4 * MIB, "{touched} bytes");
 }
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+#[cfg_attr(miri, ignore = "slow")]
+fn a_request_takes_a_stacked_block_from_any_of_the_newest_regions() {
+    SOURCE.set(Source::Always(MIB));
+    let heap = Heap::<0, Growing>::new();
+    let take = || Block::new(&heap, layout(400, 8)).unwrap();
+    let mut blocks = Vec::from_iter((0..9000).map(|_| take()));
+    assert_eq!(heap.regions().count(), 4);
+    for index in [6000, 3000, 0] {
+        // The first free only opens the stack, and leaves a hole.
+        let [hole, stacked] = [index + 2, index].map(|index| blocks.remove(index));
+        let start = stacked.addresses().start;
+        drop((hole, stacked));
+        // The word at the cursor of the current region comes first, and holds at most two.
+        let taken = [(); 3].map(|()| take());
+        assert!(taken.iter().any(|block| block.addresses().start == start), "block {index}");
+        blocks.extend(taken);
+    }
+}

@@ -178,3 +178,34 @@ fn a_heap_that_is_two_thirds_full_keeps_a_long_hole_as_it_ages() {
     check::<DefaultHeapOptions>();
     check::<TwoCores>();
 }
+
+#[test]
+fn a_buffer_that_doubles_leaves_the_upper_half_of_a_large_region() {
+    let memory = Memory::new(MIB);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let [low, _fence, mut buffer] =
+        [600 * KIB, 2 * KIB, 4 * KIB].map(|size| Block::new(&heap, layout(size, 1)).unwrap());
+    let hole = low.addresses();
+    assert!(buffer.addresses().start > hole.end);
+    drop(low);
+    heap.trim();
+    buffer.resize(layout(8 * KIB, 1)).unwrap();
+    assert_eq!(buffer.addresses().start, hole.start);
+}
+
+/// The large region would round the new length up, past the end of the small one.
+#[test]
+fn a_block_that_moves_to_the_end_of_the_region_below_frees_all_of_its_old_place() {
+    const BELOW: usize = 16 * 257;
+    let (memory, tables, heap) = (Memory::new(MIB), Memory::new(64 * KIB), <Heap>::new());
+    // SAFETY: the ranges are disjoint, and outlive the heap.
+    let add = |start, len, at| unsafe {
+        heap.add_raw_region_with_bookkeeping(memory.at(start), len, tables.at(at), 32 * KIB)
+    };
+    add(BELOW, MIB - BELOW, 0).unwrap();
+    let mut block = Block::new(&heap, layout(2 * KIB, 1)).unwrap();
+    let _rest = fill(&heap, 16);
+    add(0, BELOW, 32 * KIB).unwrap();
+    block.resize(layout(BELOW, 1)).unwrap();
+    assert_eq!((block.addresses().start, heap.stats().free), (memory.at(0).addr(), 2 * KIB));
+}

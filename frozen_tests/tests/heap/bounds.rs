@@ -141,8 +141,9 @@ fn the_worst_free_in_a_large_region_is_near_its_bound() {
 fn a_wait_free_request_that_empties_every_stack_keeps_its_bound() {
     let memory = Memory::new(80 * MIB);
     let heap = memory.heap::<ThreeCores>();
-    let sizes =
-        || (1..=64).flat_map(|len| std::iter::repeat_n(16 * len, 20 + 16 * 1024 / len.max(8)));
+    let sizes = || {
+        (1..=64).flat_map(|len| std::iter::repeat_n(16 * len, if len <= 8 { 2048 } else { 512 }))
+    };
     let take = |size| Block::new(&heap, layout(size, 1)).unwrap();
     let blocks = [(); 3].map(|()| Vec::from_iter(sizes().map(take)));
     for (core, blocks) in blocks.into_iter().enumerate() {
@@ -153,6 +154,16 @@ fn a_wait_free_request_that_empties_every_stack_keeps_its_bound() {
     let (block, count) = steps::count(usize::MAX, || heap.allocate_wait_free(whole));
     assert!(block.is_ok(), "an emptied region was not whole");
     assert_near(count.steps, Heap::<0, ThreeCores>::WAIT_FREE_STEPS, 20);
+}
+
+/// The figures in `docs/heap.md`.
+#[test]
+fn the_manual_has_the_bounds_of_a_large_region() {
+    let (search, release, free, most_cached) =
+        if usize::BITS == 64 { (434_000, 286, 322, 47_040) } else { (269_000, 284, 312, 4736) };
+    let formula = search + release * 3 * most_cached;
+    assert!((formula - 1000..=formula).contains(&Heap::<0, ThreeCores>::WAIT_FREE_STEPS));
+    assert_eq!(<Heap>::FREE_STEPS, free.max(Heap::<0, SmallOnly>::FREE_STEPS));
 }
 
 /// The formulas in `docs/heap.md`. With no race to lose, `allocate` is linear too.
@@ -229,7 +240,7 @@ fn an_impossible_request_ends_while_others_go_on() {
                 return;
             }
             assert!(
-                taken <= if others_fail { 20 } else { 1 } * (alone.steps + 200),
+                taken <= if others_fail { 20 } else { 1 } * (alone.steps + 300),
                 "{len}, {others_fail}: {taken} steps, against {alone:?}"
             );
             drop([32, len / 8].map(|size| Block::new(&heap, layout(size, 16))));

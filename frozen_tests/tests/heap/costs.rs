@@ -175,3 +175,16 @@ fn churn_in_a_region_that_is_nearly_full_takes_few_steps() {
         assert!(steps <= FEW / 4, "up to {longest} B: {steps} steps for a free and a request");
     }
 }
+
+/// The stacks overflow, and each short free then leaves a grade that promises more than its hole has.
+#[test]
+fn a_request_passes_many_grades_that_are_too_high_without_a_drain() {
+    when_full(256, |heap, mut blocks| {
+        let last = blocks.split_off(blocks.len() - 16);
+        free_every_second(&mut blocks);
+        drop(last);
+        let (block, count) = steps::count(usize::MAX, || heap.allocate(layout(1600, 1)));
+        assert!(block.is_ok() && count.updates < 10, "{count:?}");
+        assert!(count.steps < LEN / 16 / usize::BITS as usize / 2, "{count:?}");
+    });
+}

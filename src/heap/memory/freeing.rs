@@ -39,7 +39,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 self.give_to_added_large(large, position, len)
             }
             // SAFETY: the caller gives the block up.
-            None if N == 0 && NEWEST_REGIONS > 0 => unsafe { self.give_to_newest(block, len) },
+            None if N == 0 && NEWEST_REGIONS > 0 && self.current().large().is_some() => unsafe {
+                self.give_to_newest(block, len)
+            },
             // SAFETY: likewise.
             None => unsafe { self.give_elsewhere(block, len.len()) },
         }
@@ -83,8 +85,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     pub(super) fn in_current(&self, block: *const u8) -> Option<(Region<Added<'_, O>>, usize)> {
         let current = (N == 0).then(|| self.current())?;
         let region = match MULTI_CORE {
-            true => Region::Large(current.large()?.1),
-            false => Region::Small(current.small()?.1),
+            true => Region::Large(current.large()?),
+            false => Region::Small(current.small()?),
         };
         Some((region, region.place().position(block)?))
     }

@@ -91,6 +91,11 @@ pub(super) unsafe fn give_back<O: HeapOptions>(base: *mut u8, len: usize) {
 }
 
 impl<O: HeapOptions> Added<'_, O> {
+    #[inline(always)]
+    pub(super) fn is_awaited(self) -> bool {
+        self.loan().is_some_and(|loan| loan.is_awaited.load(Relaxed) != 0)
+    }
+
     /// Records that this region's tables and blocks are `grant`, which came from `grow`.
     pub(super) fn borrow_with_tables(self, grant: &Grant) {
         let form = if self.is_open() { form::EXTENDABLE } else { form::WITH_TABLES };
@@ -262,9 +267,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// Gives back a region that was awaited, if it is empty now.
     #[inline(always)]
     pub(super) fn give_back_if_awaited(&self, region: Added<'_, O>) {
-        if region.loan().is_some_and(|loan| loan.is_awaited.load(Relaxed) != 0)
-            && region.region().start_of_tail(region.present()) == 0
-        {
+        if region.is_awaited() && region.region().start_of_tail(region.present()) == 0 {
             self.keep(region);
             if self.has_plenty() {
                 self.give_back_spare(region, KEPT_BYTES);
@@ -285,7 +288,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 impl<const N: usize, O: HeapOptions> Drop for Memory<N, O> {
     #[inline]
     fn drop(&mut self) {
-        let Some(newest) = O::GIVES_BACK.then(|| self.newest()).flatten() else { return };
+        let Some(newest) = O::GIVES_BACK.then(|| self.last()).flatten() else { return };
         // SAFETY: no call is in progress, and no block outlives its heap. Each header is read before
         // the grant that holds it goes back, as a grant begins with its earliest region.
         unsafe {

@@ -98,7 +98,7 @@ impl Grant {
     /// Lets later grants join it, up to `most` bytes from its start, so that a block can span them.
     /// A grant joins if it starts where the range ends so far, and has the same kinds.
     ///
-    /// The bookkeeping for the whole range comes first, and takes about a hundredth of it. A range
+    /// The bookkeeping for the whole range comes first, and takes 1 to 2% of it. A range
     /// that is far longer than the heap is therefore planned in a few parts, each much longer than
     /// all before it.
     ///

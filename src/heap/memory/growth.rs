@@ -123,10 +123,10 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         least.filter(|&least| least <= isize::MAX as usize)
     }
 
-    /// [`Self::take_or_grow`] in a heap that has grown before.
+    /// [`Self::search_at_last_or_grow`] in a heap that has grown before.
     pub(super) fn grow_further(&self, need: &mut Need) -> Outcome {
         let Need { request, scope, .. } = *need;
-        let Some((shared, newest)) = self.shared().zip(self.newest()) else {
+        let Some((shared, newest)) = self.shared().zip(self.last()) else {
             let has_grown = self.grow_first(need).unwrap_or_else(|| self.first().is_some());
             return if has_grown {
                 Continue(())
@@ -209,8 +209,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         {
             start = region.region().around(old).start;
         }
-        let request =
-            Request { len: region.region().rounding().up(need.request.len), ..need.request };
+        let request = region.region().rounding().of(need.request);
         let end = region.fit(Run { start, end: region.granules() }, request)?.end;
         let bytes =
             |granules: usize| (granules.min(region.granules()) * O::GRANULE).saturating_sub(len);

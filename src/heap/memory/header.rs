@@ -288,7 +288,7 @@ unsafe impl<'a, O: HeapOptions> Place<'a> for Added<'a, O> {
     type Options = O;
 
     const HAS_CURSORS: bool = true;
-    // A region becomes the current one only after a search has taken a block from it.
+    // `set_current` sends no request to the cursors of a region that has no peak.
     const LEAST_PEAK: usize = 0;
 
     #[inline(always)]

@@ -110,16 +110,16 @@ impl<'a, O: HeapOptions> Current<'a, O> {
     }
 
     #[inline(always)]
-    pub fn small(&self) -> Option<(Added<'a, O>, Small<Added<'a, O>>)> {
+    pub fn small(&self) -> Option<Small<Added<'a, O>>> {
         // SAFETY: only a small region gets this tag.
-        self.tagged(SMALL).map(|place| (place, unsafe { Region::small(place) }))
+        self.tagged(SMALL).map(|place| unsafe { Region::small(place) })
     }
 
     #[inline(always)]
-    pub fn large(&self) -> Option<(Added<'a, O>, Large<Added<'a, O>>)> {
+    pub fn large(&self) -> Option<Large<Added<'a, O>>> {
         let place = self.tagged(LARGE).filter(|_| !O::SMALL_REGIONS_ONLY)?;
         // SAFETY: only a large region gets this tag.
-        Some((place, unsafe { Large::known(place) }))
+        Some(unsafe { Large::known(place) })
     }
 
     #[inline(always)]
@@ -154,7 +154,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 
     #[inline(never)]
-    pub(super) fn newest(&self) -> Option<Added<'_, O>> {
+    pub(super) fn last(&self) -> Option<Added<'_, O>> {
         let first = self.first()?;
         Added::onwards(first.follow(|it| &it.shared.last).or(Some(first))).last()
     }
@@ -245,7 +245,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         region.header().shared.last.set(region);
         // A free finds the region in the list, so it goes there before any request can use it.
         loop {
-            let newest = self.newest();
+            let newest = self.last();
             newest.inspect(|&newest| {
                 region.header().previous.set(newest);
                 region.header().number.store(newest.number() + 1, Relaxed);

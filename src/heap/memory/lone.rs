@@ -196,7 +196,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     #[inline(always)]
     pub(super) fn take_lone(&self, request: Request, spare: usize) -> Option<Block> {
         // Where grants join, a long block at the end of the range grows in place and goes back too.
-        if !Self::is_lone(request) || self.newest()?.is_open() {
+        if !Self::is_lone(request) || self.last()?.is_open() {
             return None;
         }
         let align = request.align_mask.checked_add(1)?.checked_mul(O::GRANULE)?;

@@ -12,7 +12,7 @@ use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place};
 use crate::tuning::heap::NEWEST_REGIONS;
 
-/// Links to large regions, newest first. Either none is set or all are, so a region may have several.
+/// Links to large regions, newest first. Either none is set or all are, so the oldest may have several.
 pub struct Newest([Link; NEWEST_REGIONS]);
 
 #[cfg(tensorheap_loom)]
@@ -23,12 +23,17 @@ impl Newest {
 }
 
 impl<'a, O: HeapOptions> Added<'a, O> {
-    /// The regions that it lists.
+    /// The regions that it lists, or else that a large region shortly before it does.
     #[inline(always)]
     fn listed(self) -> impl Iterator<Item = Large<Self>> + Clone {
         // SAFETY: the links are this heap's, and `list_newest` sets them only to large regions.
         let get = |link: &'a Link| unsafe { Some(Large::known(link.get()?)) };
-        self.newest().map_or(&[][..], |it| &it.0).iter().map_while(get)
+        self.backwards()
+            .take(NEWEST_REGIONS)
+            .find_map(Self::newest)
+            .map_or(&[][..], |it| &it.0)
+            .iter()
+            .map_while(get)
     }
 
     /// Lists itself, if it is of the right kind, and then those of the region `before` it.

@@ -98,7 +98,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             true => grow_quickly(region, old, len),
             false => Quick::Failed,
         };
-        let (block, spare) = match quick {
+        let (block, rest) = match quick {
             Quick::InPlace => return Some(source).inspect(|&block| on_move(block)),
             Quick::Elsewhere(block) => (block, old),
             Quick::Failed => {
@@ -116,9 +116,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         }
         on_move(block);
         hear(match (region, quick) {
-            _ if spare.is_empty() => Freed::default(),
-            (Region::Large(_), Quick::Failed) => region.release(spare),
-            _ => region.give(spare.start, spare.len()),
+            _ if rest.is_empty() => Freed::default(),
+            (Region::Large(_), Quick::Failed) => region.release(rest),
+            _ => region.give(rest.start, rest.len()),
         });
         Some(block)
     }

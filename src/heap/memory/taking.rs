@@ -5,7 +5,7 @@
 //! 1. one update in the current region, and then a short search there;
 //! 2. a usual search of each region that has not refused its length already;
 //! 3. a last search of all regions together;
-//! 4. growth.
+//! 4. growth, which comes before the last search in a grown heap that is nearly full.
 
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
@@ -115,10 +115,10 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             return Some(built_in(Region::at(place)));
         }
         // The usual kind comes first: microcontrollers have small regions.
-        if MULTI_CORE && let Some((_, large)) = current.large() {
+        if MULTI_CORE && let Some(large) = current.large() {
             return Some(added(Region::Large(large)));
         }
-        current.small().map(|(_, small)| added(Region::Small(small)))
+        current.small().map(|small| added(Region::Small(small)))
     }
 
     #[inline(always)]
@@ -156,7 +156,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             #[inline(always)]
             |it| cursor_try(it, len, miss),
             #[inline(always)]
-            |it| cursor_try(it, len, miss),
+            // The next try ends the wait for a region that was being emptied.
+            |it| if it.place().is_awaited() { None } else { cursor_try(it, len, miss) },
         )?
     }
 
@@ -320,7 +321,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         request: Request,
         effort: Effort,
     ) -> Option<Block> {
-        let newest = self.newest_grown()?.map(Large::place);
+        let (listed, mut before) = (self.newest_grown()?.map(Large::place), None);
+        let newest = listed.filter(move |&it| before.replace(it) != Some(it));
         let older = newest.clone().filter(|it| it.number() < current.number());
         older.chain(newest.filter(|it| it.number() > current.number())).find_map(|region| {
             let block = self.take_from(region, request, effort)?;

@@ -52,6 +52,8 @@ pub(super) struct Run {
 }
 
 impl Run {
+    pub const ALL: Self = Self { start: 0, end: usize::MAX };
+
     #[inline(always)]
     pub fn at(start: usize, len: usize) -> Self {
         Self { start, end: start + len }
@@ -96,6 +98,11 @@ impl Rounding {
     #[inline(always)]
     pub fn up(self, len: usize) -> usize {
         if len > stacks::EXACT_LENGTHS && len <= self.0 { stacks::round(len) } else { len }
+    }
+
+    #[inline(always)]
+    pub fn of(self, request: Request) -> Request {
+        Request { len: self.up(request.len), ..request }
     }
 
     /// The longest block that a free run of `len` holds.
@@ -316,7 +323,7 @@ impl<'a, P: Place<'a>> Region<P> {
     /// What [`until_sure`] needs to know of the region.
     #[inline(always)]
     pub fn view(self, request: Request) -> (&'a Watch, Request) {
-        (&self.place().head().watch, Request { len: self.rounding().up(request.len), ..request })
+        (&self.place().head().watch, self.rounding().of(request))
     }
 
     /// The search for [`until_sure`].

@@ -38,7 +38,9 @@ pub struct Shape {
     long_depth: usize,
     pub(super) shard_bytes: usize,
     pub(super) shards: usize,
+    /// Where the owners of the zones begin, and how many there are.
     pub(super) owners: usize,
+    pub(super) zones: usize,
     /// The index of the highest tier.
     pub(super) top: usize,
     pub(super) tiers: [usize; MAX_TIERS],
@@ -55,7 +57,7 @@ impl Shape {
     pub const fn new(granules: usize, cores: usize) -> Self {
         let (mut shape, mut index) = (Self::outline(granules, cores), 0);
         while index < EXACT_LENGTHS {
-            let depth = stacks::weight(EXACT_LENGTHS - 1 - index) * shape.stack_unit + 1;
+            let depth = stacks::weight(EXACT_LENGTHS - 1 - index) * shape.stack_unit - 1;
             (shape.firsts[index + 1], index) = (shape.firsts[index] + depth as u32, index + 1);
         }
         shape
@@ -69,6 +71,7 @@ impl Shape {
     /// The shape, except for where each stack's slots begin.
     #[inline(always)] // So that `bytes_for` needs no room for one.
     const fn outline(granules: usize, cores: usize) -> Self {
+        // With `WIDTH` there is always a tier 1, which the quick ways use without a test.
         let top = min(((granules / TOP_TIER_BITS) | WIDTH).ilog2() as usize / SHIFT, MAX_TIERS - 1);
         let longest = min(granules / LONGEST_STACKED_SHARE, LONGEST_STACKED);
         let longest_stacked = stacks::round_down(max(longest, EXACT_LENGTHS));
@@ -117,6 +120,7 @@ impl Shape {
             shard_bytes,
             shards,
             owners,
+            zones,
             top,
             tiers,
             first_groups,
@@ -152,7 +156,7 @@ const _: () = assert!(WIDTH == 1 << SHIFT);
 
 /// The slots of a shard.
 const fn slots_of(stack_unit: usize, classes: usize, long_depth: usize) -> usize {
-    stacks::WEIGHTS * stack_unit + EXACT_LENGTHS + (classes - EXACT_LENGTHS) * long_depth
+    stacks::WEIGHTS * stack_unit - EXACT_LENGTHS + (classes - EXACT_LENGTHS) * long_depth
 }
 
 pub const MOST_SLOTS: usize = slots_of(MOST_STACK_UNIT, stacks::MOST_CLASSES, MOST_LONG_DEPTH);

@@ -128,12 +128,6 @@ impl<'a, P: Place<'a>> Shards<'a, P> {
         (0..self.count()).map(move |index| self.at(index * self.shape.shard_bytes))
     }
 
-    /// A number for `shard`, which is 0 for the first.
-    #[inline(always)]
-    pub fn number(self, shard: Shard<'a>) -> usize {
-        shard.first.addr().get() - self.at(0).first.addr().get()
-    }
-
     pub fn are_in_range(self) -> bool {
         let names_a_shard = |lane: &Slot| {
             let offset = lane.load(SeqCst) as usize;

@@ -12,7 +12,7 @@ use super::Head;
 use super::shape::{STACK_HEADS, Shape};
 use crate::sync::{Hint, LongHint, Slot, write_then_read};
 pub(crate) use crate::tuning::heap::EXACT_LENGTHS;
-use crate::tuning::heap::{HEAVIEST_LENGTHS, HEAVIEST_WEIGHT, LONGEST_STACKED};
+use crate::tuning::heap::{HEAVIEST_LENGTHS, HEAVIEST_WEIGHT, LONGEST_STACKED, OTHER_WEIGHT};
 
 /// The classes for each doubling above the exact lengths.
 const STEPS: usize = EXACT_LENGTHS / 2;
@@ -55,18 +55,14 @@ pub const fn round_down(len: usize) -> usize {
 
 /// How deep the stack of an exact length is, beside the others.
 pub const fn weight(class: usize) -> usize {
-    match class {
-        ..HEAVIEST_LENGTHS => HEAVIEST_WEIGHT,
-        _ if class < 2 * HEAVIEST_LENGTHS => HEAVIEST_WEIGHT / 2,
-        _ => HEAVIEST_WEIGHT / 4,
-    }
+    if class < HEAVIEST_LENGTHS { HEAVIEST_WEIGHT } else { OTHER_WEIGHT }
 }
 
 /// The sum of those weights.
 pub const WEIGHTS: usize = {
     let (mut sum, mut class) = (0, 0);
     while class < EXACT_LENGTHS {
-        assert!(weight(class).is_multiple_of(2), "a stack has one more slot, and an odd depth");
+        assert!(weight(class).is_multiple_of(2), "a stack has one slot less, and an odd depth");
         (sum, class) = (sum + weight(class), class + 1);
     }
     sum

@@ -1,8 +1,8 @@
-//! Sparing the top of a large region.
+//! Keeping the top of a large region free.
 //!
 //! Cached blocks cannot merge, so left alone they would push other blocks upwards and cut up the
-//! longest hole. A block may therefore reach only as far as the region's *allowance*. A request that
-//! finds no place below it cuts the caches back and searches again, and only then raises it.
+//! longest hole. A usual request that finds no place below the region's *allowance* therefore cuts
+//! the caches back and searches again, and only then raises it.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -62,7 +62,7 @@ impl<'a, P: Place<'a>> Large<P> {
         }
         let found = if budget < LET_GO { search.lowest() } else { found };
         if has_stack && budget > 0 {
-            // In a roomy region it rises a little even if there was a lower place, so that a
+            // Unless the region is tight, it rises a little even if there was a lower place, so that a
             // program that needs deep stacks comes to have them.
             let end = found.map_or(0, |block| block.end);
             if end > allowance || !is_tight {

@@ -1,7 +1,8 @@
 //! A large region: stacks and spare runs, in front of tiers of bits.
 //!
-//! A request tries the caller's stack or spare runs, then the words at its cursor as in a small
-//! region, and then a search of the tiers. A free goes the same way.
+//! A request tries the caller's stack or spare runs, then the bits at its cursor as in a small
+//! region, and then a search of the tiers. A free goes the same way. On 32 bits, where flash counts
+//! for more, the middle step is only one try for a request and none for a free.
 
 mod allowance;
 mod freeing;
@@ -12,12 +13,12 @@ use core::ptr::NonNull;
 pub use freeing::{FREE_STEPS, Snag};
 pub use taking::wait_free_steps;
 
-use super::long::{Grades, Tiers, ZONE};
+use super::long::{Grades, Tiers};
 use super::shape::Shape;
 use super::shard::{Shard, Shards};
 use super::stacks::Stack;
 use super::{Place, Rounding, Run};
-use crate::sync::LongHint;
+use crate::sync::{Hint, LongHint};
 
 /// Its place always has a [`Shape`].
 #[derive(Clone, Copy)]
@@ -63,13 +64,12 @@ impl<'a, P: Place<'a>> Large<P> {
         Shards::new(self.0, self.shape())
     }
 
-    /// The number of the shard that owns each zone. It is empty if there is only one shard.
+    /// The offset of the shard that owns each zone. It is empty if there is only one shard.
     #[inline(always)]
     fn owners(self) -> NonNull<[LongHint]> {
-        let zones = if self.shape().shards > 1 { self.0.granules() / ZONE + 1 } else { 0 };
         // SAFETY: the shape has them there.
         let first = unsafe { self.0.tables().byte_add(self.shape().owners) };
-        NonNull::slice_from_raw_parts(first.cast(), zones)
+        NonNull::slice_from_raw_parts(first.cast(), self.shape().zones)
     }
 
     /// # Safety
@@ -83,7 +83,7 @@ impl<'a, P: Place<'a>> Large<P> {
             self.tiers().make_atomics();
             self.grades().make_atomics();
             for zone in 0..owners.len() {
-                owners.cast().add(zone).write(<LongHint as crate::sync::Hint>::zero());
+                owners.cast().add(zone).write(LongHint::zero());
             }
         }
     }
@@ -111,6 +111,7 @@ impl<'a, P: Place<'a>> Large<P> {
     pub(super) fn is_in_range(self) -> bool {
         let is_in_range = |shard: Shard<'a>| {
             shard.cursors().are_within(self.tiers().bits(0))
+                && self.grades().has_group(shard.rover().get())
                 && shard.stacks().all(|it| it.1.is_in_range())
         };
         self.shards().are_in_range()

@@ -14,9 +14,7 @@ use super::Large;
 use super::freeing::RELEASE_STEPS;
 use crate::sync::Hint;
 use crate::tuning::MULTI_CORE;
-use crate::tuning::heap::{
-    CURSOR_WORDS, MOST_SHARDS, PIECE_SHARE, SPARE_RUNS, USUAL_VISITS, WAIT_FREE_VISITS,
-};
+use crate::tuning::heap::{CURSOR_WORDS, MOST_SHARDS, PIECE_SHARE, SPARE_RUNS};
 
 /// The most steps of a wait-free request. It searches before and after it empties the caches.
 pub const fn wait_free_steps(cores: usize) -> usize {
@@ -136,18 +134,17 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(never)]
     pub fn take_with_peak(self, request: Request, effort: Effort) -> Option<(usize, usize)> {
         let (head, granules) = (self.0.head(), self.0.granules());
-        let request = Request { len: self.rounding().up(request.len), ..request };
+        let request = self.rounding().of(request);
         if head.watch.state().has_refused(request.len) || request.len > granules {
             return None;
         }
-        let (shard, mut search) = (self.shards().own(), self.search(request));
+        let (offset, mut search) = (self.shards().own_offset(), self.search(request));
+        let shard = self.shards().at(offset);
         if self.shards().count() > 1 && head.peak.peek() < granules / 2 && request.len < ZONE / 4 {
             // SAFETY: the owners last as long as the tables.
-            search.zones = (unsafe { self.owners().as_ref() }, self.shards().number(shard));
+            search.zones = (unsafe { self.owners().as_ref() }, offset);
         }
-        if effort == Effort::WaitFree {
-            search.visits = WAIT_FREE_VISITS;
-        }
+        search.effort = effort;
         let mut losses = 0;
         while losses < WAIT_FREE_LOSSES {
             losses += usize::from(effort == Effort::WaitFree);
@@ -165,6 +162,10 @@ impl<'a, P: Place<'a>> Large<P> {
             let block = found?;
             let Some(peak) = self.claim(block) else { continue };
             search.settle(block);
+            if request.align_mask != 0 {
+                // The padding below it is a hole of its own now, which needs a grade.
+                self.put_back(Run::at(block.start, 0));
+            }
             if let Some(len) = Short::new(request.len) {
                 shard.cursors().set(len, (block.end - 1) / WIDTH, self.tiers().bits(0));
                 shard.frontier().set((block.end - 1) / WIDTH);
@@ -182,7 +183,7 @@ impl<'a, P: Place<'a>> Large<P> {
             tiers,
             grades,
             request,
-            visits: USUAL_VISITS,
+            effort: Effort::Usual,
             rover,
             zones: (&[], 0),
         }
@@ -192,7 +193,7 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(never)]
     pub(in super::super) fn take_or_prove(self, request: Request) -> Option<usize> {
         let watch = &self.0.head().watch;
-        let request = Request { len: self.rounding().up(request.len), ..request };
+        let request = self.rounding().of(request);
         if watch.state().refuses(request.len) || request.len > self.0.granules() {
             return None;
         }

@@ -1,14 +1,14 @@
 //! *Grades* lead a search past the words that have no hole for it.
 //!
-//! Each *group* of words in a tier has a grade: the longest hole that may have tokens
-//! there. The groups of all tiers stand in one row, lowest tier first, under a tree in which each
-//! node has the highest grade below it.
+//! Each *group* of words in a tier has a grade, which guesses the longest hole whose highest tokens
+//! lie there. The groups of all tiers are the leaves of one tree, lowest tier first. Each node has
+//! the highest grade below it, and its children form a *row*.
 //!
-//! Nobody keeps grades exact. A free raises its group's grade to the highest of its tier, which is
-//! usually one load, and a search that finds less than a grade promised corrects it.
+//! Nobody keeps grades exact. On 64 bits a short free raises its group's grade to the highest of its
+//! tier, which is usually one load, and a search that finds less than a grade promised corrects it.
 //!
-//! Grades are hints. A race can leave one too low until the next free there, and a last search
-//! ignores them.
+//! Grades are hints, and a last search ignores them. One can be too low until a later free near it:
+//! after a race, or by what short frees have added to the ends of a hole in a higher tier.
 
 use core::ops::ControlFlow::{self, Break, Continue};
 use core::ptr::NonNull;
@@ -91,6 +91,11 @@ impl<'a> Grades<'a> {
         self.raise_to(tier, position, if is_top { Grade::MOST } else { longest_in(tier) });
     }
 
+    /// Whether `index` names a group.
+    pub fn has_group(self, index: usize) -> bool {
+        index < (self.shape.levels[1] - self.shape.levels[0]) / size_of::<Grade>()
+    }
+
     /// Whether [`Self::raise`] would do nothing in tier 0.
     #[inline(always)]
     pub fn is_raised(self, position: usize) -> bool {
@@ -121,7 +126,7 @@ impl<'a> Grades<'a> {
         }
     }
 
-    /// The same for each tier from `lowest` on.
+    /// [`Self::raise`] in each tier from `lowest` on.
     #[inline(never)]
     pub fn raise_from(self, lowest: usize, position: usize) {
         (lowest..self.shape.top + 1).for_each(|tier| self.raise(tier, position));
