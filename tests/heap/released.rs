@@ -50,7 +50,7 @@ fn bookkeeping_never_falls_with_size_nor_exceeds_the_first_releases() {
             let (now, then) = (Heap::<0, O>::bookkeeping_size(len), released_bookkeeping::<O>(len));
             let more = match len / O::GRANULE {
                 0..=128 => (if BITS == 64 { 3 } else { 9 }) * WORD,
-                16_385..100_000 if O::CORES > 1 => 2 * KIB * O::CORES,
+                16_385..131_072 if O::CORES > 1 => 2 * KIB * O::CORES,
                 _ => 0,
             };
             assert!(

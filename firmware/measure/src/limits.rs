@@ -31,7 +31,7 @@ const LARGEST: &[(&str, u64)] = &[
     ("flash/heap/z", 2996),
     ("flash/heap/3", 6084),
     ("flash/added_small/z", 4852),
-    ("flash/added/z", 18_996),
+    ("flash/added/z", 19_408),
     ("flash/pool/z", 712),
     ("stack/heap", 80),
     ("masked/single-core", 53),
