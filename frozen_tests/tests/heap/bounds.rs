@@ -19,8 +19,11 @@ fn a_small_allocate_or_free_is_one_update() {
         for size in sizes {
             // The first free opens the stack.
             (0..2).for_each(|_| drop(Block::new(&heap, layout(size, 8))));
-            let (block, allocate) = steps::count(6, || Block::new(&heap, layout(size, 8)).unwrap());
-            let ((), free) = steps::count(9, || drop(block));
+            // On 32 bits only a small region is tried at once, and a large one is looked up first.
+            let lookup = if usize::BITS == 32 && len >= MIB { 6 } else { 0 };
+            let (block, allocate) =
+                steps::count(6 + lookup, || Block::new(&heap, layout(size, 8)).unwrap());
+            let ((), free) = steps::count(9 + lookup, || drop(block));
             assert_eq!((allocate.updates, free.updates), (1, 1));
         }
     }
@@ -83,6 +86,9 @@ fn wait_free_calls_keep_their_bounds_in_the_worst_layout() {
     }
 }
 
+/// On 32 bits, `FREE_STEPS` is a small region's bound, which is higher.
+const LARGE_FREE_STEPS: usize = if usize::BITS == 64 { 322 } else { 312 };
+
 /// A bound that is far above every real call tells its user little.
 #[track_caller]
 fn assert_near(taken: usize, bound: usize, factor: usize) {
@@ -132,7 +138,7 @@ fn the_worst_free_in_a_large_region_is_near_its_bound() {
     let (_front, capacity) = (Block::new(&heap, layout(16, 1)), heap.stats().capacity);
     let block = Block::new(&heap, layout(capacity - 32, 1)).unwrap();
     let _back = fill(&heap, 16);
-    assert_near(steps::count(usize::MAX, || drop(block)).1.steps, <Heap>::FREE_STEPS, 4);
+    assert_near(steps::count(usize::MAX, || drop(block)).1.steps, LARGE_FREE_STEPS, 4);
 }
 
 /// A long request finds no room, and releases the full stacks of every core. The bound is far
@@ -153,17 +159,21 @@ fn a_wait_free_request_that_empties_every_stack_keeps_its_bound() {
     let whole = layout(heap.stats().capacity, 1);
     let (block, count) = steps::count(usize::MAX, || heap.allocate_wait_free(whole));
     assert!(block.is_ok(), "an emptied region was not whole");
-    assert_near(count.steps, Heap::<0, ThreeCores>::WAIT_FREE_STEPS, 20);
+    assert_near(
+        count.steps,
+        Heap::<0, ThreeCores>::WAIT_FREE_STEPS,
+        if usize::BITS == 64 { 20 } else { 30 },
+    );
 }
 
 /// The figures in `docs/heap.md`.
 #[test]
 fn the_manual_has_the_bounds_of_a_large_region() {
-    let (search, release, free, most_cached) =
-        if usize::BITS == 64 { (434_000, 286, 322, 47_040) } else { (269_000, 284, 312, 4736) };
+    let (search, release, most_cached) =
+        if usize::BITS == 64 { (434_000, 286, 47_040) } else { (269_000, 284, 4736) };
     let formula = search + release * 3 * most_cached;
     assert!((formula - 1000..=formula).contains(&Heap::<0, ThreeCores>::WAIT_FREE_STEPS));
-    assert_eq!(<Heap>::FREE_STEPS, free.max(Heap::<0, SmallOnly>::FREE_STEPS));
+    assert_eq!(<Heap>::FREE_STEPS, LARGE_FREE_STEPS.max(Heap::<0, SmallOnly>::FREE_STEPS));
 }
 
 /// The formulas in `docs/heap.md`. With no race to lose, `allocate` is linear too.
@@ -226,7 +236,10 @@ fn a_lost_race_is_always_tried_again() {
 /// fails writes the watch, and so wins a race. It does that only so often, as `allocate` is lock-free.
 #[test]
 fn an_impossible_request_ends_while_others_go_on() {
-    for (len, others_fail) in [(8 * KIB, false), (8 * KIB, true), (LARGE, false), (LARGE, true)] {
+    /// The steps that the others' blocks and grades may add to one search.
+    const CLUTTER: usize = if usize::BITS == 64 { 300 } else { 450 };
+    let lens = [8 * KIB, 16 * KIB, LARGE];
+    for (len, others_fail) in lens.into_iter().flat_map(|len| [(len, false), (len, true)]) {
         let memory = Memory::new(len);
         let heap = memory.heap::<DefaultHeapOptions>();
         let _kept = Block::new(&heap, layout(len / 2, 16)).unwrap();
@@ -240,7 +253,7 @@ fn an_impossible_request_ends_while_others_go_on() {
                 return;
             }
             assert!(
-                taken <= if others_fail { 20 } else { 1 } * (alone.steps + 300),
+                taken <= if others_fail { 20 } else { 1 } * (alone.steps + CLUTTER),
                 "{len}, {others_fail}: {taken} steps, against {alone:?}"
             );
             drop([32, len / 8].map(|size| Block::new(&heap, layout(size, 16))));

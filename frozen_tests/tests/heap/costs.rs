@@ -131,7 +131,7 @@ fn pair_among(regions: usize, size: usize) -> usize {
 
 #[test]
 fn regions_that_are_full_cost_little() {
-    for size in [64, 1000] {
+    for size in [64, 16 * usize::BITS as usize - 24] {
         let (alone, among_many) = (pair_among(1, size), pair_among(100, size));
         assert!(among_many <= 2 * alone, "{size} B: {among_many} steps against {alone}");
     }

@@ -186,7 +186,8 @@ impl<'a, P: Place<'a>> Small<P> {
     #[inline(never)]
     pub fn take_long(self, len: usize) -> Option<Block> {
         let (bits, mut index) = (self.bits(), 0);
-        if self.0.head().watch.state().is_up() {
+        let state = self.0.head().watch.state();
+        if state.is_up() && state.rules_out(len) {
             return None;
         }
         loop {
