@@ -161,13 +161,11 @@ impl<'a, P: Place<'a>> Small<P> {
     /// Raises the reach above word `index` and returns it, unless a cursor cannot name that word.
     #[inline(always)]
     fn raise_reach(self, hints: &Hints, index: usize) -> Option<usize> {
-        let reach =
-            Cursors::<ShortHint>::words_of(self.bits()).min(index + 1 + index / REACH_SHARE);
-        (index < reach).then(|| {
-            self.0.head().raise_peak_now(reach * WIDTH);
-            hints.reach.set(reach);
-            reach
-        })
+        let words = Cursors::<ShortHint>::words_of(self.bits());
+        let reach = index + 1 + index.min(words.checked_sub(index + 1)?) / REACH_SHARE;
+        self.0.head().raise_peak_now(reach * WIDTH);
+        hints.reach.set(reach);
+        Some(reach)
     }
 
     /// The reach comes down if the words above `index` look unused, as after a burst has been freed.
