@@ -96,7 +96,7 @@ pub(crate) mod heap {
     /// The words that a small region searches before it posts a notice. A refusal reads these twice.
     pub(crate) const NEAR_WORDS: usize = by_profile(16, 16, 1);
 
-    /// A small region's reach rises by one part in so many of itself, or of what is left above it
+    /// A small region's reach rises by one part in so many of itself, or of half of what is left above it,
     /// if that is less. A longer step is quicker, but raises the peak and cuts up the longest hole.
     pub(crate) const REACH_SHARE: usize = 4;
 

@@ -22,7 +22,7 @@ const TYPICAL: &[(&str, u64)] = &[
 /// The largest of them.
 const LARGEST: &[(&str, u64)] = &[
     ("worst/heap/4", 335),
-    ("worst/heap/16", 605),
+    ("worst/heap/16", 761),
     ("worst/heap/64", 1295),
     ("worst/added", 1303),
     ("refusal/heap", 144),

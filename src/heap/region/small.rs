@@ -162,7 +162,7 @@ impl<'a, P: Place<'a>> Small<P> {
     #[inline(always)]
     fn raise_reach(self, hints: &Hints, index: usize) -> Option<usize> {
         let words = Cursors::<ShortHint>::words_of(self.bits());
-        let reach = index + 1 + index.min(words.checked_sub(index + 1)?) / REACH_SHARE;
+        let reach = index + 1 + index.min(words.checked_sub(index + 1)? / 2) / REACH_SHARE;
         self.0.head().raise_peak_now(reach * WIDTH);
         hints.reach.set(reach);
         Some(reach)
