@@ -98,7 +98,11 @@ pub(crate) mod heap {
 
     /// A small region's reach rises by one part in so many of itself, or of half of what is left above it,
     /// if that is less. A longer step is quicker, but raises the peak and cuts up the longest hole.
-    pub(crate) const REACH_SHARE: usize = 4;
+    pub(crate) const REACH_RISE: usize = 4;
+
+    /// It falls by one part in so many of itself. A longer step packs better, but more requests then
+    /// search from the start.
+    pub(crate) const REACH_FALL: usize = 64;
 
     /// The fewest bits in the top tier of a large region. A stopped call can keep four of them from
     /// others, so this keeps what it holds to a 16th of the region.

@@ -18,7 +18,7 @@ use super::cursors::{Cursors, Miss};
 use super::watch::until_sure;
 use super::{Head, Place, Request, Run, WAIT_FREE_LOSSES};
 use crate::sync::{Hint, LongHint, ShortHint, Word, fence};
-use crate::tuning::heap::{NEAR_WORDS, REACH_SHARE, SMALL_REGION};
+use crate::tuning::heap::{NEAR_WORDS, REACH_FALL, REACH_RISE, SMALL_REGION};
 use crate::util::cold_path;
 
 /// The words of bits in the longest small region.
@@ -36,9 +36,10 @@ type Block = NonNull<u8>;
 
 #[repr(C)]
 struct Hints {
-    /// Cursors move freely below this word, which rises only when nothing below it fits. Without
-    /// it they would drift up into memory that the program does not need. The peak is never below
-    /// it, and a cursor can name every word that is.
+    /// Cursors move freely below this word. Without it they would drift up into memory that the
+    /// program does not need. It rises when nothing below it fits, and falls a little whenever a
+    /// search turns back at it, so it follows the usual need and not the worst moment's. The peak
+    /// is never below it, and a cursor can name every word that is.
     reach: LongHint,
     cursors: Cursors<ShortHint>,
 }
@@ -121,13 +122,15 @@ impl<'a, P: Place<'a>> Small<P> {
             }
             if index >= end {
                 cold_path();
-                let (reach, was_full) =
-                    (hints.reach.get(), self.0.head().peak.peek() >= bits.len());
                 if is_from_start {
-                    end = (index >= reach).then(|| self.raise_reach(hints, index))??;
+                    end = self.raise_reach(hints, index)?;
                 } else {
-                    (index, end, is_from_start) =
-                        (0, if was_full { reach.min(NEAR_WORDS) } else { reach }, true);
+                    end -= end.div_ceil(REACH_FALL);
+                    hints.reach.set(end);
+                    if self.0.head().peak.peek() >= bits.len() {
+                        end = end.min(NEAR_WORDS);
+                    }
+                    (index, is_from_start) = (0, true);
                 }
                 continue;
             }
@@ -142,10 +145,6 @@ impl<'a, P: Place<'a>> Small<P> {
                 }
                 if low <= len.room() {
                     hints.cursors.set_whole(len, index);
-                    if used == 0 {
-                        cold_path();
-                        self.lower_reach(hints, index);
-                    }
                     return bits.take(index, used, mask).then(|| self.0.address(start));
                 }
                 if low <= len.room() + bits.used(index + 1).leading_zeros() as usize {
@@ -158,25 +157,17 @@ impl<'a, P: Place<'a>> Small<P> {
         }
     }
 
-    /// Raises the reach above word `index` and returns it, unless a cursor cannot name that word.
+    /// Raises the reach above word `index` and returns it, unless it is above that already or a
+    /// cursor cannot name that word.
     #[inline(always)]
     fn raise_reach(self, hints: &Hints, index: usize) -> Option<usize> {
-        let words = Cursors::<ShortHint>::words_of(self.bits());
-        let reach = index + 1 + index.min(words.checked_sub(index + 1)? / 2) / REACH_SHARE;
-        self.0.head().raise_peak_now(reach * WIDTH);
-        hints.reach.set(reach);
-        Some(reach)
-    }
-
-    /// The reach comes down if the words above `index` look unused, as after a burst has been freed.
-    #[inline(always)]
-    fn lower_reach(self, hints: &Hints, index: usize) {
-        let (bits, step) = (self.bits(), index / REACH_SHARE + 1);
-        if index + 2 * step < hints.reach.get()
-            && bits.used(index + step) | bits.used(index + 2 * step) == 0
-        {
-            hints.reach.set(index + step);
-        }
+        let above = Cursors::<ShortHint>::words_of(self.bits()).checked_sub(index + 1)?;
+        (index >= hints.reach.get()).then(|| {
+            let reach = index + 1 + index.min(above / 2) / REACH_RISE;
+            self.0.head().raise_peak_now(reach * WIDTH);
+            hints.reach.set(reach);
+            reach
+        })
     }
 
     /// Takes a block of more than [`WIDTH`] granules, from the first hole that holds it. It leaves
@@ -315,8 +306,10 @@ impl<'a, P: Place<'a>> Small<P> {
         for _ in 0..attempts {
             let start = self.find(*request, from, limit)?;
             if self.claim(start, request.len) {
-                let short = self.hints().zip(Short::new(request.len));
-                short.inspect(|(hints, len)| hints.cursors.set(*len, start / WIDTH, self.bits()));
+                if let Some((hints, len)) = self.hints().zip(Short::new(request.len)) {
+                    hints.cursors.set(len, start / WIDTH, self.bits());
+                    self.raise_reach(hints, start / WIDTH);
+                }
                 return Some(start);
             }
         }
