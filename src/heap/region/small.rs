@@ -145,6 +145,10 @@ impl<'a, P: Place<'a>> Small<P> {
                 }
                 if low <= len.room() {
                     hints.cursors.set_whole(len, index);
+                    if used == 0 {
+                        cold_path();
+                        self.lower_reach(hints, index);
+                    }
                     return bits.take(index, used, mask).then(|| self.0.address(start));
                 }
                 if low <= len.room() + bits.used(index + 1).leading_zeros() as usize {
@@ -168,6 +172,17 @@ impl<'a, P: Place<'a>> Small<P> {
             hints.reach.set(reach);
             reach
         })
+    }
+
+    /// The reach comes down at once if the words above `index` look unused, as after a burst.
+    #[inline(always)]
+    fn lower_reach(self, hints: &Hints, index: usize) {
+        let (bits, step) = (self.bits(), index / REACH_RISE + 1);
+        if index + 2 * step < hints.reach.get()
+            && bits.used(index + step) | bits.used(index + 2 * step) == 0
+        {
+            hints.reach.set(index + step);
+        }
     }
 
     /// Takes a block of more than [`WIDTH`] granules, from the first hole that holds it. It leaves
