@@ -161,6 +161,9 @@ pub(crate) mod heap {
     /// [`TOP_TIER_BITS`] keeps what a stopped call holds to an eighth.
     pub(crate) const PIECE_SHARE: usize = by_profile(16, 16, 4);
 
+    /// The spare runs are filled after a search for a block of one part in so many of the peak, or more.
+    pub(crate) const FILLING_SHARE: usize = 32;
+
     /// A large region is *tight* where blocks reach into its last part in so many.
     pub(crate) const TIGHT_SHARE: usize = 4;
 

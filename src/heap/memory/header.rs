@@ -310,6 +310,11 @@ unsafe impl<'a, O: HeapOptions> Place<'a> for Added<'a, O> {
     }
 
     #[inline(always)]
+    fn is_grown(self) -> bool {
+        self.traits().is_grown
+    }
+
+    #[inline(always)]
     fn blocks(self) -> *mut u8 {
         self.header().blocks.start()
     }

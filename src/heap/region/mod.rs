@@ -177,6 +177,12 @@ pub(super) unsafe trait Place<'a>: Copy {
     /// The layout of the tables, if the region is a large one.
     fn shape(self) -> Option<&'a Shape>;
 
+    /// Whether it came from `grow`, which is asked for more when the region is full.
+    #[inline(always)]
+    fn is_grown(self) -> bool {
+        false
+    }
+
     /// The address of position 0.
     fn blocks(self) -> *mut u8;
 
@@ -370,7 +376,7 @@ impl<'a, P: Place<'a>> Region<P> {
     pub fn claim_above(self, run: Run) -> bool {
         match self {
             Self::Small(small) => small.claim(run.start, run.len()),
-            Self::Large(large) => large.tiers().is_free_above(run) && large.claim(run).is_some(),
+            Self::Large(large) => large.frees_above(run) && large.claim(run).is_some(),
         }
     }
 

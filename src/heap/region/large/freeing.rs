@@ -1,7 +1,7 @@
 //! Freeing a block to a large region. All of it is wait-free, except the drain.
 
 use super::super::bits::{Bits, FULL, Short, WIDTH};
-use super::super::long::{Kept, MEASURE_STEPS, NOTE_STEPS, PUT_STEPS, Put};
+use super::super::long::{MEASURE_STEPS, NOTE_STEPS, PUT_STEPS, Put};
 use super::super::shard::Shard;
 use super::super::stacks::{Pushed, Stack};
 use super::super::{Freed, Place, Run};
@@ -141,26 +141,6 @@ impl<'a, P: Place<'a>> Large<P> {
         self.finish_put(start, put)
     }
 
-    #[inline(always)]
-    fn give_long(self, shard: Shard<'a>, block: Run) -> Freed {
-        let watch = &self.0.head().watch;
-        // Spare runs do not merge with the holes beside them, which would spoil a tight fit.
-        let is_tight = self.is_tight_at(self.0.head().peak.peek());
-        if SPARE_RUNS == 0 || is_tight || watch.state().closes_caches() {
-            return self.release(block);
-        }
-        let rest = match shard.spare_runs().keep(block, self.0.granules()) {
-            Kept::All => None,
-            Kept::AllBut(run) => Some(run),
-            Kept::Raced(run) => Some(run).inspect(|_| self.shards().move_on()),
-        };
-        if watch.state().closes_caches() {
-            // A notice has gone up meanwhile, and its drain may have passed.
-            watch.spoil();
-        }
-        Freed { has_room: rest.is_some_and(|run| self.release(run).has_room), in_bulk: block.len() }
-    }
-
     /// Frees `run` to the tiers, and points the caller's cursor at it.
     #[inline(never)]
     pub(in super::super) fn release(self, run: Run) -> Freed {
@@ -207,10 +187,7 @@ impl<'a, P: Place<'a>> Large<P> {
     /// block counts against `budget`.
     #[inline(never)]
     pub(super) fn let_go(self, shard: Shard<'a>, budget: &mut usize, mut excess: usize) {
-        shard.spare_runs().drain(self.0.granules(), PIECE_SHARE + 1, |run| {
-            self.release(run);
-            *budget = budget.saturating_sub(1);
-        });
+        *budget = budget.saturating_sub(self.empty_spare_runs(shard));
         for (len, stack) in shard.stacks().rev() {
             for _ in 0..stack.height() {
                 if excess == 0 || *budget == 0 {

@@ -6,6 +6,7 @@
 
 mod allowance;
 mod freeing;
+mod spare;
 mod taking;
 
 use core::ptr::NonNull;

@@ -154,6 +154,9 @@ impl<'a, P: Place<'a>> Large<P> {
                 continue;
             }
             if effort == Effort::Usual && self.is_too_high(request, found) {
+                if let Some(start) = self.cut_instead(shard, request, found) {
+                    return Some((start, head.peak.peek()));
+                }
                 found = self.look_lower(shard, &search, found);
                 if found.is_none() {
                     head.watch.note_refusal(request.padded_len());
@@ -170,13 +173,16 @@ impl<'a, P: Place<'a>> Large<P> {
                 shard.cursors().set(len, (block.end - 1) / WIDTH, self.tiers().bits(0));
                 shard.frontier().set((block.end - 1) / WIDTH);
             }
+            if effort == Effort::Usual {
+                self.after_search(shard, request.len, peak);
+            }
             return Some((block.start, peak));
         }
         None
     }
 
     #[inline(always)]
-    fn search(self, request: Request) -> Search<'a, P> {
+    pub(super) fn search(self, request: Request) -> Search<'a, P> {
         let (tiers, grades, rover) = (self.tiers(), self.grades(), self.shards().own().rover());
         Search {
             place: self.0,

@@ -51,6 +51,14 @@ impl<'a> Token<'a> {
         Some(Self { value, ..self })
     }
 
+    /// Adds the caller's `run` to the token's, if they touch.
+    #[inline(always)]
+    fn join(self, run: Run) -> Option<Self> {
+        let own = self.run();
+        let joined = Run { start: own.start.min(run.start), end: own.end.max(run.end) };
+        (joined.len() == own.len() + run.len()).then(|| self.replace(joined))?
+    }
+
     /// Takes up to `most` granules from the front of the run.
     #[inline(always)]
     fn cut(self, most: usize) -> Option<Run> {
@@ -60,6 +68,7 @@ impl<'a> Token<'a> {
 }
 
 /// What became of a block that was offered to the spare runs.
+#[derive(Clone, Copy)]
 pub enum Kept {
     All,
     /// This run is the caller's to release: the block, or a shorter one that it has displaced.
@@ -77,22 +86,25 @@ impl SpareRuns {
         Self(core::array::from_fn(|_| Word::new(0)))
     }
 
-    /// The token with the lowest `rank`.
+    /// The token with the lowest `rank`, which is below 2³², unless none has one. Which it is cannot
+    /// be predicted, so this has no branch. It reads that word again, so the caller checks it again.
     #[inline(always)]
-    fn best(&self, rank: impl Fn(Token<'_>) -> usize) -> Option<Token<'_>> {
-        let (first, others) = self.0.split_first()?;
-        let mut best = Token::read(first);
-        for word in others {
-            let token = Token::read(word);
-            best = select_unpredictable(rank(token) < rank(best), token, best);
+    fn best(&self, rank: impl Fn(Token<'_>) -> (bool, usize)) -> Option<Token<'_>> {
+        let key = |(index, word)| {
+            let (has_rank, rank) = rank(Token::read(word));
+            select_unpredictable(has_rank, rank * SPARE_RUNS + index, usize::MAX)
+        };
+        let mut least = usize::MAX;
+        for entry in self.0.iter().enumerate() {
+            least = least.min(key(entry));
         }
-        Some(best)
+        Some(Token::read(self.0.get(least.checked_rem(SPARE_RUNS)?)?))
     }
 
     /// Cuts `len` granules from the lowest run that has them, if its start `suits`.
     #[inline(always)]
     pub fn take(&self, len: usize, suits: impl FnOnce(usize) -> bool) -> Option<usize> {
-        let token = self.best(|it| select_unpredictable(it.len() >= len, it.value, usize::MAX))?;
+        let token = self.best(|it| (it.len() >= len, it.run().start))?;
         (token.len() >= len && suits(token.run().start)).then(|| Some(token.cut(len)?.start))?
     }
 
@@ -100,25 +112,24 @@ impl SpareRuns {
     /// Either a drain sees it, or the caller's next read of the watch sees that drain's notice.
     #[inline(always)]
     pub fn keep(&self, block: Run, granules: usize) -> Kept {
-        let (mut below, mut above) = (None, None);
-        for token in self.0.iter().map(Token::read) {
+        let (mut below, mut above) = (SPARE_RUNS, SPARE_RUNS);
+        for (index, token) in self.0.iter().map(Token::read).enumerate() {
             // A vacant word reads as an empty run at 0, which any block at 0 may join.
-            below = select_unpredictable(token.run().end == block.start, Some(token), below);
-            above = select_unpredictable(token.run().start == block.end, Some(token), above);
+            below = select_unpredictable(token.run().end == block.start, index, below);
+            above = select_unpredictable(token.run().start == block.end, index, above);
         }
-        let kept = match (below, above) {
-            (Some(below), Some(above)) if below.len() > 0 => {
-                Self::bridge(below, block, above, granules)
-            }
-            (_, Some(above)) => Self::join(above, block),
-            (Some(below), None) => Self::join(below, block),
-            (None, None) => {
-                match self.best(|token| token.len()).filter(|it| it.len() < block.len()) {
-                    Some(shortest) if shortest.replace(block).is_none() => Kept::Raced(block),
-                    Some(shortest) if shortest.len() == 0 => Kept::All,
-                    Some(shortest) => Kept::AllBut(shortest.run()),
-                    None => Kept::AllBut(block),
-                }
+        let kept = if below.max(above) < SPARE_RUNS && block.start > 0 {
+            Self::bridge(Token::read(&self.0[below]), block, Token::read(&self.0[above]), granules)
+        } else if let Some(word) =
+            self.0.get(select_unpredictable(above < SPARE_RUNS, above, below))
+        {
+            Self::join(Token::read(word), block)
+        } else {
+            match self.best(|it| (true, it.len())).filter(|it| it.len() < block.len()) {
+                Some(shortest) if shortest.replace(block).is_none() => Kept::Raced(block),
+                Some(shortest) if shortest.len() == 0 => Kept::All,
+                Some(shortest) => Kept::AllBut(shortest.run()),
+                None => Kept::AllBut(block),
             }
         };
         write_then_read();
@@ -127,8 +138,7 @@ impl SpareRuns {
 
     #[inline(always)]
     fn join(token: Token<'_>, block: Run) -> Kept {
-        let joined = Run::at(token.run().start.min(block.start), token.len() + block.len());
-        token.replace(joined).map_or(Kept::Raced(block), |_| Kept::All)
+        token.join(block).map_or(Kept::Raced(block), |_| Kept::All)
     }
 
     /// Makes one run of three, by moving the shorter side over to the longer.
@@ -136,12 +146,11 @@ impl SpareRuns {
     fn bridge(below: Token<'_>, block: Run, above: Token<'_>, granules: usize) -> Kept {
         let (mut from, mut to) =
             if below.len() < above.len() { (below, above) } else { (above, below) };
-        let (mut piece, most) = (block, block.len() + granules / PIECE_SHARE);
+        let (mut piece, most) = (block, block.len().max(granules.div_ceil(PIECE_SHARE)));
         loop {
-            let joined = Run::at(to.run().start.min(piece.start), to.len() + piece.len());
-            let Some(longer) = to.replace(joined) else { return Kept::Raced(piece) };
+            let Some(longer) = to.join(piece) else { return Kept::Raced(piece) };
             let (run, len) = (from.run(), from.len().min(most));
-            let (next, rest) = if run.start == joined.end {
+            let (next, rest) = if run.start == longer.run().end {
                 (Run::at(run.start, len), Run { start: run.start + len, ..run })
             } else {
                 (Run::at(run.end - len, len), Run { end: run.end - len, ..run })

@@ -1,0 +1,114 @@
+//! When a large region uses its spare runs, and how holes move between them and the tiers.
+//!
+//! A request that the runs serve never looks at the tiers. So blocks lie as low as they should only
+//! while the runs hold the lowest long holes, whole. A long request that they fail sees to that.
+
+use super::super::bits::WIDTH;
+use super::super::long::Kept;
+use super::super::shard::Shard;
+use super::super::{Freed, Place, Request, Run};
+use super::Large;
+use crate::tuning::heap::{DECISIVE_SHARE, FILLING_SHARE, PIECE_SHARE, SPARE_RUNS};
+
+impl<'a, P: Place<'a>> Large<P> {
+    /// Spare runs do not merge with the holes beside them, which would spoil a tight fit. A heap
+    /// that grows has no such fit, and its older regions are always full.
+    #[inline(always)]
+    fn has_spare_runs(self) -> bool {
+        SPARE_RUNS > 0
+            && (!self.is_tight_at(self.0.head().peak.peek()) || self.0.is_grown())
+            && !self.0.head().watch.state().closes_caches()
+    }
+
+    /// Frees a block that is too long for a stack.
+    #[inline(always)]
+    pub(super) fn give_long(self, shard: Shard<'a>, block: Run) -> Freed {
+        if !self.has_spare_runs() {
+            return self.release(block);
+        }
+        match shard.spare_runs().keep(block, self.0.granules()) {
+            Kept::All if !self.0.head().watch.state().closes_caches() => {
+                Freed { has_room: false, in_bulk: block.len() }
+            }
+            kept => Freed { has_room: self.finish_keeping(kept), in_bulk: block.len() },
+        }
+    }
+
+    /// Returns whether a request that was refused might now be met.
+    #[inline(never)]
+    fn finish_keeping(self, kept: Kept) -> bool {
+        let watch = &self.0.head().watch;
+        if watch.state().closes_caches() {
+            // A notice has gone up meanwhile, and its drain may have passed.
+            watch.spoil();
+        }
+        if let Kept::Raced(_) = kept {
+            self.shards().move_on();
+        }
+        matches!(kept, Kept::AllBut(run) | Kept::Raced(run) if self.release(run).has_room)
+    }
+
+    /// Cuts a block of over a word from the spare runs, if the tiers have only a high place for it.
+    /// They would otherwise be emptied for it, and filled again for the next long block.
+    #[inline(always)]
+    pub(super) fn cut_instead(
+        self,
+        shard: Shard<'a>,
+        request: Request,
+        found: Option<Run>,
+    ) -> Option<usize> {
+        let is_high = found.is_none_or(|it| it.end > self.0.granules() / DECISIVE_SHARE);
+        let is_aligned = |position| self.0.align(position, request) == position;
+        (request.len > WIDTH && is_high)
+            .then(|| shard.spare_runs().take(request.len, is_aligned))?
+    }
+
+    /// Follows a search for `len` granules, before which the peak was `peak`. Where blocks of that
+    /// length are many, so are the holes, and a few runs could not hold them.
+    #[inline(always)]
+    pub(super) fn after_search(self, shard: Shard<'a>, len: usize, peak: usize) {
+        if SPARE_RUNS > 0 && len > self.shape().longest_stacked && len >= peak / FILLING_SHARE {
+            self.fill_spare_runs(shard, peak.min(self.0.granules()));
+        }
+    }
+
+    /// Moves the lowest long holes below `peak` to the spare runs. Several shards would take them
+    /// from each other.
+    #[inline(never)]
+    fn fill_spare_runs(self, shard: Shard<'a>, peak: usize) {
+        let search = self.search(Request { len: self.shape().longest_stacked + 1, align_mask: 0 });
+        for _ in 0..SPARE_RUNS {
+            let may_fill = self.has_spare_runs() && self.shards().count() == 1;
+            let found = may_fill.then(|| search.lowest()).flatten();
+            let Some(Run { start, .. }) = found.filter(|it| it.end <= peak) else { return };
+            let end = self.tiers().end_from(0, start, peak).min(peak);
+            let most = self.0.granules().div_ceil(PIECE_SHARE);
+            let pieces = (start..end).step_by(most).map(|it| Run::at(it, most.min(end - it)));
+            for piece in pieces.take_while(|&piece| self.withhold(piece)) {
+                self.give_long(shard, piece);
+            }
+        }
+    }
+
+    /// Moves a shard's spare runs to the tiers, and returns in how many pieces. Wait-free.
+    #[inline(always)]
+    pub(super) fn empty_spare_runs(self, shard: Shard<'a>) -> usize {
+        let mut pieces = 0;
+        shard.spare_runs().drain(self.0.granules(), PIECE_SHARE + 1, |run| {
+            self.release(run);
+            pieces += 1;
+        });
+        pieces
+    }
+
+    /// Whether all of `run`, which lies just above the caller's block, is in the tiers now. Spare
+    /// runs that are in the way go there, which costs less than a copy of the block.
+    #[inline(always)]
+    pub(in super::super) fn frees_above(self, run: Run) -> bool {
+        let shard = self.shards().own();
+        if shard.spare_runs().contents().any(|it| it.start < run.end && run.start < it.end) {
+            crate::util::apart(|| self.empty_spare_runs(shard));
+        }
+        self.tiers().is_free_above(run)
+    }
+}
