@@ -2,7 +2,7 @@
 //! between them goes stale, and a stopped call may read one at any time.
 //!
 //! ```text
-//! | shape and newest regions, if it is large | loan, if the heap gives back | header | tables | annex |
+//! | shape, if it is large | loan, if the heap gives back | header | tables | annex |
 //! ```
 
 use core::marker::PhantomData;
@@ -13,7 +13,6 @@ use super::giving_back::Loan;
 use super::grant::Traits;
 use super::index::Span;
 use super::list::Shared;
-use super::newest::Newest;
 use super::sizing::Sizing;
 use crate::heap::HeapOptions;
 use crate::heap::region::{Head, Place, Region, Shape, WIDTH};
@@ -42,7 +41,7 @@ impl Header {
     /// Where the header lies in a region's bookkeeping.
     #[inline(always)]
     pub const fn offset<O: HeapOptions>(is_large: bool) -> usize {
-        (if is_large { size_of::<Shape>() + size_of::<Newest>() } else { 0 })
+        (if is_large { size_of::<Shape>() } else { 0 })
             + if O::GIVES_BACK { size_of::<Loan>() } else { 0 }
     }
 }
@@ -160,7 +159,6 @@ impl<'a, O: HeapOptions> Added<'a, O> {
             if O::GIVES_BACK {
                 self.0.cast::<Loan>().sub(1).write(Loan::new());
             }
-            self.newest_pointer().inspect(|newest| newest.write(Newest::new()));
             super::site::make_atomics(self);
         }
     }
@@ -218,20 +216,6 @@ impl<'a, O: HeapOptions> Added<'a, O> {
     pub fn loan(self) -> Option<&'a Loan> {
         // SAFETY: with this option, `write` put one before the header.
         O::GIVES_BACK.then(|| unsafe { self.0.cast::<Loan>().sub(1).as_ref() })
-    }
-
-    #[inline(always)]
-    fn newest_pointer(self) -> Option<NonNull<Newest>> {
-        let offset = Header::offset::<O>(true) - size_of::<Shape>();
-        // SAFETY: a large region has room for one behind its shape.
-        self.shape().map(|_| unsafe { self.0.byte_sub(offset).cast() })
-    }
-
-    /// The newest regions when it was added, if it is a large one.
-    #[inline(always)]
-    pub fn newest(self) -> Option<&'a Newest> {
-        // SAFETY: it began as zeroes, and lasts as long as the header.
-        self.newest_pointer().map(|newest| unsafe { newest.as_ref() })
     }
 
     #[inline(always)]

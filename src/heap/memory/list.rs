@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use super::Memory;
 use super::header::{Added, Header, Link};
 use super::index::{Editor, Index, Node};
+use super::newest::Newest;
 use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place, Region, Small, WIDTH};
 use crate::sync::{Pointer, Word};
@@ -21,6 +22,7 @@ pub struct Root {
     /// The heap's [`Calls`](super::calls::Calls), or null.
     pub calls: Pointer<()>,
     pub failures: Word,
+    pub newest: Newest,
 }
 
 impl Root {
@@ -31,6 +33,7 @@ impl Root {
             first: Link::new(),
             calls: Pointer::null(),
             failures: Word::new(0),
+            newest: Newest::new(),
         }
     }
 }
@@ -250,13 +253,13 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 region.header().previous.set(newest);
                 region.header().number.store(newest.number() + 1, Relaxed);
             });
-            region.list_newest(newest);
             if newest.map_or(&self.root().first, |it| &it.header().next).set_once(region) {
                 break;
             }
         }
         let Some(shared) = self.shared() else { return };
         shared.last.set(region);
+        self.list_newest(region);
         editor.inspect(|editor| nodes(region).into_iter().for_each(|node| editor.insert(node)));
         if !region.traits().is_reserved {
             shared.preferred.set_once(region);

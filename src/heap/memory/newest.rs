@@ -12,7 +12,8 @@ use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place};
 use crate::tuning::heap::NEWEST_REGIONS;
 
-/// Links to large regions, newest first. Either none is set or all are, so the oldest may have several.
+/// Links to large regions, newest first. If the first is set, all are, so the oldest may have
+/// several. They are hints: calls that add regions together may drop one.
 pub struct Newest([Link; NEWEST_REGIONS]);
 
 #[cfg(tensorheap_loom)]
@@ -22,34 +23,32 @@ impl Newest {
     }
 }
 
-impl<'a, O: HeapOptions> Added<'a, O> {
-    /// The regions that it lists, or else that a large region shortly before it does.
-    #[inline(always)]
-    fn listed(self) -> impl Iterator<Item = Large<Self>> + Clone {
-        // SAFETY: the links are this heap's, and `list_newest` sets them only to large regions.
-        let get = |link: &'a Link| unsafe { Some(Large::known(link.get()?)) };
-        self.backwards()
-            .take(NEWEST_REGIONS)
-            .find_map(Self::newest)
-            .map_or(&[][..], |it| &it.0)
-            .iter()
-            .map_while(get)
-    }
-
-    /// Lists itself, if it is of the right kind, and then those of the region `before` it.
-    #[inline(always)]
-    pub(super) fn list_newest(self, before: Option<Self>) {
-        let Some(Newest(links)) = self.newest() else { return };
-        let own = (self.traits().is_grown && !self.traits().is_reserved).then_some(self);
-        let others = before.into_iter().flat_map(Self::listed).map(Large::place);
-        links.iter().zip(own.into_iter().chain(others).cycle()).for_each(|(link, it)| link.set(it));
-    }
-}
-
 impl<const N: usize, O: HeapOptions> Memory<N, O> {
+    /// Lists a region that frees can find, if it is of the right kind.
     #[inline(always)]
-    pub(super) fn newest_grown(&self) -> Option<impl Iterator<Item = Large<Added<'_, O>>> + Clone> {
-        Some(self.first().filter(|_| NEWEST_REGIONS > 0)?.follow(|it| &it.shared.last)?.listed())
+    pub(super) fn list_newest(&self, region: Added<'_, O>) {
+        let Newest(links) = &self.root().newest;
+        if region.shape().is_some() && region.is_grown() && !region.traits().is_reserved {
+            for (index, link) in links.iter().enumerate().rev() {
+                // SAFETY: the links are this heap's.
+                let newer = links[..index].last().and_then(|link| unsafe { link.get() });
+                link.set(newer.unwrap_or(region));
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn newest_grown(&self) -> Option<[Large<Added<'_, O>>; NEWEST_REGIONS]> {
+        let Newest(links) = &self.root().newest;
+        // SAFETY: the links are this heap's. `list_newest` sets them only to large regions, and the
+        // first one last, so whoever has acquired that finds the others set.
+        unsafe {
+            let first = links.first().filter(|_| !O::SMALL_REGIONS_ONLY)?.get()?;
+            let get = |index: usize| {
+                if index == 0 { first } else { links[index].get().unwrap_unchecked() }
+            };
+            Some(core::array::from_fn(|index| Large::known(get(index))))
+        }
     }
 
     /// One of them that `suits`, or else any.
@@ -58,7 +57,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         &'a self,
         suits: impl Fn(Large<Added<'a, O>>) -> bool,
     ) -> Option<Large<Added<'a, O>>> {
-        self.newest_grown()?.reduce(|best, other| select_unpredictable(suits(other), other, best))
+        let pick = |best, other| select_unpredictable(suits(other), other, best);
+        self.newest_grown()?.into_iter().reduce(pick)
     }
 
     /// The one that `pointer` is in, and its granule there.

@@ -309,7 +309,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     #[inline(always)]
     fn take_cached(&self, request: Request) -> Option<Block> {
         let take = |it: Large<Added<'_, O>>| Some(it.place().address(it.take_cached(request)?));
-        self.if_aligned(self.newest_grown()?.find_map(take)?, request)
+        self.if_aligned(self.newest_grown()?.into_iter().find_map(take)?, request)
     }
 
     /// Goes on to the next of the newest regions. Frees have had longest to make room in that one.
@@ -321,7 +321,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         request: Request,
         effort: Effort,
     ) -> Option<Block> {
-        let (listed, mut before) = (self.newest_grown()?.map(Large::place), None);
+        let (listed, mut before) = (self.newest_grown()?.map(Large::place).into_iter(), None);
         let newest = listed.filter(move |&it| before.replace(it) != Some(it));
         let older = newest.clone().filter(|it| it.number() < current.number());
         older.chain(newest.filter(|it| it.number() > current.number())).find_map(|region| {
