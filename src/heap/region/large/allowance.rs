@@ -21,10 +21,12 @@ impl<'a, P: Place<'a>> Large<P> {
         self.shards().lanes().allowance.load(Relaxed)
     }
 
-    /// Whether blocks that reach `position` leave little of the region.
+    /// Whether blocks that reach `position` leave little of the region. A heap that grows has no
+    /// tight fit to protect, and its older regions are always full.
     #[inline(always)]
     pub(super) fn is_tight_at(self, position: usize) -> bool {
-        position > self.0.granules() - self.0.granules() / TIGHT_SHARE
+        let little = if self.0.is_grown() { 0 } else { self.0.granules() / TIGHT_SHARE };
+        position > self.0.granules() - little
     }
 
     /// Whether the place that a search has `found` calls for [`Self::look_lower`].

@@ -11,12 +11,11 @@ use super::Large;
 use crate::tuning::heap::{DECISIVE_SHARE, FILLING_SHARE, PIECE_SHARE, SPARE_RUNS};
 
 impl<'a, P: Place<'a>> Large<P> {
-    /// Spare runs do not merge with the holes beside them, which would spoil a tight fit. A heap
-    /// that grows has no such fit, and its older regions are always full.
+    /// Spare runs do not merge with the holes beside them, which would spoil a tight fit.
     #[inline(always)]
     fn has_spare_runs(self) -> bool {
         SPARE_RUNS > 0
-            && (!self.is_tight_at(self.0.head().peak.peek()) || self.0.is_grown())
+            && !self.is_tight_at(self.0.head().peak.peek().min(self.0.granules()))
             && !self.0.head().watch.state().closes_caches()
     }
 
