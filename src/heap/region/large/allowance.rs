@@ -26,7 +26,7 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(always)]
     pub(super) fn is_tight_at(self, position: usize) -> bool {
         let little = if self.0.is_grown() { 0 } else { self.0.granules() / TIGHT_SHARE };
-        position > self.0.granules() - little
+        position.min(self.0.granules()) > self.0.granules() - little
     }
 
     /// Whether the place that a search has `found` calls for [`Self::look_lower`].

@@ -15,7 +15,7 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(always)]
     fn has_spare_runs(self) -> bool {
         SPARE_RUNS > 0
-            && !self.is_tight_at(self.0.head().peak.peek().min(self.0.granules()))
+            && !self.is_tight_at(self.0.head().peak.peek())
             && !self.0.head().watch.state().closes_caches()
     }
 
