@@ -189,8 +189,12 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// The added region that `pointer` is in, and its granule there. Wait-free.
     #[inline(always)]
     pub(super) fn added_at(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
-        let current = self.current().any().and_then(|it| Some((it, it.position(pointer)?)));
-        current.or_else(|| self.look_up(pointer))
+        if let Some(current) = self.current().any()
+            && let Some(position) = current.position(pointer)
+        {
+            return Some((current, position));
+        }
+        self.look_up(pointer)
     }
 
     #[inline(never)]

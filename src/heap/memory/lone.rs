@@ -125,7 +125,10 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// The lone block that starts at `pointer`. Wait-free.
     #[inline(always)]
     pub(super) fn lone_at(&self, pointer: *const u8) -> Option<Lone<'_>> {
-        self.records().find(|lone| !pointer.is_null() && lone.block().addr() == pointer.addr())
+        if !O::GIVES_BACK || pointer.is_null() {
+            return None;
+        }
+        self.records().find(|lone| lone.block().addr() == pointer.addr())
     }
 
     pub(super) fn is_fresh_lone(&self, block: Block) -> bool {

@@ -68,13 +68,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             };
             let may_stay = place.traits().kinds.contains(resize.kinds);
             let hear = move |freed| self.hear(place, freed);
-            match place.region() {
-                // Microcontrollers have small regions, and too few registers for both kinds at once.
-                region @ Region::Large(_) if !MULTI_CORE => {
-                    apart(move || self.resize_in(region, start, resize, may_stay, on_move, hear))
-                }
-                region => self.resize_in(region, start, resize, may_stay, on_move, hear),
-            }
+            self.resize_in(place.region(), start, resize, may_stay, on_move, hear)
         }
     }
 
@@ -95,6 +89,10 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         // The caller's pointer may reach only the old size, so all others come from the region's.
         let (source, len) = (place.address(start), region.rounding().up(request.len));
         let quick = match may_stay && request.align_mask == 0 {
+            // Microcontrollers have small regions, and too few registers for both kinds at once.
+            true if !MULTI_CORE && matches!(region, Region::Large(_)) => {
+                apart(move || grow_quickly(region, old, len))
+            }
             true => grow_quickly(region, old, len),
             false => Quick::Failed,
         };

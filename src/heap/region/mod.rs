@@ -321,7 +321,7 @@ impl<'a, P: Place<'a>> Region<P> {
     pub fn take(self, request: Request, effort: Effort) -> Option<usize> {
         match (self, effort) {
             (Self::Large(large), _) => large.take(request, effort),
-            (Self::Small(small), Effort::Usual) => small.take_or_prove(request),
+            (Self::Small(_), Effort::Usual) => Self::take_or_prove(self.place(), request),
             (Self::Small(small), _) => small.take_anywhere(&request, WAIT_FREE_LOSSES),
         }
     }
@@ -347,8 +347,33 @@ impl<'a, P: Place<'a>> Region<P> {
     pub fn take_at_last(self, request: Request) -> Option<usize> {
         match self {
             Self::Small(_) => None,
-            Self::Large(large) => large.take_or_prove(request),
+            Self::Large(_) => Self::take_or_prove(self.place(), request),
         }
+    }
+
+    /// Takes a block, unless at some moment the region at `place` had no run for it.
+    #[inline]
+    fn take_or_prove(place: P, request: Request) -> Option<usize> {
+        let region = Self::at(place);
+        #[cfg(all(tensorheap_loom, not(tensorheap_fences)))]
+        if let Self::Small(small) = region
+            && let Some(start) = small.take_in_first_word(request)
+        {
+            return Some(start);
+        }
+        let (watch, request) = region.view(request);
+        let is_sure = match region {
+            Self::Small(_) => request.len > SMALL_REGION || watch.state().rules_out(request.len),
+            Self::Large(_) => watch.state().refuses(request.len),
+        };
+        if is_sure || request.len > place.granules() {
+            return None;
+        }
+        until_sure(
+            ((), |()| None),
+            |()| (watch, request),
+            |(), request, posted| region.take_anywhere(request, posted),
+        )
     }
 
     /// Frees the block that was asked for with `len`. Wait-free.

@@ -4,6 +4,7 @@
 //! Unless the options name the cores, a hash of the caller's stack address picks a *lane*, and the
 //! lane names a shard. All start in shard 0, and a caller that loses a race moves its lane on.
 
+use core::num::NonZero;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::SeqCst;
 
@@ -237,12 +238,17 @@ impl<'a> Shard<'a> {
         }
     }
 
-    /// Each stack that may have been used, with the length of its blocks, shortest first.
+    /// Each stack that may have been used, with the length of its blocks, longest first.
     #[inline]
-    pub fn stacks(self) -> impl DoubleEndedIterator<Item = (usize, Stack<'a>)> + Clone {
-        let bits = usize::BITS - self.front().opened.load(SeqCst).leading_zeros();
-        let classes = (bits as usize * CLASSES_PER_BIT).min(self.classes());
-        (0..classes).map(move |class| (stacks::len_of(class), self.stack_of(class)))
+    pub fn stacks(self) -> impl Iterator<Item = (usize, Stack<'a>)> + Clone {
+        let (opened, mut class) = (self.front().opened.load(SeqCst), self.classes());
+        core::iter::from_fn(move || {
+            class = class.checked_sub(1)?;
+            let bit = class / CLASSES_PER_BIT;
+            let unused = NonZero::new(opened << (usize::BITS as usize - 1 - bit))?.leading_zeros();
+            class = class.min((bit + 1 - unused as usize) * CLASSES_PER_BIT - 1);
+            Some((stacks::len_of(class), self.stack_of(class)))
+        })
     }
 }
 

@@ -15,7 +15,6 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use super::bits::{Bitmap, Bits, FULL, Short, WIDTH, first_fit, front};
 use super::cursors::{Cursors, Miss};
-use super::watch::until_sure;
 use super::{Head, Place, Request, Run, WAIT_FREE_LOSSES};
 use crate::sync::{Hint, LongHint, ShortHint, Word, fence};
 use crate::tuning::heap::{NEAR_WORDS, REACH_FALL, REACH_RISE, SMALL_REGION};
@@ -105,7 +104,7 @@ impl<'a, P: Place<'a>> Small<P> {
     }
 
     /// Goes on after a miss: up to the reach, then from the start, and only then past the reach.
-    /// It leaves a search that may fail to [`Self::take_or_prove`].
+    /// It leaves a search that may fail to a last search.
     #[inline(never)]
     pub fn take_near(self, Miss(mut index): Miss, len: Short) -> Option<Block> {
         let (hints, bits) = (self.hints()?, self.bits());
@@ -163,15 +162,16 @@ impl<'a, P: Place<'a>> Small<P> {
 
     /// Raises the reach above word `index` and returns it, unless it is above that already or a
     /// cursor cannot name that word.
-    #[inline(always)]
+    #[inline]
     fn raise_reach(self, hints: &Hints, index: usize) -> Option<usize> {
         let above = Cursors::<ShortHint>::words_of(self.bits()).checked_sub(index + 1)?;
-        (index >= hints.reach.get()).then(|| {
-            let reach = index + 1 + index.min(above / 2) / REACH_RISE;
-            self.0.head().raise_peak_now(reach * WIDTH);
-            hints.reach.set(reach);
-            reach
-        })
+        if index < hints.reach.get() {
+            return None;
+        }
+        let reach = index + 1 + index.min(above / 2) / REACH_RISE;
+        self.0.head().raise_peak_now(reach * WIDTH);
+        hints.reach.set(reach);
+        Some(reach)
     }
 
     /// The reach comes down at once if the words above `index` look unused, as after a burst.
@@ -186,7 +186,7 @@ impl<'a, P: Place<'a>> Small<P> {
     }
 
     /// Takes a block of more than [`WIDTH`] granules, from the first hole that holds it. It leaves
-    /// a search that may fail to [`Self::take_or_prove`].
+    /// a search that may fail to a last search.
     #[inline(never)]
     pub fn take_long(self, len: usize) -> Option<Block> {
         let (bits, mut index) = (self.bits(), 0);
@@ -352,7 +352,7 @@ impl<'a, P: Place<'a>> Small<P> {
     /// The block that a search would find in the first word, in three steps. A user's loom model tries
     /// every order of the steps, and its heap is too small for cursors.
     #[cfg(all(tensorheap_loom, not(tensorheap_fences)))]
-    fn take_in_first_word(self, request: Request) -> Option<usize> {
+    pub fn take_in_first_word(self, request: Request) -> Option<usize> {
         let (bits, len) =
             (self.bits(), Short::new(request.len).filter(|_| request.align_mask == 0)?);
         loop {
@@ -364,22 +364,6 @@ impl<'a, P: Place<'a>> Small<P> {
                 return Some(start);
             }
         }
-    }
-
-    /// Takes a block, unless at some moment there was no run for it. It reads each word once.
-    #[inline(always)]
-    pub fn take_or_prove(self, request: Request) -> Option<usize> {
-        #[cfg(all(tensorheap_loom, not(tensorheap_fences)))]
-        if let Some(start) = self.take_in_first_word(request) {
-            return Some(start);
-        }
-        let watch = &self.0.head().watch;
-        if request.len > self.0.granules().min(SMALL_REGION) || watch.state().rules_out(request.len)
-        {
-            return None;
-        }
-        let search = |(), request, _| self.take_anywhere(&request, usize::MAX);
-        until_sure(((), |()| None), |()| (watch, request), search)
     }
 
     /// Frees the caller's block. Wait-free. Returns whether a request that was refused might now
@@ -431,7 +415,7 @@ impl<'a, P: Place<'a>> Small<P> {
 
     #[inline(always)]
     fn must_report(self, was_free: Bits) -> bool {
-        was_free != 0 || self.0.head().watch.state().is_up()
+        self.0.head().watch.state().is_up_or(was_free)
     }
 
     #[cold]

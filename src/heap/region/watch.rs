@@ -23,7 +23,7 @@
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::Request;
-use crate::sync::{Word, fence, fenced};
+use crate::sync::{Bits, Word, fence, fenced};
 use crate::tuning::heap::DOUBTS;
 
 /// The low bits count notices, so that a request can tell its own from a later one. If they wrap
@@ -72,6 +72,13 @@ impl State {
     #[inline(always)]
     pub fn is_up(self) -> bool {
         self.0 > FLAGS_AND_SERIAL
+    }
+
+    /// The same, or that `bits` has one set, in one test.
+    #[inline(always)]
+    #[allow(clippy::unnecessary_cast, reason = "the models' words are narrower than `usize`")]
+    pub fn is_up_or(self, bits: Bits) -> bool {
+        self.length() | bits as usize != 0
     }
 
     /// Whether a free must keep its block out of the caches.

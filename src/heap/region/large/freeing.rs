@@ -188,7 +188,7 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(never)]
     pub(super) fn let_go(self, shard: Shard<'a>, budget: &mut usize, mut excess: usize) {
         *budget = budget.saturating_sub(self.empty_spare_runs(shard));
-        for (len, stack) in shard.stacks().rev() {
+        for (len, stack) in shard.stacks() {
             for _ in 0..stack.height() {
                 if excess == 0 || *budget == 0 {
                     return;

@@ -9,7 +9,7 @@ use super::super::shape::MOST_SLOTS;
 use super::super::shard::Shard;
 use super::super::stacks::{MOST_CLASSES, Stack};
 use super::super::watch::State;
-use super::super::{Effort, Miss, Place, Request, Run, WAIT_FREE_LOSSES, until_sure};
+use super::super::{Effort, Miss, Place, Request, Run, WAIT_FREE_LOSSES};
 use super::Large;
 use super::freeing::RELEASE_STEPS;
 use crate::sync::Hint;
@@ -193,21 +193,6 @@ impl<'a, P: Place<'a>> Large<P> {
             rover,
             zones: (&[], 0),
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    pub(in super::super) fn take_or_prove(self, request: Request) -> Option<usize> {
-        let watch = &self.0.head().watch;
-        let request = self.rounding().of(request);
-        if watch.state().refuses(request.len) || request.len > self.0.granules() {
-            return None;
-        }
-        until_sure(
-            ((), |()| None),
-            |()| (watch, request),
-            |(), _, posted| self.take_anywhere(request, posted),
-        )
     }
 
     /// Empties the caches and searches everywhere. The caller has posted a notice, and rounded the length.

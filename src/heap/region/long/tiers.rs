@@ -223,7 +223,8 @@ impl<'a> Tiers<'a> {
 
     /// Puts the tokens `mask` in a word below the top tier. If they fill it, this takes them all
     /// back and returns true: the whole word is then the caller's.
-    #[inline(always)]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline)]
     fn fills(self, put: &mut Put, index: usize, mask: Bits) -> bool {
         let bits = self.bits(put.tier);
         let is_last = bits.used(index) == mask && bits.take(index, mask, FULL);
