@@ -104,6 +104,9 @@ pub(crate) mod heap {
     /// search from the start.
     pub(crate) const REACH_FALL: usize = 64;
 
+    /// A long block that reaches a small region's last part in so many sends its cursors back to the start.
+    pub(crate) const HIGH_SHARE: usize = 3;
+
     /// The fewest bits in the top tier of a large region. A stopped call can keep four of them from
     /// others, so this keeps what it holds to a 16th of the region.
     pub(crate) const TOP_TIER_BITS: usize = by_profile(64, 64, 2);

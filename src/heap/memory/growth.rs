@@ -21,9 +21,9 @@ pub type Outcome = ControlFlow<Option<NonNull<u8>>>;
 
 /// A request that a usual search has not met.
 pub struct Need<'n> {
-    request: Request,
-    scope: Scope,
-    extension: &'n mut Extension,
+    pub request: Request,
+    pub scope: Scope,
+    pub extension: &'n mut Extension,
 }
 
 /// What a request knows about extending a region. It lasts from one attempt to the next.
@@ -74,26 +74,20 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     #[inline(always)]
     pub(super) fn take_added_or_grow(&self, need: &mut Need) -> Outcome {
         match self.take_added(need.request, need.scope) {
-            None if need.scope.effort == Effort::Usual => {
-                self.search_at_last_or_grow(need.request, need.scope, need.extension)
-            }
+            None if need.scope.effort == Effort::Usual => self.search_at_last_or_grow(need),
             block => Break(block),
         }
     }
 
     #[inline(always)]
-    pub(super) fn search_at_last_or_grow(
-        &self,
-        request: Request,
-        scope: Scope,
-        extension: &mut Extension,
-    ) -> Outcome {
-        let mut need = Need { request, scope, extension };
+    pub(super) fn search_at_last_or_grow(&self, need: &mut Need) -> Outcome {
         if let Some(grow_further) = self.growth() {
-            return grow_further(self, &mut need);
+            return grow_further(self, need);
         }
-        self.search_at_last(request, scope)
-            .map_or_else(|| self.grow_or_refuse(&need), |it| Break(Some(it)))
+        match self.search_at_last(need.request, need.scope) {
+            None => self.grow_or_refuse(need),
+            block => Break(block),
+        }
     }
 
     /// A heap that never grows links nothing that follows its first call of `grow`.

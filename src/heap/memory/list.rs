@@ -9,6 +9,7 @@ use super::Memory;
 use super::header::{Added, Header, Link};
 use super::index::{Editor, Index, Node};
 use super::newest::Newest;
+use super::resume::ResumeHints;
 use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place, Region, Small, WIDTH};
 use crate::sync::{Pointer, Word};
@@ -45,9 +46,7 @@ pub struct Shared {
     pub last: Link,
     /// The first region that ordinary requests may use.
     pub preferred: Link,
-    /// No region before this one has room for `resume_from` granules. Both are hints.
-    pub resume: Link,
-    pub resume_from: Word,
+    pub resume: ResumeHints,
     /// No region that is preferred to the current one has room for so many granules.
     pub current_from: Word,
     /// The count behind [`Self::granules`].
@@ -67,14 +66,12 @@ impl Shared {
 
     #[cfg(tensorheap_loom)]
     pub fn new() -> Self {
-        let [last, preferred, resume] = [Link::new(), Link::new(), Link::new()];
-        let [resume_from, current_from] = [Word::new(0), Word::new(0)];
-        let [capacity, growers] = [Word::new(0), Word::new(0)];
+        let [last, preferred] = [Link::new(), Link::new()];
+        let [current_from, capacity, growers] = [0; 3].map(Word::new);
         Self {
             last,
             preferred,
-            resume,
-            resume_from,
+            resume: ResumeHints::new(),
             current_from,
             capacity,
             growers,

@@ -17,6 +17,7 @@ mod list;
 mod lone;
 mod newest;
 mod resize;
+mod resume;
 mod site;
 mod sizing;
 mod taking;

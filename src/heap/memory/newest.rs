@@ -72,6 +72,6 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     #[inline(always)]
     pub(super) fn pop_newest(&self, len: Short) -> Option<NonNull<u8>> {
         let large = self.pick_newest(|it| it.has_stacked(len))?;
-        Some(large.place().address(large.pop(len).ok()?))
+        Some(large.place().address(large.pop(len)?))
     }
 }

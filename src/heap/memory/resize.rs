@@ -204,7 +204,7 @@ fn grow_quickly<'a, P: Place<'a>>(region: Region<P>, old: Run, len: usize) -> Qu
         return if len == old.len() { Quick::InPlace } else { Quick::Failed };
     }
     let cached = match region {
-        Region::Large(large) => Short::new(len).and_then(|len| large.pop(len).ok()),
+        Region::Large(large) => Short::new(len).and_then(|len| large.pop(len)),
         Region::Small(_) => None,
     };
     let moved = match cached {

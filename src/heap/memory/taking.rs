@@ -11,9 +11,10 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::built_in::BuiltIn;
-use super::growth::Extension;
+use super::growth::{Extension, Need};
 use super::header::Added;
 use super::list::{Current, Shared};
+use super::resume::Resume;
 use super::site::{AnyRegion, with_region};
 use super::{Effort, Kinds, Memory, Miss, Request, Scope, Short, WIDTH};
 use crate::heap::HeapOptions;
@@ -42,7 +43,7 @@ impl<O> Copy for Trail<'_, O> {}
 fn first_try<'a, P: Place<'a>>(region: Region<P>, len: Short) -> Result<Block, Miss> {
     match region {
         Region::Small(small) => small.take_at_cursor(len),
-        Region::Large(large) => Ok(region.place().address(large.pop(len)?)),
+        Region::Large(large) => Ok(region.place().address(large.pop(len).ok_or(Miss::AT_START)?)),
     }
 }
 
@@ -51,16 +52,16 @@ fn first_try<'a, P: Place<'a>>(region: Region<P>, len: Short) -> Result<Block, M
 fn second_try<'a, P: Place<'a>>(region: Region<P>, len: Short, miss: Miss) -> Option<Block> {
     match region {
         Region::Small(small) => small.take_near(miss, len),
-        Region::Large(large) => large.take_near(miss, len),
+        Region::Large(large) => large.take_near(len),
     }
 }
 
 /// Goes on after [`first_try`] in a large region, in one update.
 #[inline(always)]
-fn cursor_try<'a, P: Place<'a>>(region: Region<P>, len: Short, miss: Miss) -> Option<Block> {
+fn cursor_try<'a, P: Place<'a>>(region: Region<P>, len: Short) -> Option<Block> {
     match region {
         Region::Small(_) => None,
-        Region::Large(large) => large.take_at_cursor(miss, len),
+        Region::Large(large) => large.take_at_cursor(len),
     }
 }
 
@@ -82,11 +83,10 @@ pub(super) fn take_quickly_in<'a, P: Place<'a>>(
 ) -> Option<Block> {
     match (region, Short::new(request.len).filter(|_| request.align_mask == 0)) {
         (Region::Small(small), Some(len)) => small.take_short(len),
-        (Region::Large(large), Some(len)) => {
-            let further =
-                |miss| large.take_at_cursor(miss, len).or_else(|| large.take_near(miss, len));
-            first_try(region, len).map_or_else(further, Some)
-        }
+        (Region::Large(large), Some(len)) => match large.pop(len) {
+            Some(start) => Some(region.place().address(start)),
+            None => large.take_at_cursor(len).or_else(|| large.take_near(len)),
+        },
         (_, None) => other_try(region, request),
     }
 }
@@ -146,18 +146,14 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     /// Goes on after [`Self::take_at_once`] for the same length, in one more update.
     #[inline(always)]
-    pub fn take_next<'a>(
-        &'a self,
-        len: Short,
-        Trail(current, miss): Trail<'a, O>,
-    ) -> Option<Block> {
+    pub fn take_next<'a>(&'a self, len: Short, Trail(current, _): Trail<'a, O>) -> Option<Block> {
         self.in_first_region(
             current,
             #[inline(always)]
-            |it| cursor_try(it, len, miss),
+            |it| cursor_try(it, len),
             #[inline(always)]
             // The next try ends the wait for a region that was being emptied.
-            |it| if it.place().is_awaited() { None } else { cursor_try(it, len, miss) },
+            |it| if it.place().is_awaited() { None } else { cursor_try(it, len) },
         )?
     }
 
@@ -180,7 +176,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                         .take_at_cursor(len)
                         .map_or_else(|miss| small.take_near(miss, len), Some),
                     Region::Large(large) if region.place().traits().is_grown => {
-                        self.pop_newest(len).or_else(|| large.take_near(miss, len))
+                        self.pop_newest(len).or_else(|| large.take_near(len))
                     }
                     _ => second_try(region, len, miss),
                 }
@@ -342,12 +338,11 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         request: Request,
         effort: Effort,
     ) -> Option<Block> {
-        let (shared, preferred) = (&first.header().shared, first.follow(|it| &it.shared.preferred));
+        let preferred = first.follow(|it| &it.shared.preferred);
         let has_order = !preferred.is_some_and(|it| it.traits().is_grown);
         // Where order matters, an aligned request looks even where only a longer hole is ruled out.
         let len = if has_order { request.len } else { request.padded_len() };
-        let resume = Self::resume(first);
-        let start = resume.filter(|_| len >= shared.resume_from.load(Relaxed)).unwrap_or(first);
+        let start = Resume::of(first).and_then(|it| it.start_for(len)).unwrap_or(first);
         // Whether every region so far will say when it has room again.
         let mut will_tell = true;
         for region in Added::onwards(Some(start)).filter(|it| !it.traits().is_reserved) {
@@ -360,7 +355,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 if Some(region) == tried { None } else { self.take_from(region, request, effort) };
             if block.is_some() {
                 if will_tell {
-                    self.move_on(shared, region, len, has_order && Some(region) != preferred);
+                    self.move_on(first, region, len, has_order && Some(region) != preferred);
                 }
                 return block;
             }
@@ -372,23 +367,13 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         None
     }
 
-    /// The region at which the last search ended. Without large regions there is little RAM, and a
-    /// search passes the few that are full in one load each.
-    #[inline(always)]
-    pub(super) fn resume(first: Added<'_, O>) -> Option<Added<'_, O>> {
-        (!O::SMALL_REGIONS_ONLY).then(|| first.follow(|it| &it.shared.resume))?
-    }
-
     /// Remembers that no region before `region` has room for `len` granules.
     #[inline(always)]
-    fn move_on(&self, shared: &Shared, region: Added<'_, O>, len: usize, follows_others: bool) {
-        if !O::SMALL_REGIONS_ONLY {
-            shared.resume.set(region);
-            shared.resume_from.store(len, Relaxed);
-        }
+    fn move_on(&self, first: Added<'_, O>, region: Added<'_, O>, len: usize, follows_others: bool) {
+        Resume::of(first).inspect(|resume| resume.move_on(region, len));
         // A long request does not take the short ones with it, where they have a region of their own.
         if len <= WIDTH || !follows_others {
-            self.set_current(shared, region, if follows_others { len } else { 0 });
+            self.set_current(&first.header().shared, region, if follows_others { len } else { 0 });
         }
     }
 
@@ -430,9 +415,11 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                     return Some((block, if region.is_zeroed() { used } else { usize::MAX }));
                 }
             }
-            if let core::ops::ControlFlow::Break(block) =
-                self.search_at_last_or_grow(request, Scope::USUAL, &mut extension)
-            {
+            if let core::ops::ControlFlow::Break(block) = self.search_at_last_or_grow(&mut Need {
+                request,
+                scope: Scope::USUAL,
+                extension: &mut extension,
+            }) {
                 let block = block?;
                 return Some((block, if self.is_fresh_lone(block) { 0 } else { usize::MAX }));
             }

@@ -8,7 +8,6 @@ use super::bits::{Bitmap, Short, WIDTH, first_fit};
 use crate::sync::Hint;
 
 /// A first try has found nothing, and a search should go on from this word of the bitmap.
-/// After a miss in a large region's stack, it is the offset of the caller's shard instead.
 #[derive(Clone, Copy)]
 pub struct Miss(pub(super) usize);
 

@@ -17,7 +17,7 @@ use super::bits::{Bitmap, Bits, FULL, Short, WIDTH, first_fit, front};
 use super::cursors::{Cursors, Miss};
 use super::{Head, Place, Request, Run, WAIT_FREE_LOSSES};
 use crate::sync::{Hint, LongHint, ShortHint, Word, fence};
-use crate::tuning::heap::{NEAR_WORDS, REACH_FALL, REACH_RISE, SMALL_REGION};
+use crate::tuning::heap::{HIGH_SHARE, NEAR_WORDS, REACH_FALL, REACH_RISE, SMALL_REGION};
 use crate::util::cold_path;
 
 /// The words of bits in the longest small region.
@@ -223,11 +223,15 @@ impl<'a, P: Place<'a>> Small<P> {
         if let Err(end) = self.bits().take_across(start, last, used) {
             return self.roll_back(Run { start, end });
         }
-        let is_high = last >= self.0.granules() - self.0.granules() / 4;
-        if is_high || last >= self.0.head().peak.peek() {
+        if self.is_high(last) || last >= self.0.head().peak.peek() {
             return Some(self.note_high_block(start, last));
         }
         Some(self.0.address(start))
+    }
+
+    #[inline(always)]
+    fn is_high(self, position: usize) -> bool {
+        position >= self.0.granules() - self.0.granules() / HIGH_SHARE
     }
 
     #[cold]
@@ -242,7 +246,7 @@ impl<'a, P: Place<'a>> Small<P> {
     fn note_high_block(self, start: usize, last: usize) -> Block {
         self.0.head().raise_peak(last + 1);
         // Long holes are running out, so short blocks go back to the lowest ones.
-        if last - start >= WIDTH && last >= self.0.granules() - self.0.granules() / 4 {
+        if last - start >= WIDTH && self.is_high(last) {
             self.hints().inspect(|hints| hints.cursors.reset());
         }
         self.0.address(start)

@@ -81,7 +81,8 @@ impl<'a, P: Place<'a>> Large<P> {
             let found = may_fill.then(|| search.lowest()).flatten();
             let Some(Run { start, .. }) = found.filter(|it| it.end <= peak) else { return };
             let end = self.tiers().end_from(0, start, peak).min(peak);
-            let most = self.0.granules().div_ceil(PIECE_SHARE);
+            // Joining a piece to the runs may move a whole one more.
+            let most = self.0.granules().div_ceil(2 * PIECE_SHARE);
             let pieces = (start..end).step_by(most).map(|it| Run::at(it, most.min(end - it)));
             for piece in pieces.take_while(|&piece| self.withhold(piece)) {
                 self.give_long(shard, piece);

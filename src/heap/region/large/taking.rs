@@ -7,9 +7,9 @@ use super::super::bits::{FULL, Short, WIDTH};
 use super::super::long::{FIND_STEPS, Search, TAKE_STEPS, ZONE};
 use super::super::shape::MOST_SLOTS;
 use super::super::shard::Shard;
-use super::super::stacks::{MOST_CLASSES, Stack};
+use super::super::stacks::MOST_CLASSES;
 use super::super::watch::State;
-use super::super::{Effort, Miss, Place, Request, Run, WAIT_FREE_LOSSES};
+use super::super::{Effort, Place, Request, Run, WAIT_FREE_LOSSES};
 use super::Large;
 use super::freeing::RELEASE_STEPS;
 use crate::sync::Hint;
@@ -27,9 +27,8 @@ pub const fn wait_free_steps(cores: usize) -> usize {
 impl<'a, P: Place<'a>> Large<P> {
     /// Takes a block at any position from the caller's stack, in one update.
     #[inline(always)]
-    pub fn pop(self, len: Short) -> Result<usize, Miss> {
-        let offset = self.shards().own_offset();
-        self.shards().at(offset).short_stack(len).and_then(Stack::pop).ok_or(Miss(offset))
+    pub fn pop(self, len: Short) -> Option<usize> {
+        self.shards().own().short_stack(len)?.pop()
     }
 
     /// Whether [`Self::pop`] is likely to succeed.
@@ -50,9 +49,10 @@ impl<'a, P: Place<'a>> Large<P> {
     }
 
     /// Goes on after [`Self::pop`], to the first hole in the word at the cursor. It takes one update.
+    /// This is `Cursors::take` without its loop, whose registers would need a stack frame.
     #[inline(always)]
-    pub fn take_at_cursor(self, Miss(offset): Miss, len: Short) -> Option<NonNull<u8>> {
-        let (index, bits) = (self.shards().at(offset).cursors().get(len), self.tiers().bits(0));
+    pub fn take_at_cursor(self, len: Short) -> Option<NonNull<u8>> {
+        let (index, bits) = (self.shards().own().cursors().get(len), self.tiers().bits(0));
         let used = bits.used(index);
         let low = (!used | 1).leading_zeros() as usize;
         let mask = len.mask() >> low;
@@ -63,8 +63,8 @@ impl<'a, P: Place<'a>> Large<P> {
     /// Goes on after [`Self::take_at_cursor`]: to the words from the cursor on, to the shard's frontier, and
     /// then to a search, which costs several times as much.
     #[inline(never)]
-    pub fn take_near(self, Miss(offset): Miss, len: Short) -> Option<NonNull<u8>> {
-        let shard = self.shards().at(offset);
+    pub fn take_near(self, len: Short) -> Option<NonNull<u8>> {
+        let shard = self.shards().own();
         let among = |from, count| self.tiers().take_among(from..from + count, len);
         let found = match MULTI_CORE {
             true if self.is_tight_at(self.allowance()) => {

@@ -146,7 +146,7 @@ impl SpareRuns {
     fn bridge(below: Token<'_>, block: Run, above: Token<'_>, granules: usize) -> Kept {
         let (mut from, mut to) =
             if below.len() < above.len() { (below, above) } else { (above, below) };
-        let (mut piece, most) = (block, block.len().max(granules.div_ceil(PIECE_SHARE)));
+        let (mut piece, most) = (block, block.len() + granules / PIECE_SHARE);
         loop {
             let Some(longer) = to.join(piece) else { return Kept::Raced(piece) };
             let (run, len) = (from.run(), from.len().min(most));

@@ -5,8 +5,9 @@ use core::ptr::NonNull;
 
 use super::super::bits::{Bitmap, Bits, FULL, Short, WIDTH, first_fit, free_from, front};
 use super::super::shape::Shape;
-use super::super::{Head, HeapFault, Place, Run};
+use super::super::{Head, Place, Run};
 use super::{MAX_TIERS, SHIFT};
+use crate::heap::HeapFault;
 use crate::tuning::heap::TOP_TIER_BITS;
 
 /// The most words in the top tier: with more, there would be a tier above it.
