@@ -122,7 +122,7 @@ impl<'a, O: HeapOptions> Added<'a, O> {
                 front.write_bytes(0, Sizing::<O>::of_region(granules));
             }
             if is_large {
-                front.cast::<Shape>().write(Shape::new(granules, O::CORES));
+                Shape::write(&mut *front.cast(), granules, O::CORES);
             }
             let header = front.add(Header::offset::<O>(is_large)).cast::<Header>();
             let region = Self(NonNull::new_unchecked(header), PhantomData, PhantomData);

@@ -6,6 +6,8 @@
 //! a shard:  | spare runs | cursors and other hints | stack heads | slots |
 //! ```
 
+use core::mem::MaybeUninit;
+
 use super::bits::{Bitmap, WIDTH};
 use super::long::{MAX_LEVELS, MAX_TIERS, SHIFT, ZONE, group_shift};
 use super::shard::{Front, Lanes};
@@ -55,12 +57,24 @@ pub struct Shape {
 impl Shape {
     /// The shape of a large region of at most [`MAX_GRANULES`], with at most 512 `cores`.
     pub const fn new(granules: usize, cores: usize) -> Self {
-        let (mut shape, mut index) = (Self::outline(granules, cores), 0);
-        while index < EXACT_LENGTHS {
-            let depth = stacks::weight(EXACT_LENGTHS - 1 - index) * shape.stack_unit - 1;
-            (shape.firsts[index + 1], index) = (shape.firsts[index] + depth as u32, index + 1);
-        }
+        let mut shape = Self::outline(granules, cores);
+        shape.place_slots();
         shape
+    }
+
+    /// Makes that shape at `place`, with no copy of it on the stack.
+    #[inline(always)]
+    pub fn write(place: &mut MaybeUninit<Self>, granules: usize, cores: usize) {
+        place.write(Self::outline(granules, cores)).place_slots();
+    }
+
+    #[inline(always)]
+    const fn place_slots(&mut self) {
+        let mut index = 0;
+        while index < EXACT_LENGTHS {
+            let depth = stacks::weight(EXACT_LENGTHS - 1 - index) * self.stack_unit - 1;
+            (self.firsts[index + 1], index) = (self.firsts[index] + depth as u32, index + 1);
+        }
     }
 
     /// The bytes of such a region's tables.
