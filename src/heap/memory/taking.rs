@@ -76,7 +76,7 @@ fn other_try<'a, P: Place<'a>>(region: Region<P>, request: Request) -> Option<Bl
 }
 
 /// The quick ways for any block in one region.
-#[inline(always)]
+#[inline]
 pub(super) fn take_quickly_in<'a, P: Place<'a>>(
     region: Region<P>,
     request: Request,

@@ -94,7 +94,7 @@ impl Rounding {
     pub const NONE: Self = Self(0);
     pub const MOST: Self = Self(crate::tuning::heap::LONGEST_STACKED);
 
-    #[inline(always)]
+    #[inline]
     pub fn up(self, len: usize) -> usize {
         if len > stacks::EXACT_LENGTHS && len <= self.0 { stacks::round(len) } else { len }
     }

@@ -210,7 +210,7 @@ impl<'a> Shard<'a> {
     }
 
     /// The stack for blocks of `len` granules, if they have one.
-    #[inline(always)]
+    #[inline]
     pub fn stack(self, len: usize) -> Option<Stack<'a>> {
         if len.wrapping_sub(1) < stacks::EXACT_LENGTHS {
             return Some(self.stack_of(len - 1));

@@ -372,7 +372,7 @@ impl<'a, P: Place<'a>> Small<P> {
 
     /// Frees the caller's block. Wait-free. Returns whether a request that was refused might now
     /// be met.
-    #[inline(always)]
+    #[inline]
     pub fn give(self, start: usize, len: usize) -> bool {
         match Short::new(len) {
             Some(len) => self.give_short(start, len),

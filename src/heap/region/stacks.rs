@@ -136,7 +136,7 @@ impl<'a> Stack<'a> {
         unsafe { self.shard.cast().add(self.shape.first_slot(self.index) + index) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn slot(self, index: usize) -> &'a Slot {
         // SAFETY: it lasts as long as the shard.
         unsafe { self.slot_pointer(index).as_ref() }
@@ -149,7 +149,7 @@ impl<'a> Stack<'a> {
     }
 
     /// Takes the newest block.
-    #[inline(always)]
+    #[inline]
     pub fn pop(self) -> Option<usize> {
         let top = self.height().checked_sub(1)?;
         self.head().height.set(top);

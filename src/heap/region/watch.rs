@@ -100,7 +100,7 @@ impl State {
     }
 
     /// Whether a search for `len` has failed, and no free has made such a run since.
-    #[inline(always)]
+    #[inline]
     pub fn has_refused(self, len: usize) -> bool {
         self.covers(len) && (self.has(PROVED) || !self.has(POSTED))
     }

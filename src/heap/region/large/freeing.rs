@@ -31,7 +31,8 @@ pub enum Snag<'a> {
 
 impl<'a, P: Place<'a>> Large<P> {
     /// Frees the caller's block.
-    #[inline(always)]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline)]
     pub fn give(self, start: usize, len: usize) -> Freed {
         let offset = self.shards().own_offset();
         let Some(stack) = self.shards().at(offset).stack(len) else {

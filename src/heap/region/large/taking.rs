@@ -38,7 +38,8 @@ impl<'a, P: Place<'a>> Large<P> {
     }
 
     /// Takes a block from the caller's stack or spare runs, in one update.
-    #[inline(always)]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline)]
     pub fn take_cached(self, request: Request) -> Option<usize> {
         let shard = self.shards().own();
         let is_aligned = |position| self.0.align(position, request) == position;

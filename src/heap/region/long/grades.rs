@@ -200,7 +200,7 @@ impl<'a> Grades<'a> {
     }
 
     /// The tier of the first group below a node, and the granules that the node covers there.
-    #[inline(always)]
+    #[inline]
     fn locate(self, level: usize, index: usize) -> (usize, Run) {
         let shift = GRADE_FAN_OUT.ilog2() as usize * level;
         let tier = (1..self.shape.top + 1)

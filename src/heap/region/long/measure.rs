@@ -74,7 +74,7 @@ impl Tiers<'_> {
     }
 
     /// The start of a run that reaches down to `bit` of `tier`. The bit below it is no token.
-    #[inline(always)]
+    #[inline]
     pub(super) fn descend_below(self, mut tier: usize, mut bit: usize) -> usize {
         // A bit past the region's end has no word below it. A search gets there from the tokens
         // past the end, while another call holds the last one before them.

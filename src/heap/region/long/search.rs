@@ -54,7 +54,7 @@ impl<'a, P: Place<'a>> Search<'a, P> {
 
     /// Finds a place, unless a race has left its grade too low. A wait-free search follows only a
     /// few grades, and can miss other holes below the top tier.
-    #[inline(always)]
+    #[inline]
     pub fn lowest(&self) -> Option<Run> {
         let (len, padded) = (self.request.len, self.request.padded_len());
         let visits = if self.effort == Effort::Usual { USUAL_VISITS } else { WAIT_FREE_VISITS };

@@ -67,7 +67,7 @@ impl<'a> Tiers<'a> {
     }
 
     /// Zeroes are an empty region, so they are tokens in the top tier and nowhere else.
-    #[inline(always)]
+    #[inline]
     pub fn bits(self, tier: usize) -> Bitmap<'a> {
         // SAFETY: no tier above the top is named. Each index comes from a position below the end,
         // or from a bit of the tier above that `len` has bounded.
