@@ -95,3 +95,17 @@ fn a_free_and_a_growth_interrupt_each_other() {
         });
     }
 }
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn a_grown_region_that_is_full_still_takes_a_long_block_back_in_one_step() {
+    let heap = Heap::<0, Growing>::new();
+    let request = layout(2048 * KIB, 1);
+    drop(Block::new(&heap, request).unwrap());
+    let stats = heap.stats();
+    assert!(stats.peak > stats.capacity / 8 * 7, "{stats}");
+    let pair = || drop(Block::new(&heap, request).unwrap());
+    assert_eq!(steps::count(PATIENCE, pair).1.updates, 2);
+    drop(heap);
+    GRANTED.take();
+}

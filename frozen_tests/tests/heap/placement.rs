@@ -157,3 +157,29 @@ fn cores_without_an_index_use_several_shards() {
     starts.dedup();
     assert!((2..=3).contains(&starts.len()), "{starts:?}");
 }
+
+/// One unlucky moment raises the reach. If it stayed there, blocks would spread up to it.
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn a_small_region_that_is_two_thirds_full_keeps_a_long_hole_as_it_ages() {
+    const SAMPLES: usize = 10;
+    let (memory, mut rng) = (Memory::new(256 * KIB), Rng(5));
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let take = |rng: &mut Rng| {
+        let request = layout(rng.size(16, KIB), 8);
+        (heap.allocate(request).unwrap(), request)
+    };
+    let mut blocks = Vec::from_iter((0..680).map(|_| take(&mut rng)));
+    let sample = |_| {
+        for _ in 0..20_000 {
+            // Some blocks are replaced often, and most seldom.
+            let index = rng.size(1, 1024) % blocks.len();
+            // SAFETY: the block is live with this layout, and its place is filled at once.
+            unsafe { heap.deallocate(blocks[index].0, blocks[index].1) };
+            blocks[index] = take(&mut rng);
+        }
+        heap.stats().largest_free
+    };
+    let mean = (0..SAMPLES).map(sample).sum::<usize>() / SAMPLES;
+    assert!(mean >= 30 * KIB, "{mean} B, with {}", heap.stats());
+}

@@ -50,6 +50,58 @@ fn no_long_block_is_kept_once_most_of_the_region_has_been_used() {
     assert_eq!(apart(&heap), 0);
 }
 
+/// Leaves three holes of `parts` 64ths of the heap each in the tiers, and returns the blocks between.
+fn holes_in_the_tiers(heap: &Heap, parts: [usize; 3]) -> (Layout, [Block<'_>; 3]) {
+    let part = layout(heap.stats().capacity / 1024 * 16, 1);
+    let pairs = parts.map(|parts| (take(heap, layout(parts * part.size(), 1)), take(heap, TENSOR)));
+    let between = pairs.map(|(_hole, between)| between);
+    heap.trim();
+    (part, between)
+}
+
+#[test]
+fn a_long_request_moves_the_holes_to_the_spare_runs_for_those_that_follow() {
+    let memory = Memory::new(HUGE);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let (part, between) = holes_in_the_tiers(&heap, [4, 8, 12]);
+    let _first = take(&heap, layout(2 * part.size(), 1));
+    let next = [(10, 2), (6, 1), (2, 0)].map(|(parts, hole)| {
+        let (block, steps) = steps::count(32, || take(&heap, layout(parts * part.size(), 1)));
+        assert_eq!(steps.updates, 1);
+        assert_eq!(between.partition_point(|it| it.start < block.start), hole);
+        block
+    });
+    assert_eq!(heap.check_at_rest(), Ok(()));
+    drop(next);
+}
+
+#[test]
+fn others_get_all_but_an_eighth_while_a_call_fills_the_spare_runs() {
+    let (memory, mut most) = (Memory::new(LARGE), 0);
+    steps::at_each_step(|at| {
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let (part, _between) = holes_in_the_tiers(&heap, [2, 30, 8]);
+        let (stats, own) = (heap.stats(), layout(2 * part.size(), 1));
+        let others = interrupt_sparsely(at, || heap.allocate(own).unwrap(), || obtainable(&heap)).1;
+        most = most.max(others.map_or(0, |it| (stats.free - own.size()).saturating_sub(it)));
+        assert!(most <= stats.capacity / 8, "it held {most} B at step {at}");
+        assert_eq!((heap.stats().free, heap.check_at_rest()), (stats.free - own.size(), Ok(())));
+        others.is_some()
+    });
+    assert!(most > LARGE / 40, "it filled no spare run");
+}
+
+#[test]
+fn a_block_grows_in_place_over_a_spare_run() {
+    let memory = Memory::new(LARGE);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let [mut block, above, _fence] = [(); 3].map(|()| take(&heap, TENSOR));
+    let start = block.start;
+    drop(above);
+    block.resize(layout(2 * TENSOR.size(), 1)).unwrap();
+    assert_eq!(block.start, start);
+}
+
 #[test]
 fn short_blocks_that_overflow_in_order_take_about_one_step_each() {
     const COUNT: usize = 20_000;

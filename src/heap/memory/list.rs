@@ -184,7 +184,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 
     /// The added region that `pointer` is in, and its granule there. Wait-free.
-    #[inline(always)]
+    #[inline]
     pub(super) fn added_at(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
         if let Some(current) = self.current().any()
             && let Some(position) = current.position(pointer)

@@ -225,7 +225,7 @@ impl Watch {
 ///
 /// `view` gives a region's watch, and the request as that region rounds it. `search` must empty the
 /// region's caches, and read all its bits unless the state that it gets rules the request out.
-#[inline(always)]
+#[inline]
 pub fn until_sure<'a, R: Copy, T>(
     (first, next): (R, impl Fn(R) -> Option<R>),
     view: impl Fn(R) -> (&'a Watch, Request),
