@@ -204,11 +204,13 @@ pub(crate) mod heap {
     pub(crate) const NEWEST_REGIONS: usize = by_profile(0, 4, 2);
 
     /// A heap that has grown to more regions than this grows again before it makes a last search,
-    /// which visits them all.
+    /// which visits them all. It still makes one each time their number has risen by about one part in
+    /// `UNCHECKED_SHARE`.
     pub(crate) const FEW_REGIONS: usize = 64;
+    pub(crate) const UNCHECKED_SHARE: usize = 16;
 
-    /// So does a heap whose usual search misses a block of one part in so many of it. It is nearly
-    /// full, and would make a last search for request after request.
+    /// A heap also grows first if a usual search misses a block of one part in so many of it, while at most
+    /// half of it is cached. It is nearly full, and would make a last search for request after request.
     pub(crate) const SLIGHT_SHARE: usize = 1024;
 
     /// A region that may be extended gets tables for this many bytes, or for so many times what the

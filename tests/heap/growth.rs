@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use tensorheap::{AllocError, Grant, GrowFromSystem, Heap, HeapOptions};
-use test_support::heap::{Block, KIB, MIB, Memory, layout};
+use test_support::heap::{Block, KIB, MIB, Memory, Rng, layout};
 
 /// How the source answers.
 #[derive(Clone, Copy)]
@@ -163,5 +163,60 @@ fn a_request_takes_a_stacked_block_from_any_of_the_newest_regions() {
         let taken = [(); 3].map(|()| take());
         assert!(taken.iter().any(|block| block.addresses().start == start), "block {index}");
         blocks.extend(taken);
+    }
+}
+
+/// Runs `round` again and again in a heap that grows by a MiB at a time, and returns how many MiB it
+/// has after the first and after the last.
+fn mibs_over_rounds(rounds: u64, round: impl Fn(&Heap<0, Growing>, &mut Rng)) -> [usize; 2] {
+    SOURCE.set(Source::Always(MIB));
+    let heap = Heap::new();
+    let run = |seed| {
+        round(&heap, &mut Rng(seed));
+        held() / MIB
+    };
+    let mibs = [run(0), (1..rounds).map(run).last().unwrap()];
+    drop(heap);
+    GRANTED.take();
+    mibs
+}
+
+fn take_and_free(heap: &Heap<0, Growing>, sizes: impl Iterator<Item = usize>) {
+    let take = |size| (heap.allocate(layout(size, 8)).unwrap(), layout(size, 8));
+    for (block, layout) in Vec::from_iter(sizes.map(take)) {
+        // SAFETY: the block is live with this layout.
+        unsafe { heap.deallocate(block, layout) };
+    }
+}
+
+/// Each region has refused a request, and must be heard of again although its frees go to caches.
+#[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn an_emptied_heap_of_many_regions_is_used_again() {
+    let [first, last] =
+        mibs_over_rounds(8, |heap, _| take_and_free(heap, (0..1000).map(|_| 100_000)));
+    assert_eq!(last, first);
+    // There are so many sizes that each block finds room on a stack.
+    for count in [1000, 10_000] {
+        let [first, last] = mibs_over_rounds(40, |heap, rng| {
+            take_and_free(heap, (0..count).map(|_| KIB + rng.below(14 * KIB)))
+        });
+        assert!(last <= 2 * first + 2, "from {first} MiB to {last}");
+    }
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn a_full_heap_that_cannot_grow_further_refuses_and_serves_for_ever() {
+    SOURCE.set(Source::Always(MIB));
+    let heap = Heap::<0, Growing>::new();
+    let take = || Block::new(&heap, layout(512, 8));
+    let mut blocks = vec![take().unwrap()];
+    SOURCE.set(Source::UpTo(0));
+    blocks.extend(std::iter::from_fn(|| take().ok()));
+    for round in 0..2000 {
+        drop(blocks.swap_remove(round % blocks.len()));
+        blocks.push(take().unwrap());
+        assert!(take().is_err());
     }
 }

@@ -268,16 +268,16 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     #[inline(always)]
     pub(super) fn give_back_if_awaited(&self, region: Added<'_, O>) {
         if region.is_awaited() && region.region().start_of_tail(region.present()) == 0 {
-            self.keep(region);
+            self.stop_awaiting(region);
             if self.has_plenty() {
                 self.give_back_spare(region, KEPT_BYTES);
             }
         }
     }
 
-    /// Stops awaiting a region, as requests have come back to it.
+    /// Requests have come back to the region, so it will not be emptied.
     #[inline(always)]
-    pub(super) fn keep(&self, region: Added<'_, O>) {
+    pub(super) fn stop_awaiting(&self, region: Added<'_, O>) {
         if let Some(loan) = region.loan().filter(|loan| loan.is_awaited.load(Relaxed) != 0) {
             loan.is_awaited.store(0, Relaxed);
             region.region().stop_listening();

@@ -10,8 +10,10 @@ use super::taking::take_in;
 use super::{Effort, Grant, Kinds, Memory, Request, Run, Scope, Sizing, WIDTH};
 use crate::heap::HeapOptions;
 use crate::heap::options::without_unwinding;
-use crate::heap::region::{Place, Region};
-use crate::tuning::heap::{FEW_REGIONS, PLANNED_BYTES, PLANNED_FACTOR, SLIGHT_SHARE};
+use crate::heap::region::{Large, Place, Region};
+use crate::tuning::heap::{
+    FEW_REGIONS, PLANNED_BYTES, PLANNED_FACTOR, SLIGHT_SHARE, UNCHECKED_SHARE,
+};
 
 /// The least that is worth asking for to extend a region, in bytes.
 const LEAST_EXTENSION: usize = 4096;
@@ -137,9 +139,17 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             return Break(Some(block));
         }
         let capacity = shared.capacity.load(SeqCst);
-        let is_crowded =
-            newest.number() >= FEW_REGIONS || request.padded_len() < capacity / SLIGHT_SHARE;
-        if !is_crowded && let Some(block) = self.search_at_last(request, scope) {
+        // A usual search goes by hints, and may pass over a region that is empty. So a heap that always
+        // grew first could grow for ever.
+        let (number, unchecked) = (newest.number(), newest.number() / UNCHECKED_SHARE);
+        let is_checked =
+            number < FEW_REGIONS || number.is_multiple_of(unchecked.next_power_of_two());
+        if is_checked && self.drain_if_half_cached(shared.granules()) {
+            return Continue(());
+        }
+        let is_slight = request.padded_len() < capacity / SLIGHT_SHARE;
+        let grows_first = if number < FEW_REGIONS { is_slight } else { !is_checked };
+        if !grows_first && let Some(block) = self.search_at_last(request, scope) {
             return Break(Some(block));
         }
         // However many run out together, their shares add up to less than twice the first.
@@ -161,11 +171,21 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             Some(true) => Continue(()),
             // A rival may have got the last of the memory.
             None if has_changed() => Continue(()),
-            _ if is_crowded || outcome.is_some() => {
+            _ if grows_first || outcome.is_some() => {
                 Break(self.search(request, scope).or_else(|| self.search_at_last(request, scope)))
             }
             _ => Break(None),
         }
+    }
+
+    /// Drains every region if the caches hold over half of `capacity`, and returns whether it did.
+    fn drain_if_half_cached(&self, capacity: usize) -> bool {
+        let cached: usize = self.added().filter_map(Large::at).map(Large::held).sum();
+        for region in self.added().take_while(|_| cached > capacity / 2) {
+            region.region().drain();
+            self.hear_of_room(region);
+        }
+        cached > capacity / 2
     }
 
     /// Gets `wanted` bytes, or as many as can be had. Returns whether they bring the request nearer,

@@ -12,8 +12,8 @@ use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place};
 use crate::tuning::heap::NEWEST_REGIONS;
 
-/// Links to large regions, newest first. If the first is set, all are, so the oldest may have
-/// several. They are hints: calls that add regions together may drop one.
+/// Links to large regions, newest first. If the first is set, all are: with fewer regions than links,
+/// the oldest is repeated. They are hints: calls that add regions together may drop one.
 pub struct Newest([Link; NEWEST_REGIONS]);
 
 #[cfg(tensorheap_loom)]
@@ -24,7 +24,7 @@ impl Newest {
 }
 
 impl<const N: usize, O: HeapOptions> Memory<N, O> {
-    /// Lists a region that frees can find, if it is of the right kind.
+    /// Lists a region that frees can find, if it is large, grown and not reserved.
     #[inline(always)]
     pub(super) fn list_newest(&self, region: Added<'_, O>) {
         let Newest(links) = &self.root().newest;

@@ -23,7 +23,7 @@ impl ResumeHints {
 pub struct Resume<'a, O>(Added<'a, O>);
 
 impl<'a, O: HeapOptions> Resume<'a, O> {
-    /// A heap without large regions keeps none. It has little RAM, and so few regions to pass.
+    /// A heap without large regions keeps none. It has few regions to pass.
     #[inline(always)]
     pub fn of(first: Added<'a, O>) -> Option<Self> {
         (!O::SMALL_REGIONS_ONLY).then_some(Self(first))
@@ -47,7 +47,7 @@ impl<'a, O: HeapOptions> Resume<'a, O> {
 
     /// No region before `region` has room for `len` granules.
     #[inline(always)]
-    pub fn move_on(&self, region: Added<'_, O>, len: usize) {
+    pub fn move_to(&self, region: Added<'_, O>, len: usize) {
         self.hints().region.set(region);
         self.hints().len.store(len, Relaxed);
     }

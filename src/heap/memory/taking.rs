@@ -170,7 +170,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             |it| second_try(it, len, miss),
             #[inline(always)]
             |region| {
-                self.keep(region.place());
+                self.stop_awaiting(region.place());
                 match region {
                     Region::Small(small) if MULTI_CORE => small
                         .take_at_cursor(len)
@@ -247,8 +247,12 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             |any: AnyRegion<'_, N, O>, request, posted| {
                 with_region!(any, |it| Some(it.place().address(it.take_anywhere(request, posted)?)))
             },
-        );
-        self.if_aligned(block?, request).or_else(|| self.search_at_last(request, scope))
+        )?;
+        if let Some((region, _)) = self.added_at(block.as_ptr()) {
+            // Usual searches have been passing it over.
+            self.hear_of_room(region);
+        }
+        self.if_aligned(block, request).or_else(|| self.search_at_last(request, scope))
     }
 
     /// A region that was given back can come again at another address, while a stopped request has
@@ -270,7 +274,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         request: Request,
         effort: Effort,
     ) -> Option<Block> {
-        self.keep(region);
+        self.stop_awaiting(region);
         let quickly =
             if effort == Effort::Usual { take_quickly_in(region.region(), request) } else { None };
         self.if_aligned(quickly.or_else(|| take_in(region, request, effort))?, request)
@@ -370,7 +374,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// Remembers that no region before `region` has room for `len` granules.
     #[inline(always)]
     fn move_on(&self, first: Added<'_, O>, region: Added<'_, O>, len: usize, follows_others: bool) {
-        Resume::of(first).inspect(|resume| resume.move_on(region, len));
+        Resume::of(first).inspect(|resume| resume.move_to(region, len));
         // A long request does not take the short ones with it, where they have a region of their own.
         if len <= WIDTH || !follows_others {
             self.set_current(&first.header().shared, region, if follows_others { len } else { 0 });
@@ -409,7 +413,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 if is_in_the_way(region) {
                     return None;
                 }
-                self.keep(region);
+                self.stop_awaiting(region);
                 if let Some((block, used)) = fresh(region, request) {
                     let block = self.if_aligned(block, request)?;
                     return Some((block, if region.is_zeroed() { used } else { usize::MAX }));

@@ -74,7 +74,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     pub(super) fn trim_added(&self) {
         for place in self.added() {
             place.region().drain();
-            self.keep(place);
+            self.stop_awaiting(place);
             self.hear_of_room(place);
             self.give_back_spare(place, 0);
         }

@@ -139,17 +139,17 @@ impl<'a, P: Place<'a>> Region<P> {
         }
     }
 
-    /// Takes `run` for a block, if all of it is in the region, free and not cached. It lies just
+    /// Takes `run` for a block, if all of it is in the region, free and in no stack. It lies just
     /// above the caller's.
     #[inline(always)]
     pub fn claim_above(self, run: Run) -> bool {
         match self {
             Self::Small(small) => small.claim(run.start, run.len()),
-            Self::Large(large) => large.frees_above(run) && large.claim(run).is_some(),
+            Self::Large(large) => large.clear_way_above(run) && large.claim(run).is_some(),
         }
     }
 
-    /// The same for a run in the region that the caller has seen free.
+    /// Takes a run in the region that the caller has seen free, if it still is.
     #[inline(always)]
     pub fn claim(self, run: Run) -> bool {
         match self {
@@ -183,7 +183,8 @@ impl<'a, P: Place<'a>> Region<P> {
         }
     }
 
-    /// Whether a search for `len` has failed, and no free has made such a run since. One load.
+    /// Whether a search for `len` has failed, and no free has reported such a run since. A free to
+    /// a stack reports nothing. One load.
     #[inline(always)]
     pub fn has_refused(self, len: usize) -> bool {
         self.place().head().watch.state().has_refused(len)

@@ -9,7 +9,7 @@
 //! | Kind | Tokens | Hints |
 //! |---|---|---|
 //! | [`Small`] | [`bits`] | [`cursors`] |
-//! | [`Large`] | tiers of such bits ([`long`]), with [`stacks`] in front | cursors, and grades for longer searches |
+//! | [`Large`] | tiers of such bits ([`long`]), with [`stacks`] and spare runs in front | cursors, and grades for longer searches |
 
 mod bits;
 mod cursors;

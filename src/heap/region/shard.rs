@@ -106,7 +106,7 @@ impl<'a, P: Place<'a>> Shards<'a, P> {
 
     /// Moves the caller to the next shard, after it has lost a race in its own.
     #[cold]
-    pub fn move_on(self) {
+    pub fn next_shard(self) {
         if P::Options::CORES == 1 && MOST_SHARDS > 1 && self.shape.shards > 1 {
             // First, so that a drain knows of every shard that is in use.
             let moves = self.lanes().moves.fetch_add(1, SeqCst).wrapping_add(1);
@@ -236,6 +236,12 @@ impl<'a> Shard<'a> {
             self.front().opened.fetch_or(1 << (stacks::class_of(len) / CLASSES_PER_BIT), SeqCst);
             stack.deepen();
         }
+    }
+
+    /// About how many granules its stacks hold.
+    #[inline]
+    pub fn stacked(self) -> usize {
+        self.stacks().map(|(len, stack)| len * stack.height()).sum()
     }
 
     /// Each stack that may have been used, with the length of its blocks, longest first.

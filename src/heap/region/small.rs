@@ -36,8 +36,8 @@ type Block = NonNull<u8>;
 #[repr(C)]
 struct Hints {
     /// Cursors move freely below this word. Without it they would drift up into memory that the
-    /// program does not need. It rises when nothing below it fits, and falls a little whenever a
-    /// search turns back at it, so it follows the usual need and not the worst moment's. The peak
+    /// program does not need. It rises when a short block lands above it, and falls a little whenever
+    /// a search turns back at it, so it follows the usual need and not the worst moment's. The peak
     /// is never below it, and a cursor can name every word that is.
     reach: LongHint,
     cursors: Cursors<ShortHint>,
@@ -104,7 +104,7 @@ impl<'a, P: Place<'a>> Small<P> {
     }
 
     /// Goes on after a miss: up to the reach, then from the start, and only then past the reach.
-    /// It leaves a search that may fail to a last search.
+    /// `None` proves nothing: the caller must search again.
     #[inline(never)]
     pub fn take_near(self, Miss(mut index): Miss, len: Short) -> Option<Block> {
         let (hints, bits) = (self.hints()?, self.bits());
@@ -185,8 +185,8 @@ impl<'a, P: Place<'a>> Small<P> {
         }
     }
 
-    /// Takes a block of more than [`WIDTH`] granules, from the first hole that holds it. It leaves
-    /// a search that may fail to a last search.
+    /// Takes a block of more than [`WIDTH`] granules, from the first hole that holds it. `None`
+    /// proves nothing: the caller must search again.
     #[inline(never)]
     pub fn take_long(self, len: usize) -> Option<Block> {
         let (bits, mut index) = (self.bits(), 0);
@@ -313,7 +313,7 @@ impl<'a, P: Place<'a>> Small<P> {
     }
 
     /// First fit for any request, from word `from` to position `limit`. It tries again after each
-    /// of so many lost races.
+    /// of so many lost races. A short block moves its cursor, and may raise the reach.
     #[inline(never)]
     pub fn take_between(
         self,

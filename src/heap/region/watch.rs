@@ -99,7 +99,7 @@ impl State {
         self.has(DRAINED) && self.rules_out(len)
     }
 
-    /// Whether a search for `len` has failed, and no free has made such a run since.
+    /// Whether a search for `len` has failed, and no free has reported such a run since.
     #[inline]
     pub fn has_refused(self, len: usize) -> bool {
         self.covers(len) && (self.has(PROVED) || !self.has(POSTED))

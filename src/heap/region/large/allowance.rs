@@ -21,12 +21,11 @@ impl<'a, P: Place<'a>> Large<P> {
         self.shards().lanes().allowance.load(Relaxed)
     }
 
-    /// Whether blocks that reach `position` leave little of the region. A heap that grows has no
-    /// tight fit to protect, and its older regions are always full.
+    /// Whether blocks that reach `position` leave little of the region. A grown one is never tight:
+    /// the heap has other regions, or can get them.
     #[inline(always)]
     pub(super) fn is_tight_at(self, position: usize) -> bool {
-        let little = if self.0.is_grown() { 0 } else { self.0.granules() / TIGHT_SHARE };
-        position.min(self.0.granules()) > self.0.granules() - little
+        position > self.0.granules() - self.0.granules() / TIGHT_SHARE && !self.0.is_grown()
     }
 
     /// Whether the place that a search has `found` calls for [`Self::look_lower`].
@@ -57,9 +56,9 @@ impl<'a, P: Place<'a>> Large<P> {
             false => end.min(self.0.head().peak.peek()) / CACHED_SHARE,
         };
         let mut budget = LET_GO;
-        for shard in self.shards().in_use().filter(|&other| is_tight || other == shard) {
-            let held = || shard.stacks().map(|(len, stack)| len * stack.height()).sum::<usize>();
-            let excess = if kept == 0 { usize::MAX } else { held().saturating_sub(kept) };
+        let asks_all = is_tight || found.is_none();
+        for shard in self.shards().in_use().filter(|&other| asks_all || other == shard) {
+            let excess = if kept == 0 { usize::MAX } else { shard.stacked().saturating_sub(kept) };
             self.let_go(shard, &mut budget, excess);
         }
         let found = if budget < LET_GO { search.lowest() } else { found };
@@ -69,7 +68,7 @@ impl<'a, P: Place<'a>> Large<P> {
             let end = found.map_or(0, |block| block.end);
             if end > allowance || !is_tight {
                 let step = if is_tight { TIGHT_ALLOWANCE_STEP } else { ALLOWANCE_STEP };
-                let base = end.max(allowance);
+                let base = end.max(allowance).min(self.0.granules());
                 self.shards().lanes().allowance.store(base + base / step, Relaxed);
             }
         }

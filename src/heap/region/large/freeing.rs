@@ -93,7 +93,7 @@ impl<'a, P: Place<'a>> Large<P> {
         match snag {
             Snag::Full(offset) => return self.give_past(offset, start, len),
             Snag::Cleared(used) => return self.finish_in_word(start, Short::clamp(len), used),
-            Snag::Raced => self.shards().move_on(),
+            Snag::Raced => self.shards().next_shard(),
             // A last search hears only of blocks that reach the bits, and its drain may have passed.
             Snag::Closed(slot) if !Stack::unpush(slot, start) => return Freed::default(),
             Snag::Closed(_) => _ = self.shards().own().stack(len).inspect(|stack| stack.lower()),

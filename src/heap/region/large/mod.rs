@@ -100,6 +100,12 @@ impl<'a, P: Place<'a>> Large<P> {
         self.tiers().count_coarse() + spare.map(Run::len).sum::<usize>()
     }
 
+    /// About how many granules its caches hold. It reads one word of each stack.
+    pub fn held(self) -> usize {
+        let spare = |shard: Shard<'a>| shard.spare_runs().contents().map(Run::len).sum::<usize>();
+        self.shards().in_use().map(|shard| shard.stacked() + spare(shard)).sum()
+    }
+
     pub(super) fn cached(self) -> impl Iterator<Item = Run> + Clone {
         let blocks =
             |(len, stack): (usize, Stack<'a>)| stack.contents().map(move |it| Run::at(it, len));

@@ -1,7 +1,7 @@
 //! When a large region uses its spare runs, and how holes move between them and the tiers.
 //!
 //! A request that the runs serve never looks at the tiers. So blocks lie as low as they should only
-//! while the runs hold the lowest long holes, whole. A long request that they fail sees to that.
+//! while the runs hold the lowest long holes. After a miss, a long request moves those there.
 
 use super::super::bits::WIDTH;
 use super::super::long::Kept;
@@ -26,7 +26,7 @@ impl<'a, P: Place<'a>> Large<P> {
             return self.release(block);
         }
         match shard.spare_runs().keep(block, self.0.granules()) {
-            Kept::All if !self.0.head().watch.state().closes_caches() => {
+            Kept::All if !self.0.head().watch.state().is_up() => {
                 Freed { has_room: false, in_bulk: block.len() }
             }
             kept => Freed { has_room: self.finish_keeping(kept), in_bulk: block.len() },
@@ -36,18 +36,17 @@ impl<'a, P: Place<'a>> Large<P> {
     /// Returns whether a request that was refused might now be met.
     #[inline(never)]
     fn finish_keeping(self, kept: Kept) -> bool {
+        // The run may be of any length now, and a drain for a new notice may have passed it.
         let watch = &self.0.head().watch;
-        if watch.state().closes_caches() {
-            // A notice has gone up meanwhile, and its drain may have passed.
-            watch.spoil();
-        }
+        let has_room = watch.state().is_up() && watch.report(0, || self.0.granules());
         if let Kept::Raced(_) = kept {
-            self.shards().move_on();
+            self.shards().next_shard();
         }
-        matches!(kept, Kept::AllBut(run) | Kept::Raced(run) if self.release(run).has_room)
+        has_room
+            | matches!(kept, Kept::AllBut(run) | Kept::Raced(run) if self.release(run).has_room)
     }
 
-    /// Cuts a block of over a word from the spare runs, if the tiers have only a high place for it.
+    /// Cuts a block that is not short from the spare runs, if the tiers have only a high place for it.
     /// They would otherwise be emptied for it, and filled again for the next long block.
     #[inline(always)]
     pub(super) fn cut_instead(
@@ -62,8 +61,8 @@ impl<'a, P: Place<'a>> Large<P> {
             .then(|| shard.spare_runs().take(request.len, is_aligned))?
     }
 
-    /// Follows a search for `len` granules, before which the peak was `peak`. Where blocks of that
-    /// length are many, so are the holes, and a few runs could not hold them.
+    /// Fills the spare runs after a search for a long block, before which the peak was `peak`. Blocks
+    /// that are small beside the peak leave too many holes for that.
     #[inline(always)]
     pub(super) fn after_search(self, shard: Shard<'a>, len: usize, peak: usize) {
         if SPARE_RUNS > 0 && len > self.shape().longest_stacked && len >= peak / FILLING_SHARE {
@@ -71,8 +70,8 @@ impl<'a, P: Place<'a>> Large<P> {
         }
     }
 
-    /// Moves the lowest long holes below `peak` to the spare runs. Several shards would take them
-    /// from each other.
+    /// Moves the first long holes that a search finds below `peak` to the spare runs. Several shards
+    /// would take them from each other.
     #[inline(never)]
     fn fill_spare_runs(self, shard: Shard<'a>, peak: usize) {
         let search = self.search(Request { len: self.shape().longest_stacked + 1, align_mask: 0 });
@@ -81,10 +80,10 @@ impl<'a, P: Place<'a>> Large<P> {
             let found = may_fill.then(|| search.lowest()).flatten();
             let Some(Run { start, .. }) = found.filter(|it| it.end <= peak) else { return };
             let end = self.tiers().end_from(0, start, peak).min(peak);
-            // Joining a piece to the runs may move a whole one more.
+            // Half pieces, as joining one to the runs may hold it and a whole piece more.
             let most = self.0.granules().div_ceil(2 * PIECE_SHARE);
             let pieces = (start..end).step_by(most).map(|it| Run::at(it, most.min(end - it)));
-            for piece in pieces.take_while(|&piece| self.withhold(piece)) {
+            for piece in pieces.take_while(|&it| self.has_spare_runs() && self.withhold(it)) {
                 self.give_long(shard, piece);
             }
         }
@@ -101,10 +100,10 @@ impl<'a, P: Place<'a>> Large<P> {
         pieces
     }
 
-    /// Whether all of `run`, which lies just above the caller's block, is in the tiers now. Spare
-    /// runs that are in the way go there, which costs less than a copy of the block.
+    /// Empties the caller's spare runs if one is in `run`, which costs less than a copy of the block
+    /// just below. Returns whether all of `run` is then in the tiers.
     #[inline(always)]
-    pub(in super::super) fn frees_above(self, run: Run) -> bool {
+    pub(in super::super) fn clear_way_above(self, run: Run) -> bool {
         let shard = self.shards().own();
         if shard.spare_runs().contents().any(|it| it.start < run.end && run.start < it.end) {
             crate::util::apart(|| self.empty_spare_runs(shard));

@@ -12,7 +12,7 @@
 //!
 //! A free that fills a word takes its tokens back, and puts one in the next tier instead. A claim
 //! takes whole tokens, and frees what it does not need. So neighbours merge with no links between
-//! them, and what a call has in its hands, beyond its block, is one token at each end.
+//! them, and what a call has in its hands, beyond its block, is at most two tokens at each end.
 
 mod grades;
 mod measure;

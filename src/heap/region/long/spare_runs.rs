@@ -86,8 +86,8 @@ impl SpareRuns {
         Self(core::array::from_fn(|_| Word::new(0)))
     }
 
-    /// The token with the lowest `rank`, which is below 2³², unless none has one. Which it is cannot
-    /// be predicted, so this has no branch. It reads that word again, so the caller checks it again.
+    /// The token with the lowest `rank`, which is below 2³², or any token if none has one. It reads
+    /// that word again, so the caller checks it. Which it is cannot be predicted, so this has no branch.
     #[inline(always)]
     fn best(&self, rank: impl Fn(Token<'_>) -> (bool, usize)) -> Option<Token<'_>> {
         let key = |(index, word)| {
