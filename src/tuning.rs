@@ -100,12 +100,12 @@ pub(crate) mod heap {
     /// if that is less. A longer step is quicker, but raises the peak and cuts up the longest hole.
     pub(crate) const REACH_RISE: usize = 4;
 
-    /// It falls by one part in so many of itself. A longer step packs better, but more requests then
+    /// Above `NEAR_WORDS` it falls by one part in so many of itself. A longer step packs better, but more requests then
     /// search from the start.
     pub(crate) const REACH_FALL: usize = 64;
 
     /// A long block that reaches a small region's last part in so many sends its cursors back to the start.
-    pub(crate) const HIGH_SHARE: usize = 3;
+    pub(crate) const HIGH_SHARE: usize = 4;
 
     /// The fewest bits in the top tier of a large region. A stopped call can keep four of them from
     /// others, so this keeps what it holds to a 16th of the region.

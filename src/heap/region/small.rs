@@ -31,6 +31,9 @@ pub const FREE_STEPS: usize = MOST_WORDS + 24;
 /// and as a start, write those of its block, and free them again. The last may reset the cursors.
 pub const WAIT_FREE_STEPS: usize = WAIT_FREE_LOSSES * (3 * MOST_WORDS + FREE_STEPS) + WIDTH + 8;
 
+/// A search has turned back to the first word.
+const TURNED: usize = usize::MAX;
+
 type Block = NonNull<u8>;
 
 #[repr(C)]
@@ -111,7 +114,7 @@ impl<'a, P: Place<'a>> Small<P> {
         if self.0.head().watch.state().rules_out(len.len()) {
             return None;
         }
-        let (mut end, mut is_from_start) = (hints.reach.get(), false);
+        let (mut end, mut began) = (hints.reach.get(), index);
         loop {
             // The last word is never full.
             let mut used = bits.used(index);
@@ -121,15 +124,18 @@ impl<'a, P: Place<'a>> Small<P> {
             }
             if index >= end {
                 cold_path();
-                if is_from_start {
+                let reach = hints.reach.get();
+                // The request may well be refused, and a last search would read the same words.
+                let stops_early = reach > NEAR_WORDS && self.0.head().peak.peek() >= bits.len();
+                if began == TURNED {
+                    index = if stops_early { index } else { index.max(reach) };
                     end = self.raise_reach(hints, index)?;
                 } else {
-                    end -= end.div_ceil(REACH_FALL);
-                    hints.reach.set(end);
-                    if self.0.head().peak.peek() >= bits.len() {
-                        end = end.min(NEAR_WORDS);
+                    end = began.min(if stops_early { NEAR_WORDS } else { reach });
+                    (index, began) = (0, TURNED);
+                    if reach > NEAR_WORDS {
+                        hints.reach.set(reach - reach.div_ceil(REACH_FALL));
                     }
-                    (index, is_from_start) = (0, true);
                 }
                 continue;
             }
