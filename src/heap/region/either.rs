@@ -80,7 +80,6 @@ impl<'a, P: Place<'a>> Region<P> {
     #[inline(always)]
     pub fn take_anywhere(self, request: Request, posted: State) -> Option<usize> {
         match self {
-            Self::Small(_) if posted.rules_out(request.len) => None,
             Self::Small(small) => small.take_anywhere(&request, usize::MAX),
             Self::Large(large) => large.take_anywhere(request, posted),
         }
@@ -106,11 +105,9 @@ impl<'a, P: Place<'a>> Region<P> {
             return Some(start);
         }
         let (watch, request) = region.view(request);
-        let is_sure = match region {
-            Self::Small(_) => request.len > SMALL_REGION || watch.state().rules_out(request.len),
-            Self::Large(_) => watch.state().refuses(request.len),
-        };
-        if is_sure || request.len > place.granules() {
+        // The first test is only for the compiler, which can then drop those for very long requests.
+        let is_too_long = matches!(region, Self::Small(_)) && request.len > SMALL_REGION;
+        if is_too_long || request.len > place.granules() || watch.state().refuses(request.len) {
             return None;
         }
         until_sure(

@@ -168,7 +168,7 @@ impl<'a, P: Place<'a>> Small<P> {
 
     /// Raises the reach above word `index` and returns it, unless it is above that already or a
     /// cursor cannot name that word.
-    #[inline]
+    #[inline(always)]
     fn raise_reach(self, hints: &Hints, index: usize) -> Option<usize> {
         let above = Cursors::<ShortHint>::words_of(self.bits()).checked_sub(index + 1)?;
         if index < hints.reach.get() {
