@@ -294,7 +294,10 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let tried = current.filter(|_| request.len >= shared.current_from.load(Relaxed));
         let in_current = tried.and_then(|current| {
             if NEWEST_REGIONS == 0 || !current.traits().is_grown {
-                return self.take_from(current, request, effort);
+                // Only a large region has caches, which may hold what it has refused.
+                let is_full =
+                    current.shape().is_none() && current.region().has_refused(request.len);
+                return if is_full { None } else { self.take_from(current, request, effort) };
             }
             let has_room = !current.region().has_refused(request.len);
             let cached = if has_room { self.take_cached(request) } else { None };
