@@ -164,8 +164,11 @@ pub(crate) mod heap {
     /// [`TOP_TIER_BITS`] keeps what a stopped call holds to an eighth.
     pub(crate) const PIECE_SHARE: usize = by_profile(16, 16, 4);
 
-    /// The spare runs are filled after a search for a block of one part in so many of the peak, or more.
-    pub(crate) const FILLING_SHARE: usize = 32;
+    /// Only blocks and holes of one part in so many of the peak, or more, cause the spare runs to be filled.
+    pub(crate) const FILLING_SHARE: usize = 16;
+
+    /// After there has been such a hole for every run, so many chances to fill them are passed up.
+    pub(crate) const FILLING_PAUSE: usize = 256;
 
     /// A large region is *tight* where blocks reach into its last part in so many.
     pub(crate) const TIGHT_SHARE: usize = 4;

@@ -80,8 +80,8 @@ fn others_get_all_but_an_eighth_while_a_call_fills_the_spare_runs() {
     let (memory, mut most) = (Memory::new(LARGE), 0);
     steps::at_each_step(|at| {
         let heap = memory.heap::<DefaultHeapOptions>();
-        let (part, _between) = holes_in_the_tiers(&heap, [2, 30, 8]);
-        let (stats, own) = (heap.stats(), layout(2 * part.size(), 1));
+        let (part, _between) = holes_in_the_tiers(&heap, [3, 30, 8]);
+        let (stats, own) = (heap.stats(), layout(3 * part.size(), 1));
         let others = interrupt_sparsely(at, || heap.allocate(own).unwrap(), || obtainable(&heap)).1;
         most = most.max(others.map_or(0, |it| (stats.free - own.size()).saturating_sub(it)));
         assert!(most <= stats.capacity / 8, "it held {most} B at step {at}");
@@ -89,6 +89,21 @@ fn others_get_all_but_an_eighth_while_a_call_fills_the_spare_runs() {
         others.is_some()
     });
     assert!(most > LARGE / 40, "it filled no spare run");
+}
+
+#[test]
+fn more_holes_than_spare_runs_are_not_moved_there_again_and_again() {
+    let memory = Memory::new(HUGE);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let hole = layout(HUGE / 16, 1);
+    let pairs = [(); 2 * KEPT].map(|()| (take(&heap, hole), take(&heap, TENSOR)));
+    let _between = pairs.map(|(_hole, between)| between);
+    let miss = || {
+        heap.trim();
+        steps::count(usize::MAX, || take(&heap, hole)).1.updates
+    };
+    let (first, second) = (miss(), miss());
+    assert!(4 * second < first, "{first} updates, and then {second}");
 }
 
 #[test]

@@ -40,6 +40,7 @@ pub struct Front {
     cursors: Cursors<LongHint>,
     frontier: LongHint,
     rover: LongHint,
+    pause: LongHint,
 }
 
 /// The shards of a large region.
@@ -162,6 +163,7 @@ impl<'a> Shard<'a> {
             cursors: Cursors::new(),
             frontier: Hint::zero(),
             rover: Hint::zero(),
+            pause: Hint::zero(),
         };
         // SAFETY: the caller lends the shard.
         unsafe {
@@ -185,6 +187,12 @@ impl<'a> Shard<'a> {
     #[inline(always)]
     pub fn frontier(self) -> &'a LongHint {
         &self.front().frontier
+    }
+
+    /// How many more times the spare runs are left unfilled.
+    #[inline(always)]
+    pub fn pause(self) -> &'a LongHint {
+        &self.front().pause
     }
 
     /// See [`Search::rover`](super::long::Search::rover).

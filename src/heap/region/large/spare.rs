@@ -8,7 +8,8 @@ use super::super::long::Kept;
 use super::super::shard::Shard;
 use super::super::{Freed, Place, Request, Run};
 use super::Large;
-use crate::tuning::heap::{DECISIVE_SHARE, FILLING_SHARE, PIECE_SHARE, SPARE_RUNS};
+use crate::sync::Hint;
+use crate::tuning::heap::{DECISIVE_SHARE, FILLING_PAUSE, FILLING_SHARE, PIECE_SHARE, SPARE_RUNS};
 
 impl<'a, P: Place<'a>> Large<P> {
     /// Spare runs do not merge with the holes beside them, which would spoil a tight fit.
@@ -74,7 +75,11 @@ impl<'a, P: Place<'a>> Large<P> {
     /// would take them from each other.
     #[inline(never)]
     fn fill_spare_runs(self, shard: Shard<'a>, peak: usize) {
-        let search = self.search(Request { len: self.shape().longest_stacked + 1, align_mask: 0 });
+        if let Some(left) = shard.pause().get().checked_sub(1) {
+            return shard.pause().set(left);
+        }
+        let len = (self.shape().longest_stacked + 1).max(peak / FILLING_SHARE);
+        let search = self.search(Request { len, align_mask: 0 });
         for _ in 0..SPARE_RUNS {
             let may_fill = self.has_spare_runs() && self.shards().count() == 1;
             let found = may_fill.then(|| search.lowest()).flatten();
@@ -87,6 +92,8 @@ impl<'a, P: Place<'a>> Large<P> {
                 self.give_long(shard, piece);
             }
         }
+        // Holes are so many that they would displace each other, and cause miss after miss.
+        shard.pause().set(FILLING_PAUSE);
     }
 
     /// Moves a shard's spare runs to the tiers, and returns in how many pieces. Wait-free.
