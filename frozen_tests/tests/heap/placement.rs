@@ -183,3 +183,14 @@ fn a_small_region_that_is_two_thirds_full_keeps_a_long_hole_as_it_ages() {
     let mean = (0..SAMPLES).map(sample).sum::<usize>() / SAMPLES;
     assert!(mean >= 30 * KIB, "{mean} B, with {}", heap.stats());
 }
+
+#[test]
+fn short_blocks_that_lay_high_in_a_tight_region_do_not_come_back_there() {
+    let memory = Memory::new(LARGE);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let short = || Block::new(&heap, layout(48, 1)).unwrap();
+    let burst = Block::new(&heap, layout(exact(LARGE / 5 * 4), 1)).unwrap();
+    let start = burst.start;
+    drop(([(); 8].map(|()| short()), burst));
+    assert_eq!(short().start, start);
+}

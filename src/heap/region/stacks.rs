@@ -212,6 +212,11 @@ impl<'a> Stack<'a> {
         self.head().limit.load(SeqCst) as usize
     }
 
+    #[inline(always)]
+    pub fn is_full(self) -> bool {
+        self.height() >= self.limit()
+    }
+
     /// Only the last limit is odd.
     #[inline(always)]
     pub fn may_deepen(self) -> bool {

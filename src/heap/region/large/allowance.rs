@@ -28,6 +28,13 @@ impl<'a, P: Place<'a>> Large<P> {
         position > self.0.granules() - self.0.granules() / TIGHT_SHARE && !self.0.is_grown()
     }
 
+    /// Whether a short block at `position` must stay off the stacks. From there it would be used again
+    /// and again, and split the longest hole long after its neighbours have gone.
+    #[inline(always)]
+    pub(super) fn lies_high(self, position: usize) -> bool {
+        position > self.0.granules() / 2 && self.is_tight_at(self.0.head().peak.peek())
+    }
+
     /// Whether the place that a search has `found` calls for [`Self::look_lower`].
     #[inline(always)]
     pub(super) fn is_too_high(self, request: Request, found: Option<Run>) -> bool {

@@ -19,7 +19,7 @@ pub const FREE_STEPS: usize = SPARE_RUNS * 2 + PIECE_SHARE + RELEASE_STEPS + 12;
 /// Why a free has not ended with its first update.
 #[derive(Clone, Copy)]
 pub enum Snag<'a> {
-    /// The stack is at its limit, in the shard at this offset.
+    /// The stack is at its limit or must not have the block, in the shard at this offset.
     Full(usize),
     /// Another call has used the stack's slot.
     Raced,
@@ -49,6 +49,9 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(always)]
     pub fn push(self, start: usize, len: Short) -> Result<(), Snag<'a>> {
         let offset = self.shards().own_offset();
+        if self.lies_high(start) {
+            return Err(Snag::Full(offset));
+        }
         let stack = self.shards().at(offset).short_stack(len).ok_or(Snag::Full(offset))?;
         self.push_to(offset, stack, start)
     }
@@ -114,11 +117,12 @@ impl<'a, P: Place<'a>> Large<P> {
         Freed::room(self.report(if used == mask { word } else { Run::at(start, len.len()) }))
     }
 
-    /// Whether the stack for `len`, which is full, should have more room.
+    /// Whether the stack for `len`, which a block has passed, should have more room.
     #[inline(always)]
     fn should_deepen(self, stack: Stack<'a>, len: usize) -> bool {
         let is_first = || len <= HEAVIEST_LENGTHS && stack.height() == 0;
         stack.may_deepen()
+            && stack.is_full()
             && (self.0.head().peak.peek() > SMALL_PEAK || self.shards().count() > 1 || is_first())
     }
 
