@@ -3,7 +3,6 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::header::Added;
-use super::resume::Resume;
 use super::{Memory, Short};
 use crate::heap::HeapOptions;
 use crate::heap::region::{Freed, Large, Place, Region, Snag};
@@ -126,7 +125,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let Some(first) = self.first().filter(|_| !region.traits().is_reserved) else { return };
         let (shared, is_later) =
             (&first.header().shared, |it: Added<'_, O>| it.number() > region.number());
-        Resume::of(first).inspect(|resume| resume.go_back_to(region));
+        first.resume_by(region);
         if !region.traits().is_grown && self.current().any().is_some_and(is_later) {
             let is_preferred = first.follow(|it| &it.shared.preferred) == Some(region);
             let from = if is_preferred { 0 } else { shared.current_from.load(Relaxed) };

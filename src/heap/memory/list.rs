@@ -9,7 +9,7 @@ use super::Memory;
 use super::header::{Added, Header, Link};
 use super::index::{Editor, Index, Node};
 use super::newest::Newest;
-use super::resume::ResumeHints;
+use super::resume::Resume;
 use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place, Region, Small, WIDTH};
 use crate::sync::{Pointer, Word};
@@ -46,7 +46,7 @@ pub struct Shared {
     pub last: Link,
     /// The first region that ordinary requests may use.
     pub preferred: Link,
-    pub resume: ResumeHints,
+    pub resume: Resume,
     /// No region that is preferred to the current one has room for so many granules.
     pub current_from: Word,
     /// The count behind [`Self::granules`].
@@ -71,7 +71,7 @@ impl Shared {
         Self {
             last,
             preferred,
-            resume: ResumeHints::new(),
+            resume: Resume::new(),
             current_from,
             capacity,
             growers,
@@ -186,7 +186,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// The added region that `pointer` is in, and its granule there. Wait-free.
     #[inline]
     pub(super) fn added_at(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
-        if let Some(current) = self.current().any()
+        // Without large regions the list is short, and the current one is usually its first.
+        if !O::SMALL_REGIONS_ONLY
+            && let Some(current) = self.current().any()
             && let Some(position) = current.position(pointer)
         {
             return Some((current, position));
@@ -213,15 +215,20 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         })
     }
 
+    #[inline(always)]
+    fn index(&self) -> Option<&Index> {
+        Some(&Self::HAS_INDEX.then(|| self.shared())??.index)
+    }
+
     /// Calls `change`, which adds regions or moves their blocks, with the index if it can have it.
     #[inline(always)]
     pub(super) fn edit<R>(&self, change: impl FnOnce(Option<Editor<'_>>) -> R) -> R {
-        match self.shared().filter(|_| Self::HAS_INDEX) {
-            Some(shared) => shared.index.edit(|| self.added().flat_map(nodes), change),
+        match self.index() {
+            Some(index) => index.edit(|| self.added().flat_map(nodes), change),
             None => {
                 let result = change(None);
                 // A rival may have added the first region meanwhile, and another built the index.
-                self.shared().filter(|_| Self::HAS_INDEX).inspect(|it| it.index.mark_stale());
+                self.index().inspect(|index| index.mark_stale());
                 result
             }
         }
@@ -234,8 +241,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         if range.start < own.end && own.start < range.end {
             return true;
         }
-        match self.shared().filter(|_| Self::HAS_INDEX && editor.is_some()) {
-            Some(shared) => shared.index.find(&range).is_some(),
+        match self.index().filter(|_| editor.is_some()) {
+            Some(index) => index.find(&range).is_some(),
             None => self.added().any(|it| {
                 it.header().blocks.overlaps(&range) || it.header().tables.overlaps(&range)
             }),

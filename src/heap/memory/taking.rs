@@ -14,7 +14,6 @@ use super::built_in::BuiltIn;
 use super::growth::{Extension, Need};
 use super::header::Added;
 use super::list::{Current, Shared};
-use super::resume::Resume;
 use super::site::{AnyRegion, with_region};
 use super::{Effort, Kinds, Memory, Miss, Request, Scope, Short, WIDTH};
 use crate::heap::HeapOptions;
@@ -349,7 +348,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let has_order = !preferred.is_some_and(|it| it.traits().is_grown);
         // Where order matters, an aligned request looks even where only a longer hole is ruled out.
         let len = if has_order { request.len } else { request.padded_len() };
-        let start = Resume::of(first).and_then(|it| it.start_for(len)).unwrap_or(first);
+        let start = first.resume_for(len).unwrap_or(first);
         // Whether every region so far will say when it has room again.
         let mut will_tell = true;
         for region in Added::onwards(Some(start)).filter(|it| !it.traits().is_reserved) {
@@ -377,7 +376,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// Remembers that no region before `region` has room for `len` granules.
     #[inline(always)]
     fn move_on(&self, first: Added<'_, O>, region: Added<'_, O>, len: usize, follows_others: bool) {
-        Resume::of(first).inspect(|resume| resume.move_to(region, len));
+        first.resume_at(region, len);
         // A long request does not take the short ones with it, where they have a region of their own.
         if len <= WIDTH || !follows_others {
             self.set_current(&first.header().shared, region, if follows_others { len } else { 0 });
