@@ -244,6 +244,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             (first, next),
             |any| with_region!(any, |region| region.view(request)),
             |any: AnyRegion<'_, N, O>, request, posted| {
+                if posted.refuses(request.len) {
+                    return None;
+                }
                 with_region!(any, |it| Some(it.place().address(it.take_anywhere(request, posted)?)))
             },
         )?;

@@ -76,13 +76,17 @@ impl<'a, P: Place<'a>> Region<P> {
         (&self.place().head().watch, self.rounding().of(request))
     }
 
-    /// The search for [`until_sure`].
+    /// The search for [`until_sure`]. It empties the caches, and reads every word that could matter.
     #[inline(always)]
     pub fn take_anywhere(self, request: Request, posted: State) -> Option<usize> {
-        match self {
+        let start = match self {
             Self::Small(small) => small.take_anywhere(&request, usize::MAX),
             Self::Large(large) => large.take_anywhere(request, posted),
+        };
+        if start.is_none() {
+            self.place().head().watch.prove(posted, request);
         }
+        start
     }
 
     /// Takes a block after a usual search has failed, unless the region surely has no room.

@@ -14,9 +14,10 @@
 //! ```
 //!
 //! So a last search first posts its length in the region's watch. While a length is up, each free
-//! measures the run that it made, and raises the length past it. If the length has not moved by the
-//! end of the search, no run that fits was free and out of other calls' hands. A request that can
-//! never be met sees no such move, so frees alone cannot keep it going.
+//! measures the run that it made, and raises the length past it, or else takes the length down. If
+//! the length has not moved by the end of the search, no run that fits was free and out of other
+//! calls' hands. A request that can never be met sees no such move, so frees alone cannot keep it
+//! going.
 //!
 //! The length then stays up, and later requests are refused in one load.
 
@@ -33,13 +34,20 @@ const SERIAL: usize = (1 << (usize::BITS / 4)) - 1;
 const POSTED: usize = SERIAL + 1;
 /// The caches are empty.
 const DRAINED: usize = POSTED << 1;
-/// The bits have no run of the length. Without this or `POSTED`, the length is only a hint.
+/// The bits have no run of the length, which is not 0. Without this or `POSTED`, the length is
+/// only a hint.
 const PROVED: usize = POSTED << 2;
 const LENGTH_SHIFT: u32 = PROVED.ilog2() + 1;
 const FLAGS_AND_SERIAL: usize = (1 << LENGTH_SHIFT) - 1;
 
-/// The length after a run that is too long to record. It says nothing about any request.
-const UNKNOWN: usize = usize::MAX >> LENGTH_SHIFT;
+/// The greatest length that the watch can hold.
+const LONGEST: usize = usize::MAX >> LENGTH_SHIFT;
+
+/// A notice for `len`, with no flag and no serial.
+#[inline(always)]
+fn notice(len: usize) -> usize {
+    len.min(LONGEST) << LENGTH_SHIFT
+}
 
 /// A value of the watch: `length | PROVED | DRAINED | POSTED | serial`. A length of 0 is none.
 #[derive(Clone, Copy)]
@@ -59,13 +67,13 @@ impl State {
     /// Whether what it says of its length holds for `len` too.
     #[inline(always)]
     fn covers(self, len: usize) -> bool {
-        self.length().wrapping_sub(1) < len.min(UNKNOWN - 1)
+        self.length().wrapping_sub(1) < len
     }
 
-    /// A new notice for `len`, with no flag.
+    /// The serial of the next notice.
     #[inline(always)]
-    fn followed_by(self, len: usize) -> usize {
-        len.min(UNKNOWN - 1) << LENGTH_SHIFT | self.0.wrapping_add(1) & SERIAL
+    fn next_serial(self) -> usize {
+        self.0.wrapping_add(1) & SERIAL
     }
 
     /// Whether a free must call [`Watch::report`].
@@ -90,7 +98,7 @@ impl State {
     /// Whether the bits surely have no run of `len`.
     #[inline(always)]
     pub fn rules_out(self, len: usize) -> bool {
-        self.has(PROVED) && self.covers(len)
+        self.has(PROVED) && self.length() <= len
     }
 
     /// Whether the caches have nothing either.
@@ -138,8 +146,8 @@ impl Watch {
     pub fn post(&self, len: usize) -> State {
         let (_, posted) = self.update(|old| match old.covers(len) {
             true if old.closes_caches() => old.0 | POSTED,
-            true if old.has(PROVED) => old.followed_by(old.length()) | PROVED | POSTED,
-            _ => old.followed_by(len) | POSTED,
+            true if old.has(PROVED) => old.0 & !SERIAL | old.next_serial() | POSTED,
+            _ => notice(len) | old.next_serial() | POSTED,
         });
         // Either the search sees what a call frees, or that call sees the notice in `state`.
         fence(SeqCst);
@@ -173,7 +181,8 @@ impl Watch {
     pub fn note_refusal(&self, len: usize) {
         let old = self.state();
         if !old.has(POSTED) && !old.covers(len) {
-            let _ = self.0.compare_exchange(old.0, old.followed_by(len), fenced::SEQ_CST, Relaxed);
+            let new = notice(len) | old.next_serial();
+            let _ = self.0.compare_exchange(old.0, new, fenced::SEQ_CST, Relaxed);
         }
     }
 
@@ -195,27 +204,22 @@ impl Watch {
         // Of two frees side by side, at least one measures both.
         fence(SeqCst);
         let old = self.state();
-        let is_kept = |length| old.has(POSTED) || length <= worth_keeping;
-        let mut new = old.0 & SERIAL;
-        if is_kept(old.length()) {
+        let most = if old.has(POSTED) { LONGEST } else { worth_keeping.min(LONGEST) };
+        if (1..=most).contains(&old.length()) {
             let length = measure() + 1;
             if length <= old.length() {
                 return false;
             }
-            if old.is_up() && is_kept(length) {
-                new = length.min(UNKNOWN) << LENGTH_SHIFT | old.0 & FLAGS_AND_SERIAL;
+            let new = length << LENGTH_SHIFT | old.0 & FLAGS_AND_SERIAL;
+            if length <= most
+                && self.0.compare_exchange(old.0, new, fenced::SEQ_CST, Relaxed).is_ok()
+            {
+                return true;
             }
         }
-        if self.0.compare_exchange(old.0, new, fenced::SEQ_CST, Relaxed).is_err() {
-            self.spoil();
-        }
+        // The watch now says nothing, and a last search that is in progress begins again.
+        self.0.fetch_and(POSTED | SERIAL, fenced::SEQ_CST);
         true
-    }
-
-    /// Makes the watch say nothing, and a last search that is in progress begin again. Wait-free.
-    #[inline(always)]
-    pub fn spoil(&self) {
-        self.0.fetch_or(UNKNOWN << LENGTH_SHIFT, SeqCst);
     }
 }
 
@@ -223,8 +227,8 @@ impl Watch {
 /// sure that at some moment none had a run for the request that was free and out of other calls'
 /// hands. Lock-free.
 ///
-/// `view` gives a region's watch, and the request as that region rounds it. `search` must empty the
-/// region's caches, and read all its bits unless the state that it gets rules the request out.
+/// `view` gives a region's watch, and the request as that region rounds it. If `search` finds
+/// nothing it calls [`Watch::prove`], unless the state that it gets refuses the request already.
 #[inline]
 pub fn until_sure<'a, R: Copy, T>(
     (first, next): (R, impl Fn(R) -> Option<R>),
@@ -239,37 +243,30 @@ pub fn until_sure<'a, R: Copy, T>(
             let (watch, request) = view(region);
             let posted = watch.post(request.len);
             serials = serials.wrapping_add(posted.0);
-            if !posted.refuses(request.len) {
-                if let Some(found) = search(region, request, posted) {
-                    break Some(found);
-                }
-                watch.prove(posted, request);
+            if let Some(found) = search(region, request, posted) {
+                break Some(found);
             }
             let Some(later) = next(region) else { break None };
             (region, others) = (later, others + 1);
         };
         // Every region has been searched before any is looked at again.
         fence(SeqCst);
-        let (mut region, mut flags, mut was_raised) = (first, DRAINED | POSTED, false);
+        let (mut region, mut is_refused, mut is_posted) = (first, true, true);
         loop {
             let (watch, request) = view(region);
             let state = watch.withdraw();
-            (serials, flags) = (serials.wrapping_sub(state.0), flags & state.0);
-            was_raised |= !state.covers(request.len);
+            serials = serials.wrapping_sub(state.0);
+            is_refused &= state.has(DRAINED) && state.covers(request.len);
             // A raised length is sure word of a fit only if any run of that length would do.
-            if request.align_mask != 0 || request.len >= UNKNOWN {
-                flags &= !POSTED;
-            }
+            is_posted &= state.has(POSTED) && request.align_mask == 0 && request.len <= LONGEST;
             let Some(later) = next(region).filter(|_| others > 0) else { break };
             (region, others) = (later, others - 1);
         }
-        if serials & SERIAL != 0 {
-            flags = 0;
-        }
-        if found.is_some() || flags & DRAINED != 0 && !was_raised {
+        let is_own = serials & SERIAL == 0;
+        if found.is_some() || is_own && is_refused {
             return found;
         }
-        doubts += usize::from(flags != DRAINED | POSTED);
+        doubts += usize::from(!(is_own && is_posted));
     }
     None
 }
