@@ -193,7 +193,7 @@ fn every_call_on_a_small_region_at_rest_keeps_to_its_formula() {
         for _ in 0..1500 {
             let request = rng.layout(len >> (seed % 6));
             let (block, _) = match rng.below(4) {
-                0 => steps::count(8 * words + 56 + BITS, || Block::wait_free(&heap, request)),
+                0 => steps::count(6 * words + 56 + BITS, || Block::wait_free(&heap, request)),
                 _ => steps::count(16 * words + 200, || Block::new(&heap, request)),
             };
             live.extend(block);

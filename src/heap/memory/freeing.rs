@@ -28,13 +28,13 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     pub unsafe fn give_short(&self, block: *mut u8, len: Short) {
         if let Some((place, position)) = self.built_in_block(block) {
             return match Region::at(place) {
-                Region::Small(small) => _ = small.give_short(position, len),
+                Region::Small(small) => _ = small.give(position, len.len()),
                 Region::Large(large) => give_to_large(large, (position, len), |_, _| ()),
             };
         }
         match self.in_current(block) {
             // Requests come here first anyway, so they need not hear of room.
-            Some((Region::Small(small), position)) => _ = small.give_short(position, len),
+            Some((Region::Small(small), position)) => _ = small.give(position, len.len()),
             Some((Region::Large(large), position)) => {
                 self.give_to_added_large(large, position, len)
             }

@@ -66,8 +66,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             Some(calls) => (calls.take_or_grow)(self, &mut need),
             None if scope.effort == Effort::WaitFree => Break(None),
             None => match own.and_then(|place| Region::at(place).take_at_last(request)) {
-                Some(start) => Break(Some(place.address(start))),
                 None => self.grow_or_refuse(&need),
+                block => Break(block),
             },
         }
     }

@@ -15,6 +15,9 @@ use crate::util::{apart, cold_path};
 
 type Block = NonNull<u8>;
 
+/// A new block, and the position at which the part of the old one that it does not cover begins.
+type Room = (Block, usize);
+
 /// On a microcontroller `memmove` is slow to start, and longer than much of the heap's code.
 const BY_PIECES: bool = cfg!(target_os = "none") && !MULTI_CORE;
 
@@ -96,16 +99,12 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             true => grow_quickly(region, old, len),
             false => Quick::Failed,
         };
-        let (block, rest) = match quick {
+        let (block, uncovered) = match quick {
             Quick::InPlace => return Some(source).inspect(|&block| on_move(block)),
-            Quick::Elsewhere(block) => (block, old),
+            Quick::Elsewhere(block) => (block, old.start),
             Quick::Failed => {
                 cold_path();
-                let block = self.find_room(place, old, request, (kinds, may_stay))?;
-                // If it is no higher in the same region, it may cover some of the old block.
-                let position = block.addr().get().wrapping_sub(place.blocks().addr()) / O::GRANULE;
-                let covered = if position <= start { start.max(position + len) } else { start };
-                (block, Run { start: covered, ..old })
+                self.find_room(place, old, request, (kinds, may_stay))?
             }
         };
         if block != source {
@@ -113,6 +112,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             unsafe { copy::<O>(source, block, &resize) };
         }
         on_move(block);
+        let rest = Run { start: uncovered, ..old };
         hear(match (region, quick) {
             _ if rest.is_empty() => Freed::default(),
             (Region::Large(_), Quick::Failed) => region.release(rest),
@@ -129,7 +129,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         old: Run,
         request: Request,
         (kinds, may_stay): (Kinds, bool),
-    ) -> Option<Block> {
+    ) -> Option<Room> {
         let (region, scope) = (Region::at(place), Scope { kinds, effort: Effort::Usual });
         let len = region.rounding().up(request.len);
         // A large block that becomes a small one would stay in the middle of the hole that it leaves.
@@ -138,7 +138,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             && (is_splinter || is_straying(region, old, len))
             && let Some(block) = take_below(place, old.start, Request { len, ..request })
         {
-            return Some(block);
+            return Some((block, old.start));
         }
         let mut extension = Extension::default();
         extension.beside = may_stay.then(|| (place.tables().addr(), old));
@@ -147,11 +147,11 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 extend(region, old, request)
                     .or_else(|| self.take_beside(region, old, request, scope))
             };
-            if may_stay && let Some(block) = nearby() {
-                return Some(block);
+            if may_stay && let Some(room) = nearby() {
+                return Some(room);
             }
             if let ControlFlow::Break(block) = self.take_or_grow(request, scope, &mut extension) {
-                return block;
+                return Some((block?, old.start));
             }
         }
     }
@@ -164,16 +164,16 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         old: Run,
         request: Request,
         scope: Scope,
-    ) -> Option<Block> {
-        let place = region.place();
+    ) -> Option<Room> {
+        let (place, elsewhere) = (region.place(), |block| (block, old.start));
         let own = take_in(place, request, Effort::Usual);
-        let (None, Region::Large(_)) = (own, region) else { return own };
+        let (None, Region::Large(_)) = (own, region) else { return own.map(elsewhere) };
         // The usual search of a large region can miss a hole. One that was chosen is worth the last.
         let moved = match self.was_chosen(place.address(old.start)) {
-            true => region.take_at_last(request).map(|start| place.address(start)),
+            true => region.take_at_last(request),
             false => self.search(request, scope),
         };
-        moved.or_else(|| {
+        moved.map(elsewhere).or_else(|| {
             // A cached block may be all that is in the way.
             region.drain();
             extend(region, old, request)
@@ -234,15 +234,16 @@ fn is_straying<'a, P: Place<'a>>(region: Region<P>, old: Run, len: usize) -> boo
 fn take_below<'a, P: Place<'a>>(place: P, position: usize, request: Request) -> Option<Block> {
     let block = take_in(place, request, Effort::Usual)?;
     let start = (block.addr().get() - place.blocks().addr()) / P::Options::GRANULE;
-    if start > position {
-        Region::at(place).release(Run::at(start, request.len));
+    if start < position {
+        return Some(block);
     }
-    (start < position).then_some(block)
+    Region::at(place).release(Run::at(start, request.len));
+    None
 }
 
 /// Takes the free granules above `old` that `request` needs, or else those below it too.
 #[inline]
-fn extend<'a, P: Place<'a>>(region: Region<P>, old: Run, request: Request) -> Option<Block> {
+fn extend<'a, P: Place<'a>>(region: Region<P>, old: Run, request: Request) -> Option<Room> {
     let (place, len) = (region.place(), region.rounding().up(request.len));
     let is_aligned = place.align(old.start, request) == old.start;
     loop {
@@ -257,7 +258,7 @@ fn extend<'a, P: Place<'a>>(region: Region<P>, old: Run, request: Request) -> Op
             (Run { end: new.end.min(old.start), ..new }, Run { start: old.end, ..new });
         if low.is_empty() || region.claim(low) {
             if high.is_empty() || region.claim(high) {
-                return Some(place.address(start));
+                return Some((place.address(start), new.end.max(old.start)));
             }
             region.release(low);
         }
@@ -282,12 +283,15 @@ pub(super) unsafe fn copy<O: HeapOptions>(from: Block, to: Block, resize: &Resiz
         if !BY_PIECES || O::GRANULE < size_of::<Piece>() {
             return to.copy_from(from, resize.kept);
         }
-        let (from, to) = (from.cast::<Piece>(), to.cast::<Piece>());
-        let len = resize.old_len.min(resize.request.len);
-        // Most blocks that move have only this one.
-        to.write(from.read());
-        for piece in 1..len * (O::GRANULE / size_of::<Piece>()) {
-            to.add(piece).write(from.add(piece).read());
+        let (mut from, mut to) = (from.cast::<Piece>(), to.cast::<Piece>());
+        let end = from.byte_add(resize.old_len.min(resize.request.len) * O::GRANULE);
+        // No block is empty.
+        loop {
+            to.write(from.read());
+            (from, to) = (from.add(1), to.add(1));
+            if from >= end {
+                break;
+            }
         }
     }
 }

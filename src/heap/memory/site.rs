@@ -234,8 +234,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     ) -> Option<NonNull<u8>> {
         loop {
             let block = with_region!(region, |it| {
-                let last = || Some(it.place().address(it.take_at_last(request)?));
-                take_in(it.place(), request, Effort::Usual).or_else(last)
+                take_in(it.place(), request, Effort::Usual).or_else(|| it.take_at_last(request))
             });
             if let Some(block) = self.if_aligned(block?, request) {
                 return Some(block);

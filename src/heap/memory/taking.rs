@@ -17,7 +17,7 @@ use super::list::{Current, Shared};
 use super::site::{AnyRegion, with_region};
 use super::{Effort, Kinds, Memory, Miss, Request, Scope, Short, WIDTH};
 use crate::heap::HeapOptions;
-use crate::heap::region::{Large, Place, Region, until_sure};
+use crate::heap::region::{Large, Place, Region, Sweep, until_sure};
 use crate::tuning::MULTI_CORE;
 use crate::tuning::heap::NEWEST_REGIONS;
 
@@ -69,7 +69,7 @@ fn cursor_try<'a, P: Place<'a>>(region: Region<P>, len: Short) -> Option<Block> 
 fn other_try<'a, P: Place<'a>>(region: Region<P>, request: Request) -> Option<Block> {
     match region {
         Region::Small(small) if request.align_mask == 0 => small.take_long(request.len),
-        Region::Small(small) => small.take_aligned(request),
+        Region::Small(small) => small.take_first(request, Sweep::Quick),
         Region::Large(large) => Some(region.place().address(large.take_cached(request)?)),
     }
 }
@@ -97,7 +97,7 @@ pub(super) fn take_in<'a, P: Place<'a>>(
     request: Request,
     effort: Effort,
 ) -> Option<Block> {
-    Some(place.address(Region::at(place).take(request, effort)?))
+    Region::at(place).take(request, effort)
 }
 
 impl<const N: usize, O: HeapOptions> Memory<N, O> {
@@ -247,7 +247,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 if posted.refuses(request.len) {
                     return None;
                 }
-                with_region!(any, |it| Some(it.place().address(it.take_anywhere(request, posted)?)))
+                with_region!(any, |it| it.take_anywhere(request, posted))
             },
         )?;
         if let Some((region, _)) = self.added_at(block.as_ptr()) {
@@ -355,9 +355,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         // Whether every region so far will say when it has room again.
         let mut will_tell = true;
         for region in Added::onwards(Some(start)).filter(|it| !it.traits().is_reserved) {
-            if len > region.granules() && request.len > region.granules()
-                || region.region().has_refused(len)
-            {
+            if request.len > region.granules() || region.region().has_refused(len) {
                 continue;
             }
             let block =

@@ -85,6 +85,12 @@ pub fn free_below(used: Bits, high: usize) -> usize {
     ((used >> (WIDTH - high)).trailing_zeros() as usize).min(high)
 }
 
+/// Whether the first `len` bits are clear, as far as the word goes.
+#[inline(always)]
+pub fn begins_free(used: Bits, len: usize) -> bool {
+    used == 0 || used.leading_zeros() as usize >= len
+}
+
 /// The first of `starts` from which `wanted` covers only clear bits, as far as the word goes.
 #[inline(always)]
 pub fn first_fit(used: Bits, starts: Bits, wanted: Bits) -> Option<usize> {
@@ -190,47 +196,41 @@ impl<'a> Bitmap<'a> {
     /// the first word that were clear already.
     #[inline(always)]
     pub fn clear_row(self, first: usize, last: usize) -> Bits {
-        let (mut head, mut index) = (FULL >> (first % WIDTH), last / WIDTH);
-        let tail = !(FULL >> 1 >> (last % WIDTH));
+        let (mut head, tail) = (FULL >> (first % WIDTH), !(FULL >> 1 >> (last % WIDTH)));
         fenced::release();
-        if index == first / WIDTH {
+        if first / WIDTH == last / WIDTH {
             head &= tail;
         } else {
-            self.add(index, tail);
-            index -= 1;
+            self.add(last / WIDTH, tail);
         }
-        while index != first / WIDTH {
+        for index in first / WIDTH + 1..last / WIDTH {
             // Releases to `replace`. The word is wholly the caller's, so nobody else writes it.
             self.word(index).store(self.zeroes as usize, fenced::RELEASE);
-            index -= 1;
         }
-        let used = self.add(index, head);
+        let used = self.add(first / WIDTH, head);
         fenced::seq_cst();
         head & !used
     }
 
-    /// Takes the bits `first..=last`, which lie inside the bitmap and span words. The first word
+    /// Takes the bits `first..=last`, which lie inside the bitmap and may span words. The first word
     /// held `used`, in which they are clear.
     ///
     /// # Errors
-    /// Another call has taken one of them. The caller owns the bits from `first` to the error.
+    /// One of them is used. The caller owns those that lie below the error.
     #[inline(always)]
-    pub fn take_across(self, first: usize, last: usize, used: Bits) -> Result<(), usize> {
-        let mut index = first / WIDTH;
-        if !self.replace(index, used, used | FULL >> (first % WIDTH)) {
-            return Err(first);
-        }
+    pub fn take_row(self, first: usize, last: usize, mut used: Bits) -> Result<(), usize> {
+        let (mut index, mut mask) = (first / WIDTH, FULL >> (first % WIDTH));
         // It goes upwards, so that of two claims that overlap, one gets through.
         let is_whole = loop {
-            index += 1;
             if index == last / WIDTH {
-                let rest = FULL >> 1 >> (last % WIDTH);
-                let others = self.used(index) & rest;
-                break self.replace(index, others, others | !rest);
+                mask &= !(FULL >> 1 >> (last % WIDTH));
+                let others = self.used(index) & !mask;
+                break self.replace(index, others, others | mask);
             }
-            if !self.replace(index, 0, FULL) {
+            if !self.replace(index, used, used | mask) {
                 break false;
             }
+            (index, used, mask) = (index + 1, 0, FULL);
         };
         // Bits that are freed again pass on to a new owner, so that too must follow their last one.
         fenced::acquire();

@@ -1,11 +1,14 @@
 //! The verbs that both kinds of region have. Each passes the call on to the right kind.
 
+use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::watch::{State, Watch, until_sure};
-use super::{Effort, Freed, Large, Place, Request, Rounding, Run, Small, WAIT_FREE_LOSSES, WIDTH};
+use super::{Effort, Freed, Large, Place, Request, Rounding, Run, Small, Sweep, WIDTH};
 use crate::heap::HeapFault;
 use crate::tuning::heap::SMALL_REGION;
+
+type Block = NonNull<u8>;
 
 /// A region of either kind. Whoever passes it granules to be freed must own them.
 #[derive(Clone, Copy)]
@@ -62,11 +65,11 @@ impl<'a, P: Place<'a>> Region<P> {
     /// Takes a block. A usual search fails in a small region only if it has no room. In a large
     /// one it may also miss a hole, which a last search would find.
     #[inline(always)]
-    pub fn take(self, request: Request, effort: Effort) -> Option<usize> {
+    pub fn take(self, request: Request, effort: Effort) -> Option<Block> {
         match (self, effort) {
-            (Self::Large(large), _) => large.take(request, effort),
+            (Self::Large(large), _) => Some(self.place().address(large.take(request, effort)?)),
             (Self::Small(_), Effort::Usual) => Self::take_or_prove(self.place(), request),
-            (Self::Small(small), _) => small.take_anywhere(&request, WAIT_FREE_LOSSES),
+            (Self::Small(small), _) => small.take_first(request, Sweep::WaitFree),
         }
     }
 
@@ -78,20 +81,22 @@ impl<'a, P: Place<'a>> Region<P> {
 
     /// The search for [`until_sure`]. It empties the caches, and reads every word that could matter.
     #[inline(always)]
-    pub fn take_anywhere(self, request: Request, posted: State) -> Option<usize> {
-        let start = match self {
-            Self::Small(small) => small.take_anywhere(&request, usize::MAX),
-            Self::Large(large) => large.take_anywhere(request, posted),
+    pub fn take_anywhere(self, request: Request, posted: State) -> Option<Block> {
+        let block = match self {
+            Self::Small(small) => small.take_first(request, Sweep::Last),
+            Self::Large(large) => {
+                large.take_anywhere(request, posted).map(|start| self.place().address(start))
+            }
         };
-        if start.is_none() {
+        if block.is_none() {
             self.place().head().watch.prove(posted, request);
         }
-        start
+        block
     }
 
     /// Takes a block after a usual search has failed, unless the region surely has no room.
     #[inline(always)]
-    pub fn take_at_last(self, request: Request) -> Option<usize> {
+    pub fn take_at_last(self, request: Request) -> Option<Block> {
         match self {
             Self::Small(_) => None,
             Self::Large(_) => Self::take_or_prove(self.place(), request),
@@ -100,18 +105,18 @@ impl<'a, P: Place<'a>> Region<P> {
 
     /// Takes a block, unless at some moment the region at `place` had no run for it.
     #[inline]
-    fn take_or_prove(place: P, request: Request) -> Option<usize> {
+    fn take_or_prove(place: P, request: Request) -> Option<Block> {
         let region = Self::at(place);
         #[cfg(all(tensorheap_loom, not(tensorheap_fences)))]
         if let Self::Small(small) = region
-            && let Some(start) = small.take_in_first_word(request)
+            && let Some(block) = small.take_in_first_word(request)
         {
-            return Some(start);
+            return Some(block);
         }
         let (watch, request) = region.view(request);
-        // The first test is only for the compiler, which can then drop those for very long requests.
-        let is_too_long = matches!(region, Self::Small(_)) && request.len > SMALL_REGION;
-        if is_too_long || request.len > place.granules() || watch.state().refuses(request.len) {
+        // This limit is only for the compiler, which can then drop the tests for very long requests.
+        let most = if let Self::Small(_) = region { SMALL_REGION } else { usize::MAX };
+        if request.len > place.granules().min(most) || watch.state().refuses(request.len) {
             return None;
         }
         until_sure(
@@ -145,7 +150,7 @@ impl<'a, P: Place<'a>> Region<P> {
     #[inline(always)]
     pub fn claim_above(self, run: Run) -> bool {
         match self {
-            Self::Small(small) => small.claim(run.start, run.len()),
+            Self::Small(small) => small.claim(run.start, run.len()).is_some(),
             Self::Large(large) => large.clear_way_above(run) && large.claim(run).is_some(),
         }
     }
@@ -154,7 +159,7 @@ impl<'a, P: Place<'a>> Region<P> {
     #[inline(always)]
     pub fn claim(self, run: Run) -> bool {
         match self {
-            Self::Small(small) => small.claim(run.start, run.len()),
+            Self::Small(small) => small.claim(run.start, run.len()).is_some(),
             Self::Large(large) => large.claim(run).is_some(),
         }
     }

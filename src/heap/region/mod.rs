@@ -29,7 +29,7 @@ pub(super) use either::Region;
 pub(super) use large::{Large, Snag};
 pub(super) use place::{Head, Place};
 pub(super) use shape::Shape;
-pub(super) use small::Small;
+pub(super) use small::{Small, Sweep};
 pub(super) use watch::until_sure;
 
 use super::HeapOptions;

@@ -13,7 +13,7 @@
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::SeqCst;
 
-use super::bits::{Bitmap, Bits, FULL, Short, WIDTH, first_fit, front};
+use super::bits::{Bitmap, Bits, FULL, Short, WIDTH, begins_free, first_fit, front};
 use super::cursors::{Cursors, Miss};
 use super::{Head, Place, Request, Run, WAIT_FREE_LOSSES};
 use crate::sync::{Hint, LongHint, ShortHint, Word, fence};
@@ -27,14 +27,28 @@ const MOST_WORDS: usize = Bitmap::words_for(SMALL_REGION);
 /// The cursor and the watch take up to 10 more, and sending requests back to the region up to 14.
 pub const FREE_STEPS: usize = MOST_WORDS + 24;
 
-/// The most steps of a wait-free request. Each attempt may read every word twice, as an obstacle
-/// and as a start, write those of its block, and free them again. The last may reset the cursors.
-pub const WAIT_FREE_STEPS: usize = WAIT_FREE_LOSSES * (3 * MOST_WORDS + FREE_STEPS) + WIDTH + 8;
+/// The most steps of a wait-free request. Each attempt may read every word, write those of its block,
+/// and free them again. The last may reset the cursors.
+pub const WAIT_FREE_STEPS: usize = WAIT_FREE_LOSSES * (2 * MOST_WORDS + FREE_STEPS) + WIDTH + 8;
 
 /// A search has turned back to the first word.
 const TURNED: usize = usize::MAX;
 
+/// A position beyond every region.
+const NOWHERE: usize = usize::MAX;
+
 type Block = NonNull<u8>;
+
+/// Where a first fit looks, and how often.
+#[derive(Clone, Copy)]
+pub enum Sweep {
+    /// Once, from the block's cursor, among the granules that have been used.
+    Quick,
+    /// In the whole region, until it has lost [`WAIT_FREE_LOSSES`] races.
+    WaitFree,
+    /// In the whole region, again after every race that it loses.
+    Last,
+}
 
 #[repr(C)]
 struct Hints {
@@ -128,13 +142,16 @@ impl<'a, P: Place<'a>> Small<P> {
                 // The request may well be refused, and a last search would read the same words.
                 let stops_early = reach > NEAR_WORDS && self.0.head().peak.peek() >= bits.len();
                 if began == TURNED {
-                    index = if stops_early { index } else { index.max(reach) };
+                    if stops_early && index < reach {
+                        return None;
+                    }
+                    index = index.max(reach);
                     end = self.raise_reach(hints, index)?;
                 } else {
                     end = began.min(if stops_early { NEAR_WORDS } else { reach });
                     (index, began) = (0, TURNED);
                     if reach > NEAR_WORDS {
-                        hints.reach.set(reach - reach.div_ceil(REACH_FALL));
+                        hints.reach.set(reach * (REACH_FALL - 1) / REACH_FALL);
                     }
                 }
                 continue;
@@ -158,7 +175,7 @@ impl<'a, P: Place<'a>> Small<P> {
                 }
                 if low <= len.room() + bits.used(index + 1).leading_zeros() as usize {
                     hints.cursors.set_whole(len, index);
-                    return self.take_across(start, start + len.len() - 1, used);
+                    return self.take_row(start, start + len.len() - 1, used);
                 }
                 break;
             }
@@ -166,14 +183,10 @@ impl<'a, P: Place<'a>> Small<P> {
         }
     }
 
-    /// Raises the reach above word `index` and returns it, unless it is above that already or a
-    /// cursor cannot name that word.
+    /// Raises the reach above word `index` and returns it, unless a cursor cannot name that word.
     #[inline(always)]
     fn raise_reach(self, hints: &Hints, index: usize) -> Option<usize> {
         let above = Cursors::<ShortHint>::words_of(self.bits()).checked_sub(index + 1)?;
-        if index < hints.reach.get() {
-            return None;
-        }
         let reach = index + 1 + index.min(above / 2) / REACH_RISE;
         self.0.head().raise_peak_now(reach * WIDTH);
         hints.reach.set(reach);
@@ -196,8 +209,7 @@ impl<'a, P: Place<'a>> Small<P> {
     #[inline(never)]
     pub fn take_long(self, len: usize) -> Option<Block> {
         let (bits, mut index) = (self.bits(), 0);
-        let state = self.0.head().watch.state();
-        if state.is_up() && state.rules_out(len) {
+        if self.0.head().watch.state().rules_out(len) {
             return None;
         }
         loop {
@@ -214,155 +226,106 @@ impl<'a, P: Place<'a>> Small<P> {
             }
             match bits.obstacle(index, last) {
                 Some(word) => index = word,
-                None => return self.take_across(start, last, used),
+                None => return self.take_row(start, last, used),
             }
         }
     }
 
-    /// Takes the granules `start..=last`, which span words, if they are in the region and free. The
-    /// first word held `used`, in which they are.
+    /// Takes the granules `start..=last`, if they are in the region and free. The first word held
+    /// `used`, in which they are.
     #[inline(never)]
-    fn take_across(self, start: usize, last: usize, used: Bits) -> Option<Block> {
-        if last >= self.0.granules() {
+    fn take_row(self, start: usize, last: usize, used: Bits) -> Option<Block> {
+        let granules = self.0.granules();
+        if last >= granules {
             return None;
         }
-        if let Err(end) = self.bits().take_across(start, last, used) {
-            return self.roll_back(Run { start, end });
+        if let Err(end) = self.bits().take_row(start, last, used) {
+            cold_path();
+            self.release(Run { start, end });
+            return None;
         }
-        if self.is_high(last) || last >= self.0.head().peak.peek() {
-            return Some(self.note_high_block(start, last));
+        if last >= granules - granules / HIGH_SHARE {
+            cold_path();
+            // Long holes are running out, so short blocks go back to the lowest ones.
+            if last - start >= WIDTH {
+                self.hints().inspect(|hints| hints.cursors.reset());
+            }
         }
-        Some(self.0.address(start))
-    }
-
-    #[inline(always)]
-    fn is_high(self, position: usize) -> bool {
-        position >= self.0.granules() - self.0.granules() / HIGH_SHARE
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn roll_back(self, run: Run) -> Option<Block> {
-        self.release(run);
-        None
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn note_high_block(self, start: usize, last: usize) -> Block {
         self.0.head().raise_peak(last + 1);
-        // Long holes are running out, so short blocks go back to the lowest ones.
-        if last - start >= WIDTH && self.is_high(last) {
-            self.hints().inspect(|hints| hints.cursors.reset());
-        }
-        self.0.address(start)
+        Some(self.0.address(start))
     }
 
     /// Takes `len` granules at `start`, which is in the region or at its end, if they are all free.
     #[inline]
-    pub fn claim(self, start: usize, len: usize) -> bool {
-        let (bits, low, last) = (self.bits(), start % WIDTH, start + len - 1);
-        let used = bits.used(start / WIDTH);
-        if low + len > WIDTH {
-            return used << low == 0 && self.take_across(start, last, used).is_some();
+    pub fn claim(self, start: usize, len: usize) -> Option<Block> {
+        let used = self.bits().used(start / WIDTH);
+        if !begins_free(used << (start % WIDTH), len) {
+            return None;
         }
-        let mask = front(len) >> low;
-        let is_taken =
-            used & mask == 0 && last < bits.len() && bits.take(start / WIDTH, used, mask);
-        if is_taken {
-            self.0.head().raise_peak(last + 1);
-        }
-        is_taken
+        self.take_row(start, start + len - 1, used)
     }
 
     /// The same for a `run` in the region that is no block, and so does not raise the peak.
     pub fn withhold(self, run: Run) -> bool {
-        let (bits, low) = (self.bits(), run.start % WIDTH);
-        let (used, mask) = (bits.used(run.start / WIDTH), front(run.len().min(WIDTH)) >> low);
-        if used & mask != 0 || low + run.len() <= WIDTH {
-            return used & mask == 0 && bits.take(run.start / WIDTH, used, mask);
-        }
-        let taken = bits.take_across(run.start, run.end - 1, used);
-        taken.map_err(|end| self.roll_back(Run { end, ..run })).is_ok()
+        let others = self.bits().used(run.start / WIDTH) & !(FULL >> (run.start % WIDTH));
+        let taken = self.bits().take_row(run.start, run.end - 1, others);
+        taken.map_err(|end| self.release(Run { end, ..run })).is_ok()
     }
 
-    /// The first place for any request that starts from word `index` on and ends by `limit`.
+    /// The first place for any request that starts from word `index` on and ends by `limit`. It
+    /// reads each word once.
     #[inline(always)]
     fn find(self, request: Request, mut index: usize, limit: usize) -> Option<usize> {
-        let (bits, wanted) = (self.bits(), front(request.len.min(WIDTH)));
-        // A bit for each aligned granule, if the first is one.
-        let (mut aligned, mut step) = (front(1), request.align_mask + 1);
-        while step < WIDTH {
-            (aligned, step) = (aligned | aligned >> step, step * 2);
-        }
-        // The words up to `passed` need no second look for an obstacle, which keeps this linear.
-        let (last_start, mut passed) = (limit.checked_sub(request.len)?, 0);
-        while index * WIDTH <= last_start {
-            let (used, first) = (bits.used(index), index * WIDTH);
-            let skip = self.0.align(first, request) - first;
-            let starts = if skip < WIDTH { aligned >> skip & !used } else { 0 };
+        // The place that ends at `end` is free in all the words so far.
+        let (aligned, mut end) = (self.0.align(0, request), NOWHERE);
+        while index * WIDTH < limit {
+            let (used, first) = (self.bits().used(index), index * WIDTH);
+            if end == NOWHERE || !begins_free(used, end - first) {
+                let low = first_aligned_fit(used, request, aligned.wrapping_sub(first));
+                end = low.map_or(NOWHERE, |low| first + low + request.len);
+            }
             index += 1;
-            let Some(low) = first_fit(used, starts, wanted) else { continue };
-            let (start, last) = (first + low, first + low + request.len - 1);
-            if start > last_start {
-                break;
-            }
-            match (last >= index * WIDTH)
-                .then(|| bits.obstacle(passed.max(index - 1), last))
-                .flatten()
-            {
-                None => return Some(start),
-                Some(word) => (index, passed) = (word, last / WIDTH - 1),
+            if end <= index * WIDTH {
+                return (end <= limit).then(|| end - request.len);
             }
         }
         None
     }
 
-    /// First fit for any request, from word `from` to position `limit`. It tries again after each
-    /// of so many lost races. A short block moves its cursor, and may raise the reach.
+    /// First fit for any request. A short block moves its cursor, and may raise the reach.
     #[inline(never)]
-    pub fn take_between(
-        self,
-        request: &Request,
-        from: usize,
-        limit: usize,
-        attempts: usize,
-    ) -> Option<usize> {
+    pub fn take_first(self, request: Request, sweep: Sweep) -> Option<Block> {
+        let (head, short) = (self.0.head(), self.hints().zip(Short::new(request.len)));
+        let (from, limit, attempts) = match sweep {
+            Sweep::Quick if head.watch.state().rules_out(request.len) => return None,
+            Sweep::Quick => {
+                let cursor = short.map_or(0, |(hints, len)| hints.cursors.get(len));
+                (cursor, self.0.granules().min(head.peak.peek() + WIDTH), 1)
+            }
+            Sweep::WaitFree => (0, self.0.granules(), WAIT_FREE_LOSSES),
+            Sweep::Last => (0, self.0.granules(), usize::MAX),
+        };
         for _ in 0..attempts {
-            let start = self.find(*request, from, limit)?;
-            if self.claim(start, request.len) {
-                if let Some((hints, len)) = self.hints().zip(Short::new(request.len)) {
-                    hints.cursors.set(len, start / WIDTH, self.bits());
-                    self.raise_reach(hints, start / WIDTH);
+            let start = self.find(request, from, limit)?;
+            if let Some(block) = self.claim(start, request.len) {
+                let index = start / WIDTH;
+                if let Some((hints, len)) = short
+                    && index < Cursors::<ShortHint>::words_of(self.bits())
+                {
+                    hints.cursors.set_whole(len, index);
+                    // The claim has raised the peak past this word.
+                    hints.reach.set(hints.reach.get().max(index + 1));
                 }
-                return Some(start);
+                return Some(block);
             }
         }
         None
-    }
-
-    #[inline(always)]
-    pub fn take_anywhere(self, request: &Request, attempts: usize) -> Option<usize> {
-        self.take_between(request, 0, self.0.granules(), attempts)
-    }
-
-    /// The quick way for an aligned block: from its cursor, among the granules that have been used.
-    #[inline(never)]
-    pub fn take_aligned(self, request: Request) -> Option<Block> {
-        let head = self.0.head();
-        if head.watch.state().rules_out(request.len) {
-            return None;
-        }
-        let cursor =
-            self.hints().zip(Short::new(request.len)).map_or(0, |(it, len)| it.cursors.get(len));
-        let limit = (head.peak.peek() + WIDTH).min(self.0.granules());
-        Some(self.0.address(self.take_between(&request, cursor, limit, 1)?))
     }
 
     /// The block that a search would find in the first word, in three steps. A user's loom model tries
     /// every order of the steps, and its heap is too small for cursors.
     #[cfg(all(tensorheap_loom, not(tensorheap_fences)))]
-    pub fn take_in_first_word(self, request: Request) -> Option<usize> {
+    pub fn take_in_first_word(self, request: Request) -> Option<Block> {
         let (bits, len) =
             (self.bits(), Short::new(request.len).filter(|_| request.align_mask == 0)?);
         loop {
@@ -371,7 +334,7 @@ impl<'a, P: Place<'a>> Small<P> {
                 .filter(|start| start + len.len() <= bits.len().min(WIDTH))?;
             if bits.take(0, used, len.mask() >> start) {
                 self.0.head().raise_peak_now(WIDTH);
-                return Some(start);
+                return Some(self.0.address(start));
             }
         }
     }
@@ -380,23 +343,17 @@ impl<'a, P: Place<'a>> Small<P> {
     /// be met.
     #[inline]
     pub fn give(self, start: usize, len: usize) -> bool {
-        match Short::new(len) {
-            Some(len) => self.give_short(start, len),
-            None => self.give_across(start, start + len - 1),
-        }
-    }
-
-    #[inline]
-    pub fn give_short(self, start: usize, len: Short) -> bool {
         let (index, low) = (start / WIDTH, start % WIDTH);
-        self.hints().inspect(|hints| hints.cursors.lower(len, index));
-        if low > len.room() {
-            cold_path();
-            return self.give_across(start, start + len.len() - 1);
+        if let Some(len) = Short::new(len) {
+            self.hints().inspect(|hints| hints.cursors.lower(len, index));
+            if low <= len.room() {
+                let mask = len.mask() >> low;
+                let was_free = mask & !self.bits().clear(index, mask);
+                return self.must_report(was_free) && self.report_in_word(index, mask, was_free);
+            }
         }
-        let mask = len.mask() >> low;
-        let was_free = mask & !self.bits().clear(index, mask);
-        self.must_report(was_free) && self.report_in_word(index, mask, was_free)
+        cold_path();
+        self.give_across(start, start + len - 1)
     }
 
     /// It takes what the usual free has in its registers.
@@ -471,5 +428,20 @@ impl<'a, P: Place<'a>> Small<P> {
             hints.reach.get() <= bits.whole_words() && hints.cursors.are_within(bits)
         };
         !bits.is_overrun() && self.hints().is_none_or(is_within)
+    }
+}
+
+/// [`first_fit`] for any request, where a block at bit `aligned` would be aligned. That bit may lie
+/// outside the word.
+#[inline(always)]
+fn first_aligned_fit(used: Bits, request: Request, aligned: usize) -> Option<usize> {
+    let (mut starts, wanted) = (!used, Short::new(request.len).map_or(FULL, Short::mask));
+    loop {
+        let low = first_fit(used, starts, wanted)?;
+        match aligned.wrapping_sub(low) & request.align_mask {
+            0 => return Some(low),
+            skip if low + skip < WIDTH => starts &= FULL >> (low + skip),
+            _ => return None,
+        }
     }
 }
