@@ -173,12 +173,21 @@ pub(crate) mod heap {
     /// A large region is *tight* where blocks reach into its last part in so many.
     pub(crate) const TIGHT_SHARE: usize = 4;
 
-    /// Its allowance rises by one part in so many of itself, before it is tight and after.
+    /// Its allowance rises by at most one part in so many of itself.
     pub(crate) const ALLOWANCE_STEP: usize = 16;
-    pub(crate) const TIGHT_ALLOWANCE_STEP: usize = 256;
 
-    /// Before that, a shard's stacks are cut back to one part in so many of the peak. They keep
-    /// nothing in a tight region, and for a block without a stack that reaches past the region's
+    /// The stacks' quota is one part in so many of what lies above it. With that, the longest hole
+    /// stays about three quarters of what it would be without them.
+    pub(crate) const QUOTA_SHARE: usize = 3;
+
+    /// The allowance moves by one part in so many of what the stacks hold below their quota, or above.
+    pub(crate) const QUOTA_STEP: usize = 8;
+
+    /// A shard reviews it so many times while its searches find as much memory as the region has.
+    pub(crate) const REVIEWS: usize = 8;
+
+    /// Before it rises, a shard's stacks are cut back to one part in so many of the peak. They keep
+    /// nothing in a tight region or above their quota, and for a block without a stack that reaches past the region's
     /// first part in `DECISIVE_SHARE`.
     pub(crate) const CACHED_SHARE: usize = 3;
     pub(crate) const DECISIVE_SHARE: usize = 4;

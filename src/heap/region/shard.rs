@@ -41,6 +41,7 @@ pub struct Front {
     frontier: LongHint,
     rover: LongHint,
     pause: LongHint,
+    searched: LongHint,
 }
 
 /// The shards of a large region.
@@ -164,6 +165,7 @@ impl<'a> Shard<'a> {
             frontier: Hint::zero(),
             rover: Hint::zero(),
             pause: Hint::zero(),
+            searched: Hint::zero(),
         };
         // SAFETY: the caller lends the shard.
         unsafe {
@@ -193,6 +195,12 @@ impl<'a> Shard<'a> {
     #[inline(always)]
     pub fn pause(self) -> &'a LongHint {
         &self.front().pause
+    }
+
+    /// The granules that searches have found since the allowance was last reviewed.
+    #[inline(always)]
+    pub fn searched(self) -> &'a LongHint {
+        &self.front().searched
     }
 
     /// See [`Search::rover`](super::long::Search::rover).

@@ -3,6 +3,9 @@
 //! Cached blocks cannot merge, so left alone they would push other blocks upwards and cut up the
 //! longest hole. A usual request that finds no place below the region's *allowance* therefore cuts
 //! the caches back and searches again, and only then raises it.
+//!
+//! The stacks fill whatever room they get. So the allowance rises only while they hold less than
+//! their *quota*, a share of what lies above it, and it falls when they hold more.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -10,9 +13,10 @@ use super::super::long::Search;
 use super::super::shard::Shard;
 use super::super::{Place, Request, Run};
 use super::Large;
+use crate::sync::Hint;
 use crate::tuning::heap::{
-    ALLOWANCE_STEP, CACHED_SHARE, DECISIVE_SHARE, LET_GO, SMALL_PEAK, TIGHT_ALLOWANCE_STEP,
-    TIGHT_SHARE,
+    ALLOWANCE_STEP, CACHED_SHARE, DECISIVE_SHARE, LET_GO, QUOTA_SHARE, QUOTA_STEP, REVIEWS,
+    SMALL_PEAK, TIGHT_SHARE,
 };
 
 impl<'a, P: Place<'a>> Large<P> {
@@ -45,6 +49,29 @@ impl<'a, P: Place<'a>> Large<P> {
         found.is_none_or(|block| block.end > limit)
     }
 
+    /// The stacks' quota, and about how many granules they hold. They have none while the allowance
+    /// is low, nor in a grown region.
+    #[inline(never)]
+    fn quota_and_stacked(self) -> Option<(usize, usize)> {
+        let (granules, allowance) = (self.0.granules(), self.allowance());
+        (allowance > granules / DECISIVE_SHARE && !self.0.is_grown()).then(|| {
+            let stacked = self.shards().in_use().map(Shard::stacked).sum();
+            (granules.saturating_sub(allowance) / QUOTA_SHARE, stacked)
+        })
+    }
+
+    /// Counts a search for `len` granules, and now and then lowers an allowance that is too high.
+    #[inline(always)]
+    pub(super) fn review_allowance(self, shard: Shard<'a>, len: usize) {
+        let searched = shard.searched().get() + len;
+        let is_due = searched >= self.0.granules() / REVIEWS;
+        shard.searched().set(if is_due { 0 } else { searched });
+        if is_due && let Some((quota, stacked)) = self.quota_and_stacked() {
+            let lower = self.allowance().saturating_sub(stacked.saturating_sub(quota) / QUOTA_STEP);
+            self.shards().lanes().allowance.store(lower, Relaxed);
+        }
+    }
+
     /// Cuts the caches back, and returns the best place that `search` then finds.
     #[inline(never)]
     pub(super) fn look_lower(
@@ -53,31 +80,31 @@ impl<'a, P: Place<'a>> Large<P> {
         search: &Search<'a, P>,
         found: Option<Run>,
     ) -> Option<Run> {
-        let (end, allowance) = (found.map_or(usize::MAX, |it| it.end), self.allowance());
+        let end = found.map_or(usize::MAX, |it| it.end);
         let has_stack = search.request.len <= self.shape().longest_stacked;
-        let is_tight = self.is_tight_at(end) || end <= SMALL_PEAK;
+        let quota = has_stack.then(|| self.quota_and_stacked()).flatten();
+        let (quota, stacked) = quota.unwrap_or((usize::MAX, 0));
+        let is_short_of_room = self.is_tight_at(end) || end <= SMALL_PEAK || stacked > quota;
         // Where a very long block lies decides what else fits, so it is worth every cached block.
         let is_decisive = !has_stack && end > self.0.granules() / DECISIVE_SHARE;
-        let kept = match is_tight || is_decisive {
+        let kept = match is_short_of_room || is_decisive {
             true => 0,
             false => end.min(self.0.head().peak.peek()) / CACHED_SHARE,
         };
+        let asks_all = is_short_of_room || found.is_none();
         let mut budget = LET_GO;
-        let asks_all = is_tight || found.is_none();
         for shard in self.shards().in_use().filter(|&other| asks_all || other == shard) {
             let excess = if kept == 0 { usize::MAX } else { shard.stacked().saturating_sub(kept) };
             self.let_go(shard, &mut budget, excess);
         }
         let found = if budget < LET_GO { search.lowest() } else { found };
-        if has_stack && budget > 0 {
-            // Unless the region is tight, it rises a little even if there was a lower place, so that a
-            // program that needs deep stacks comes to have them.
+        if has_stack && budget > 0 && stacked <= quota {
+            // It rises even if there was a lower place, so that a program that needs deep stacks
+            // comes to have them.
             let end = found.map_or(0, |block| block.end);
-            if end > allowance || !is_tight {
-                let step = if is_tight { TIGHT_ALLOWANCE_STEP } else { ALLOWANCE_STEP };
-                let base = end.max(allowance).min(self.0.granules());
-                self.shards().lanes().allowance.store(base + base / step, Relaxed);
-            }
+            let base = end.max(self.allowance()).min(self.0.granules());
+            let step = (base / ALLOWANCE_STEP).min((quota - stacked) / QUOTA_STEP);
+            self.shards().lanes().allowance.store(base + step, Relaxed);
         }
         found
     }

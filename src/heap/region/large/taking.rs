@@ -175,6 +175,7 @@ impl<'a, P: Place<'a>> Large<P> {
                 shard.frontier().set((block.end - 1) / WIDTH);
             }
             if effort == Effort::Usual {
+                self.review_allowance(shard, request.len);
                 self.after_search(shard, request.len, peak);
             }
             return Some((block.start, peak));
