@@ -96,6 +96,8 @@ impl<'a, P: Place<'a>> Shards<'a, P> {
     pub fn own_offset(self) -> usize {
         match P::Options::CORES {
             1 if MOST_SHARDS == 1 => 0,
+            // A branch is predicted, whereas all that follows would have to wait for the lane.
+            1 if self.lanes().moves.load(SeqCst) == 0 => 0,
             1 => self.lane().load(SeqCst) as usize,
             cores => without_unwinding(P::Options::core_index) % cores * self.shape.shard_bytes,
         }
