@@ -4,7 +4,7 @@
 use core::ptr::NonNull;
 
 use super::super::bits::{FULL, Short, WIDTH};
-use super::super::long::{FIND_STEPS, Search, TAKE_STEPS, ZONE};
+use super::super::long::{FIND_STEPS, Near, Search, TAKE_STEPS, ZONE};
 use super::super::shape::MOST_SLOTS;
 use super::super::shard::Shard;
 use super::super::stacks::MOST_CLASSES;
@@ -66,27 +66,40 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(never)]
     pub fn take_near(self, len: Short) -> Option<NonNull<u8>> {
         let shard = self.shards().own();
-        let among = |from, count| self.tiers().take_among(from..from + count, len);
-        let found = match MULTI_CORE {
-            true if self.is_tight_at(self.allowance()) => {
-                among(shard.cursors().get(len), CURSOR_WORDS / 2)
-            }
-            true => match among(shard.cursors().get(len), CURSOR_WORDS) {
-                Err(None) => among(shard.frontier().get(), CURSOR_WORDS),
-                found => found,
-            },
-            false => Err(None),
-        };
-        match found {
-            Ok(start) => {
-                shard.cursors().set_whole(len, start / WIDTH);
+        let among = |from| self.tiers().find_among(from..from + CURSOR_WORDS, len);
+        let found = MULTI_CORE.then(|| {
+            let may_skip = || !self.is_tight_at(self.allowance());
+            among(shard.cursors().get(len))
+                .or_else(|| may_skip().then(|| among(shard.frontier().get()))?)
+        });
+        match found.flatten() {
+            Some(Near::Bits { start, used }) => {
+                let (bits, last) = (self.tiers().bits(0), start + len.len() - 1);
+                if let Err(end) = bits.take_row(start, last, used) {
+                    return self.roll_back(Run { start, end }, len);
+                }
+                shard.cursors().set(len, last / WIDTH, bits);
+                if last / WIDTH > start / WIDTH {
+                    // The rest of the hole may have left the group that graded it.
+                    self.grades().raise(0, last);
+                }
                 Some(self.0.address(start))
             }
-            Err(Some(index)) if (index + 1) * WIDTH <= self.allowance() => {
+            Some(Near::Word(index)) if (index + 1) * WIDTH <= self.allowance() => {
                 self.open_word(shard, index, len)
             }
-            Err(_) => self.take_short(len),
+            _ => self.take_short(len),
         }
+    }
+
+    /// Frees what a lost race has left in the caller's hands, and searches.
+    #[cold]
+    #[inline(never)]
+    fn roll_back(self, run: Run, len: Short) -> Option<NonNull<u8>> {
+        if !run.is_empty() {
+            self.put_back(run);
+        }
+        self.take_short(len)
     }
 
     #[inline(never)]

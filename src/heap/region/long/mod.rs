@@ -23,7 +23,7 @@ mod tiers;
 pub use grades::{Grades, MAX_LEVELS, NOTE_STEPS, group_shift};
 pub use search::{FIND_STEPS, Search, ZONE};
 pub use spare_runs::{Kept, SpareRuns};
-pub use tiers::{MEASURE_STEPS, PUT_STEPS, Put, TAKE_STEPS, Tiers};
+pub use tiers::{MEASURE_STEPS, Near, PUT_STEPS, Put, TAKE_STEPS, Tiers};
 
 use super::bits::WIDTH;
 

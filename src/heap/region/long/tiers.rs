@@ -41,6 +41,14 @@ pub struct Put {
     pub is_double: bool,
 }
 
+/// What [`Tiers::find_among`] found.
+pub enum Near {
+    /// Enough tokens of tier 0, which may go on in the next word. The first word held `used`.
+    Bits { start: usize, used: Bits },
+    /// The word with this index, which has a token in tier 1.
+    Word(usize),
+}
+
 impl<'a> Tiers<'a> {
     /// `shape` is that of `place`.
     #[inline(always)]
@@ -125,27 +133,21 @@ impl<'a> Tiers<'a> {
         bit << (SHIFT * tier)
     }
 
-    /// Takes a short block from the first of `words` that has room, in one update.
-    ///
-    /// # Errors
-    /// With the first of them that is wholly free, if it comes to one.
+    /// The first place for a short block that starts in one of these `words` of tier 0.
     #[inline(always)]
-    pub fn take_among(self, words: Range<usize>, len: Short) -> Result<usize, Option<usize>> {
+    pub fn find_among(self, words: Range<usize>, len: Short) -> Option<Near> {
         let (lower, upper) = (self.bits(0), self.bits(1));
-        for index in words.start..words.end.min(lower.whole_words()) {
+        (words.start..words.end.min(lower.whole_words())).find_map(|index| {
             let used = lower.used(index);
             if used == FULL {
-                if upper.used(index / WIDTH) & front(1) >> (index % WIDTH) == 0 {
-                    return Err(Some(index));
-                }
-            } else if let Some(low) = first_fit(used, !used, len.mask())
-                && low <= len.room()
-            {
-                let is_taken = lower.take(index, used, len.mask() >> low);
-                return if is_taken { Ok(index * WIDTH + low) } else { Err(None) };
+                let is_free = upper.used(index / WIDTH) & front(1) >> (index % WIDTH) == 0;
+                return is_free.then_some(Near::Word(index));
             }
-        }
-        Err(None)
+            let low = first_fit(used, !used, len.mask())?;
+            let fits = low <= len.room()
+                || low <= len.room() + lower.used(index + 1).leading_zeros() as usize;
+            fits.then_some(Near::Bits { start: index * WIDTH + low, used })
+        })
     }
 
     /// Takes all of word `index`, if it has one token in tier 1, and the free granules just below
