@@ -7,6 +7,7 @@
 //! ```
 
 use core::mem::MaybeUninit;
+use core::ops::Range;
 
 use super::bits::{Bitmap, WIDTH};
 use super::long::{MAX_LEVELS, MAX_TIERS, SHIFT, ZONE, group_shift};
@@ -97,7 +98,7 @@ impl Shape {
         let slots = STACK_HEADS + classes * size_of::<StackHead>();
         let mut firsts = [0; EXACT_LENGTHS + 1];
         firsts[0] = (slots / size_of::<Slot>()) as u32;
-        let long_depth = min(stack_unit, MOST_LONG_DEPTH) | 1;
+        let long_depth = min(2 * stack_unit, MOST_LONG_DEPTH) | 1;
         let end = slots + slots_of(stack_unit, classes, long_depth) * size_of::<Slot>();
         let shard_bytes = end.next_multiple_of(size_of::<Word>()) + APART;
 
@@ -151,14 +152,17 @@ impl Shape {
         (granules >> (SHIFT * tier)) + (tier > 0) as usize
     }
 
-    /// Where the slots of stack `index` begin in a shard, counted in slots. They end where the next
-    /// one's begin, and their number is odd.
+    /// The slots in a shard of the exact stack `index`. Every stack has an odd number.
     #[inline(always)]
-    pub(super) fn first_slot(&self, index: usize) -> usize {
-        match self.firsts.get(index) {
-            Some(&first) => first as usize,
-            None => self.firsts[EXACT_LENGTHS] as usize + (index - EXACT_LENGTHS) * self.long_depth,
-        }
+    pub(super) fn exact_slots(&self, index: usize) -> Range<usize> {
+        self.firsts[index] as usize..self.firsts[index + 1] as usize
+    }
+
+    /// The same for a `class` of rounded lengths.
+    #[inline(always)]
+    pub(super) fn rounded_slots(&self, class: usize) -> Range<usize> {
+        let first = self.firsts[EXACT_LENGTHS] as usize + (class - EXACT_LENGTHS) * self.long_depth;
+        first..first + self.long_depth
     }
 
     pub const fn bytes(&self) -> usize {

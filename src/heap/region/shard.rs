@@ -8,7 +8,6 @@ use core::num::NonZero;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::SeqCst;
 
-use super::bits::{Short, WIDTH};
 use super::cursors::Cursors;
 use super::long::SpareRuns;
 use super::shape::{FIRST_SHARD, Shape};
@@ -172,7 +171,8 @@ impl<'a> Shard<'a> {
         // SAFETY: the caller lends the shard.
         unsafe {
             self.first.cast().write(front);
-            (0..self.classes()).for_each(|class| self.stack_of(class).make_atomics());
+            let stacks = (0..self.classes()).filter_map(|class| self.stack(stacks::len_of(class)));
+            stacks.for_each(|stack| stack.make_atomics());
         }
     }
 
@@ -221,28 +221,18 @@ impl<'a> Shard<'a> {
         stacks::class_of(self.shape.longest_stacked) + 1
     }
 
-    #[inline(always)]
-    fn stack_of(self, class: usize) -> Stack<'a> {
-        // SAFETY: each caller keeps below `classes`.
-        unsafe { Stack::new(self.first, self.shape, class) }
-    }
-
     /// The stack for blocks of `len` granules, if they have one.
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline)]
     pub fn stack(self, len: usize) -> Option<Stack<'a>> {
-        if len.wrapping_sub(1) < stacks::EXACT_LENGTHS {
-            return Some(self.stack_of(len - 1));
-        }
-        (len.wrapping_sub(1) < self.shape.longest_stacked)
-            .then(|| self.stack_of(stacks::class_of(len)))
-    }
-
-    #[inline(always)]
-    pub fn short_stack(self, len: Short) -> Option<Stack<'a>> {
-        if WIDTH <= stacks::EXACT_LENGTHS {
-            Some(self.stack_of(len.len() - 1))
-        } else {
-            self.stack(len.len())
+        let (Self { first, shape }, below) = (self, len.wrapping_sub(1));
+        // SAFETY: the shard has this shape, which has a class for each length up to its longest.
+        unsafe {
+            if below < stacks::EXACT_LENGTHS {
+                return Some(Stack::exact(first, shape, len));
+            }
+            (below < shape.longest_stacked)
+                .then(|| Stack::rounded(first, shape, stacks::class_of(len)))
         }
     }
 
@@ -271,7 +261,8 @@ impl<'a> Shard<'a> {
             let bit = class / CLASSES_PER_BIT;
             let unused = NonZero::new(opened << (usize::BITS as usize - 1 - bit))?.leading_zeros();
             class = class.min((bit + 1 - unused as usize) * CLASSES_PER_BIT - 1);
-            Some((stacks::len_of(class), self.stack_of(class)))
+            let len = stacks::len_of(class);
+            Some((len, self.stack(len)?))
         })
     }
 }

@@ -5,6 +5,8 @@
 //! passes. Its *limit* only rises, to a fixed depth, and no slot past it is ever used. So a drain
 //! that goes by the slots finds every block.
 
+use core::marker::PhantomData;
+use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
@@ -85,20 +87,44 @@ pub enum Pushed<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Stack<'a> {
-    shard: NonNull<Head>,
-    shape: &'a Shape,
-    /// Its place among the heads and the slots.
-    index: usize,
+    head: NonNull<StackHead>,
+    slots: NonNull<Slot>,
+    depth: usize,
+    shard: PhantomData<&'a Slot>,
 }
 
 impl<'a> Stack<'a> {
+    /// The stack for a length up to [`EXACT_LENGTHS`].
+    ///
     /// # Safety
-    /// `shard` starts a shard of this shape that lasts for `'a`, and the shape has the class.
+    /// `shard` starts a shard of this shape that lasts for `'a`.
     #[inline(always)]
-    pub unsafe fn new(shard: NonNull<Head>, shape: &'a Shape, class: usize) -> Self {
-        // The exact lengths stand longest first, which is the form that a short length has.
-        let index = if class < EXACT_LENGTHS { EXACT_LENGTHS - 1 - class } else { class };
-        Self { shard, shape, index }
+    pub unsafe fn exact(shard: NonNull<Head>, shape: &Shape, len: usize) -> Self {
+        // These stand longest first, which is the form that a short length has.
+        let index = EXACT_LENGTHS - len;
+        // SAFETY: every shard has this stack.
+        unsafe { Self::at(shard, index, shape.exact_slots(index)) }
+    }
+
+    /// The stack for a `class` of longer blocks.
+    ///
+    /// # Safety
+    /// As for [`Self::exact`], and the shape has the class.
+    #[inline(always)]
+    pub unsafe fn rounded(shard: NonNull<Head>, shape: &Shape, class: usize) -> Self {
+        // SAFETY: the caller vouches that the shard has this stack.
+        unsafe { Self::at(shard, class, shape.rounded_slots(class)) }
+    }
+
+    /// # Safety
+    /// `shard` has a head with this index, and these slots.
+    #[inline(always)]
+    unsafe fn at(shard: NonNull<Head>, index: usize, slots: Range<usize>) -> Self {
+        // SAFETY: both lie in the shard.
+        let (head, first) = unsafe {
+            (shard.byte_add(STACK_HEADS).cast().add(index), shard.cast().add(slots.start))
+        };
+        Self { head, slots: first, depth: slots.end - slots.start, shard: PhantomData }
     }
 
     /// # Safety
@@ -107,39 +133,23 @@ impl<'a> Stack<'a> {
     pub unsafe fn make_atomics(self) {
         // SAFETY: the caller lends the head and the slots.
         unsafe {
-            self.head_pointer().write(StackHead { height: Hint::zero(), limit: Slot::zero() });
-            (0..self.depth()).for_each(|index| self.slot_pointer(index).write(Slot::zero()));
+            self.head.write(StackHead { height: Hint::zero(), limit: Slot::zero() });
+            (0..self.depth).for_each(|index| self.slots.add(index).write(Slot::zero()));
         }
-    }
-
-    #[inline(always)]
-    fn head_pointer(self) -> NonNull<StackHead> {
-        // SAFETY: the caller of `new` vouches that the shard has this head.
-        unsafe { self.shard.byte_add(STACK_HEADS).cast().add(self.index) }
     }
 
     #[inline(always)]
     fn head(self) -> &'a StackHead {
         // SAFETY: it lasts as long as the shard.
-        unsafe { self.head_pointer().as_ref() }
+        unsafe { self.head.as_ref() }
     }
 
     #[inline(always)]
-    fn depth(self) -> usize {
-        self.shape.first_slot(self.index + 1) - self.shape.first_slot(self.index)
-    }
-
-    #[inline(always)]
-    fn slot_pointer(self, index: usize) -> NonNull<Slot> {
-        super::never(index >= self.depth(), "a slot is outside its stack");
-        // SAFETY: each index is below a value of the limit, which never passes the depth.
-        unsafe { self.shard.cast().add(self.shape.first_slot(self.index) + index) }
-    }
-
-    #[inline]
     fn slot(self, index: usize) -> &'a Slot {
-        // SAFETY: it lasts as long as the shard.
-        unsafe { self.slot_pointer(index).as_ref() }
+        super::never(index >= self.depth, "a slot is outside its stack");
+        // SAFETY: each index is below a value of the limit, which never passes the depth. The slots
+        // last as long as the shard.
+        unsafe { self.slots.add(index).as_ref() }
     }
 
     /// About how many blocks it holds.
@@ -228,7 +238,7 @@ impl<'a> Stack<'a> {
     #[inline(always)]
     pub fn deepen(self) {
         let old = self.limit();
-        let new = (2 * old + 2).min(self.depth());
+        let new = (2 * old + 2).min(self.depth);
         let _ = self.head().limit.compare_exchange(old as u32, new as u32, SeqCst, Relaxed);
     }
 
@@ -247,11 +257,11 @@ impl<'a> Stack<'a> {
     /// The positions of its blocks. It is safe even if the tables were overwritten.
     pub fn contents(self) -> impl Iterator<Item = usize> + Clone {
         let token = move |index| (self.slot(index).load(Relaxed) as usize).checked_sub(1);
-        (0..self.limit().min(self.depth())).filter_map(token)
+        (0..self.limit().min(self.depth)).filter_map(token)
     }
 
     pub fn is_in_range(self) -> bool {
-        self.height() <= self.depth() && self.limit() <= self.depth()
+        self.height() <= self.depth && self.limit() <= self.depth
     }
 }
 

@@ -38,7 +38,7 @@ impl<'a, P: Place<'a>> Large<P> {
         let Some(stack) = self.shards().at(offset).stack(len) else {
             return self.give_long(self.shards().at(offset), Run::at(start, len));
         };
-        match self.push_to(offset, stack, start) {
+        match self.push_to(offset, stack, start, len) {
             Ok(()) => Freed::default(),
             Err(snag) => self.give_slowly(start, len, snag),
         }
@@ -49,15 +49,21 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(always)]
     pub fn push(self, start: usize, len: Short) -> Result<(), Snag<'a>> {
         let offset = self.shards().own_offset();
-        if self.lies_high(start) {
-            return Err(Snag::Full(offset));
-        }
-        let stack = self.shards().at(offset).short_stack(len).ok_or(Snag::Full(offset))?;
-        self.push_to(offset, stack, start)
+        let stack = self.shards().at(offset).stack(len.len()).ok_or(Snag::Full(offset))?;
+        self.push_to(offset, stack, start, len.len())
     }
 
     #[inline(always)]
-    fn push_to(self, offset: usize, stack: Stack<'a>, start: usize) -> Result<(), Snag<'a>> {
+    fn push_to(
+        self,
+        offset: usize,
+        stack: Stack<'a>,
+        start: usize,
+        len: usize,
+    ) -> Result<(), Snag<'a>> {
+        if len <= WIDTH && self.lies_high(start) {
+            return Err(Snag::Full(offset));
+        }
         match stack.push(start) {
             Pushed::To(slot) if self.0.head().watch.state().closes_caches() => {
                 crate::util::cold_path();
@@ -78,7 +84,7 @@ impl<'a, P: Place<'a>> Large<P> {
         let mask = len.mask() >> low;
         if low > len.room()
             || bits.used(index) == mask
-            || shard.short_stack(len).is_some_and(|stack| self.should_deepen(stack, len.len()))
+            || shard.stack(len.len()).is_some_and(|stack| self.should_deepen(stack, len.len()))
         {
             return Err(Snag::Full(offset));
         }

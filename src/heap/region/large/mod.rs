@@ -96,14 +96,13 @@ impl<'a, P: Place<'a>> Large<P> {
 
     /// About how many granules are free in whole words of bits. It reads a 64th of the tables.
     pub fn free_in_bulk(self) -> usize {
-        let spare = self.shards().in_use().flat_map(|shard| shard.spare_runs().contents());
-        self.tiers().count_coarse() + spare.map(Run::len).sum::<usize>()
+        let spare: usize = self.shards().in_use().map(|shard| shard.spare_runs().granules()).sum();
+        self.tiers().count_coarse() + spare
     }
 
     /// About how many granules its caches hold. It reads one word of each stack.
     pub fn held(self) -> usize {
-        let spare = |shard: Shard<'a>| shard.spare_runs().contents().map(Run::len).sum::<usize>();
-        self.shards().in_use().map(|shard| shard.stacked() + spare(shard)).sum()
+        self.shards().in_use().map(|shard| shard.stacked() + shard.spare_runs().granules()).sum()
     }
 
     pub(super) fn cached(self) -> impl Iterator<Item = Run> + Clone {

@@ -47,6 +47,12 @@ impl<'a, P: Place<'a>> Large<P> {
             | matches!(kept, Kept::AllBut(run) | Kept::Raced(run) if self.release(run).has_room)
     }
 
+    /// Cuts a block from the spare runs, in one update.
+    #[inline(always)]
+    pub(super) fn cut(self, shard: Shard<'a>, request: Request) -> Option<usize> {
+        shard.spare_runs().take(request.len, |position| self.0.align(position, request) == position)
+    }
+
     /// Cuts a block that is not short from the spare runs, if the tiers have only a high place for it.
     /// They would otherwise be emptied for it, and filled again for the next long block.
     #[inline(always)]
@@ -57,9 +63,7 @@ impl<'a, P: Place<'a>> Large<P> {
         found: Option<Run>,
     ) -> Option<usize> {
         let is_high = found.is_none_or(|it| it.end > self.0.granules() / DECISIVE_SHARE);
-        let is_aligned = |position| self.0.align(position, request) == position;
-        (request.len > WIDTH && is_high)
-            .then(|| shard.spare_runs().take(request.len, is_aligned))?
+        (request.len > WIDTH && is_high).then(|| self.cut(shard, request))?
     }
 
     /// Fills the spare runs after a search for a long block, before which the peak was `peak`. Blocks

@@ -28,13 +28,13 @@ impl<'a, P: Place<'a>> Large<P> {
     /// Takes a block at any position from the caller's stack, in one update.
     #[inline(always)]
     pub fn pop(self, len: Short) -> Option<usize> {
-        self.shards().own().short_stack(len)?.pop()
+        self.shards().own().stack(len.len())?.pop()
     }
 
     /// Whether [`Self::pop`] is likely to succeed.
     #[inline(always)]
     pub fn has_stacked(self, len: Short) -> bool {
-        self.shards().own().short_stack(len).is_some_and(|stack| stack.height() > 0)
+        self.shards().own().stack(len.len()).is_some_and(|stack| stack.height() > 0)
     }
 
     /// Takes a block from the caller's stack or spare runs, in one update.
@@ -42,10 +42,9 @@ impl<'a, P: Place<'a>> Large<P> {
     #[cfg_attr(not(target_pointer_width = "64"), inline)]
     pub fn take_cached(self, request: Request) -> Option<usize> {
         let shard = self.shards().own();
-        let is_aligned = |position| self.0.align(position, request) == position;
         match shard.stack(request.len) {
-            Some(stack) => stack.pop_if(is_aligned),
-            None => shard.spare_runs().take(request.len, is_aligned),
+            Some(stack) => stack.pop_if(|position| self.0.align(position, request) == position),
+            None => self.cut(shard, request),
         }
     }
 

@@ -123,7 +123,7 @@ impl SpareRuns {
         } else if let Some(word) =
             self.0.get(select_unpredictable(above < SPARE_RUNS, above, below))
         {
-            Self::join(Token::read(word), block)
+            Token::read(word).join(block).map_or(Kept::Raced(block), |_| Kept::All)
         } else {
             match self.best(|it| (true, it.len())).filter(|it| it.len() < block.len()) {
                 Some(shortest) if shortest.replace(block).is_none() => Kept::Raced(block),
@@ -134,11 +134,6 @@ impl SpareRuns {
         };
         write_then_read();
         kept
-    }
-
-    #[inline(always)]
-    fn join(token: Token<'_>, block: Run) -> Kept {
-        token.join(block).map_or(Kept::Raced(block), |_| Kept::All)
     }
 
     /// Makes one run of three, by moving the shorter side over to the longer.
@@ -171,6 +166,11 @@ impl SpareRuns {
                 .filter_map(|token| token.cut(granules.div_ceil(PIECE_SHARE)))
                 .for_each(&mut release);
         }
+    }
+
+    /// About how many granules they hold.
+    pub fn granules(&self) -> usize {
+        self.contents().map(Run::len).sum()
     }
 
     pub fn contents(&self) -> impl Iterator<Item = Run> + Clone {
