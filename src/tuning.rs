@@ -138,9 +138,9 @@ pub(crate) mod heap {
     /// A stack's depth is about its weight times a unit, which is 1 for each so many granules of the
     /// region, up to `MOST_STACK_UNIT`. The stacks then take about 1% of the region.
     pub(crate) const GRANULES_PER_STACK_UNIT: usize = by_profile(11 * 1024, 11 * 1024, 16);
-    pub(crate) const MOST_STACK_UNIT: usize = by_profile(8, 256, 1);
+    pub(crate) const MOST_STACK_UNIT: usize = by_profile(8, 128, 1);
 
-    /// The greatest depth of a stack for rounded lengths, whose blocks are too long to keep many.
+    /// The greatest depth of a stack for rounded lengths, whose blocks are too long to keep many. It is odd.
     pub(crate) const MOST_LONG_DEPTH: usize = 9;
 
     /// Programs free most blocks of the shortest lengths, so their stacks weigh more than the others.

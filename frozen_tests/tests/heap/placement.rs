@@ -194,3 +194,16 @@ fn short_blocks_that_lay_high_in_a_tight_region_do_not_come_back_there() {
     drop(([(); 8].map(|()| short()), burst));
     assert_eq!(short().start, start);
 }
+
+#[test]
+fn a_cursor_that_was_left_high_does_not_split_a_long_hole() {
+    let memory = Memory::new(LARGE);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let block = |size| Block::new(&heap, layout(size, 1)).unwrap();
+    let burst = block(exact(LARGE / 3));
+    let start = burst.start;
+    // A free only ever lowers the cursor to its own block.
+    drop((block(48), burst));
+    heap.trim();
+    assert_eq!(block(48).start, start);
+}

@@ -322,3 +322,25 @@ fn short_neighbours_that_pass_a_full_stack_together_merge() {
         reached.is_some()
     });
 }
+
+/// The rival's cursor names the second word of the hole.
+#[test]
+fn a_short_claim_across_two_words_gives_back_its_front_if_it_loses_the_rest() {
+    let (memory, eighth) = (Memory::new(LARGE), WORD / 8);
+    steps::at_each_step(|at| {
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let whole = heap.stats().largest_free;
+        let [low, hole, above, rest] = [5, 5, 2, 4].map(|eighths| take(&heap, eighths * eighth));
+        let start = hole.start;
+        drop(hole);
+        heap.trim();
+        let claim = || take(&heap, 5 * eighth);
+        let (claimed, rival) = steps::interrupt(at, claim, || take(&heap, 2 * eighth));
+        let reached = rival.is_some();
+        assert!(reached || claimed.start == start);
+        drop((low, above, rest, claimed, rival));
+        heap.trim();
+        assert_eq!((heap.stats().largest_free, heap.check_at_rest()), (whole, Ok(())), "step {at}");
+        reached
+    });
+}

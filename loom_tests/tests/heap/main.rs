@@ -64,6 +64,15 @@ fn a_claim_across_words_against_its_neighbours() {
     bounded_model(2, 32, BLOCKS, &[&[WaitFree(15)], &[Resize(2, 18)]]);
 }
 
+/// The same for a short block in a large region. The rival's cursor names the run's second word.
+#[test]
+fn a_short_claim_across_two_words_against_its_neighbours() {
+    const BLOCKS: &[(usize, bool)] = &[(5, LIVE), (5, FREE), (2, LIVE), (4, LIVE)];
+    for other in [Allocate(2), Allocate(5), Free(0), Free(2)] {
+        without_stale_reads(|| bounded_model(2, 64, BLOCKS, &[&[Allocate(5)], &[other]]));
+    }
+}
+
 /// A request moves the cursor up to its hole, while a free lowers it. If the free's update is lost,
 /// the only hole lies below the cursor, and the model's last request must still find it.
 #[test]

@@ -98,7 +98,7 @@ impl Shape {
         let slots = STACK_HEADS + classes * size_of::<StackHead>();
         let mut firsts = [0; EXACT_LENGTHS + 1];
         firsts[0] = (slots / size_of::<Slot>()) as u32;
-        let long_depth = min(2 * stack_unit, MOST_LONG_DEPTH) | 1;
+        let long_depth = min(2 * stack_unit - 1, MOST_LONG_DEPTH);
         let end = slots + slots_of(stack_unit, classes, long_depth) * size_of::<Slot>();
         let shard_bytes = end.next_multiple_of(size_of::<Word>()) + APART;
 

@@ -133,21 +133,26 @@ impl<'a> Tiers<'a> {
         bit << (SHIFT * tier)
     }
 
-    /// The first place for a short block that starts in one of these `words` of tier 0.
+    /// The first place for a short block that starts in one of these `words` of tier 0. It finds none
+    /// if they begin in the middle of a long hole, which the block would split.
     #[inline(always)]
     pub fn find_among(self, words: Range<usize>, len: Short) -> Option<Near> {
         let (lower, upper) = (self.bits(0), self.bits(1));
-        (words.start..words.end.min(lower.whole_words())).find_map(|index| {
+        let is_free = |index| upper.used(index / WIDTH) & front(1) >> (index % WIDTH) == 0;
+        for index in words.start..words.end.min(lower.whole_words()) {
             let used = lower.used(index);
-            if used == FULL {
-                let is_free = upper.used(index / WIDTH) & front(1) >> (index % WIDTH) == 0;
-                return is_free.then_some(Near::Word(index));
+            if used == FULL && is_free(index) {
+                let is_first = index > words.start || index == 0 || !is_free(index - 1);
+                return is_first.then_some(Near::Word(index));
             }
-            let low = first_fit(used, !used, len.mask())?;
-            let fits = low <= len.room()
-                || low <= len.room() + lower.used(index + 1).leading_zeros() as usize;
-            fits.then_some(Near::Bits { start: index * WIDTH + low, used })
-        })
+            if let Some(low) = first_fit(used, !used, len.mask())
+                && (low <= len.room()
+                    || low <= len.room() + lower.used(index + 1).leading_zeros() as usize)
+            {
+                return Some(Near::Bits { start: index * WIDTH + low, used });
+            }
+        }
+        None
     }
 
     /// Takes all of word `index`, if it has one token in tier 1, and the free granules just below
