@@ -37,6 +37,14 @@ pub struct Extension {
     has_failed: bool,
 }
 
+/// What a grown heap does first about a request that a usual search has not met.
+#[derive(Clone, Copy, PartialEq)]
+enum Remedy {
+    Drain,
+    LastSearch,
+    Grow,
+}
+
 /// Asks for `wanted` bytes, and after each refusal for half, down to `least`.
 #[inline]
 pub(super) fn ask<O: HeapOptions>(wanted: usize, least: usize) -> Option<Grant> {
@@ -139,17 +147,17 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             return Break(Some(block));
         }
         let capacity = shared.capacity.load(SeqCst);
-        // A usual search goes by hints, and may pass over a region that is empty. So a heap that always
-        // grew first could grow for ever.
-        let (number, unchecked) = (newest.number(), newest.number() / UNCHECKED_SHARE);
-        let is_checked =
-            number < FEW_REGIONS || number.is_multiple_of(unchecked.next_power_of_two());
-        if is_checked && self.drain_if_half_cached(shared.granules()) {
+        let remedy = self.remedy(request, newest.number(), shared.granules());
+        if remedy == Remedy::Drain {
+            for region in self.added() {
+                region.region().drain();
+                self.hear_of_room(region);
+            }
             return Continue(());
         }
-        let is_slight = request.padded_len() < capacity / SLIGHT_SHARE;
-        let grows_first = if number < FEW_REGIONS { is_slight } else { !is_checked };
-        if !grows_first && let Some(block) = self.search_at_last(request, scope) {
+        if remedy == Remedy::LastSearch
+            && let Some(block) = self.search_at_last(request, scope)
+        {
             return Break(Some(block));
         }
         // However many run out together, their shares add up to less than twice the first.
@@ -171,21 +179,29 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             Some(true) => Continue(()),
             // A rival may have got the last of the memory.
             None if has_changed() => Continue(()),
-            _ if grows_first || outcome.is_some() => {
+            _ if remedy == Remedy::Grow || outcome.is_some() => {
                 Break(self.search(request, scope).or_else(|| self.search_at_last(request, scope)))
             }
             _ => Break(None),
         }
     }
 
-    /// Drains every region if the caches hold over half of `capacity`, and returns whether it did.
-    fn drain_if_half_cached(&self, capacity: usize) -> bool {
-        let cached: usize = self.added().filter_map(Large::at).map(Large::held).sum();
-        for region in self.added().take_while(|_| cached > capacity / 2) {
-            region.region().drain();
-            self.hear_of_room(region);
+    /// Decides for a heap of `capacity` granules, whose newest region has this `number`.
+    ///
+    /// A last search is slow, but a usual one goes by hints, and may pass over a region that is empty.
+    /// So a heap that always grew first could grow for ever.
+    fn remedy(&self, request: Request, number: usize, capacity: usize) -> Remedy {
+        let has_few = number < FEW_REGIONS;
+        if !has_few && !number.is_multiple_of((number / UNCHECKED_SHARE).next_power_of_two()) {
+            Remedy::Grow
+        } else if self.added().filter_map(Large::at).map(Large::held).sum::<usize>() > capacity / 2
+        {
+            Remedy::Drain
+        } else if has_few && request.padded_len() < capacity / SLIGHT_SHARE {
+            Remedy::Grow
+        } else {
+            Remedy::LastSearch
         }
-        cached > capacity / 2
     }
 
     /// Gets `wanted` bytes, or as many as can be had. Returns whether they bring the request nearer,
