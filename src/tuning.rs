@@ -236,4 +236,15 @@ pub(crate) mod heap {
     /// Such a heap keeps this many bytes until `trim` is called, so that a program whose use swings
     /// within them does not call its source again and again.
     pub(crate) const KEPT_BYTES: usize = by_profile(4 << 20, 4 << 20, 16);
+
+    /// Beyond that, regions go back when its use falls to a new low, by one part in so many of the heap.
+    pub(crate) const FALL_SHARE: usize = 32;
+
+    /// Use that has risen again may swing by half, or by this many bytes if that is more, before they
+    /// go back. The heap measures its use `SWING_LOOKS` times while so much is freed.
+    pub(crate) const SWING_BYTES: usize = by_profile(32 << 20, 32 << 20, 256);
+    pub(crate) const SWING_LOOKS: usize = 4;
+
+    /// Once a block of up to this many bytes has given its own grant back, none that long gets one.
+    pub(crate) const RECURRING_BYTES: usize = SWING_BYTES / 2;
 }

@@ -4,6 +4,9 @@
 //! back is a region's blocks, and whoever returns them first takes them as one block, like any other
 //! caller. That needs no protocol of its own. The tables then wait, with every granule in use, for
 //! another grant of the same length, or for their range to be extended again.
+//!
+//! Without a trim, regions go back only after a *fall* in the use of the whole heap, which [`Tide`]
+//! tells from a swing.
 
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -18,13 +21,10 @@ use crate::heap::options::without_unwinding;
 use crate::heap::region::{Large, Place};
 use crate::heap::{HeapOptions, RegionError, annex};
 use crate::sync::{Pointer, Word};
-use crate::tuning::heap::KEPT_BYTES;
+use crate::tuning::heap::{FALL_SHARE, KEPT_BYTES, LONGEST_STACKED, SWING_BYTES, SWING_LOOKS};
 
 /// The end of a range goes back from a multiple of this, which is a whole number of pages anywhere.
 const CUT: usize = if cfg!(tensorheap_narrow) { 8 } else { 64 << 10 };
-
-/// A region is looked at each time that one part in so many of its peak has been freed.
-const LOOKS: usize = 8;
 
 /// The values of [`Loan::form`]. 0 is a region of the user's, or a later piece of a long grant.
 mod form {
@@ -45,29 +45,21 @@ pub struct Loan {
     form: Word,
     base: Pointer<u8>,
     len: Word,
-    /// The granules that were freed in bulk since the last look.
-    freed: Word,
-    /// The complement of those that were free then, so that a new region's 0 shows no gain.
-    free_before: Word,
-    /// Not 0 while the region seems to be emptying, and reports its last free.
+    /// By how many granules [`Large::free_in_bulk`] overstates, as it counts whole words of tokens.
+    surplus: Word,
+    /// Not 0 while the region may be emptying, and reports its last free.
     is_awaited: Word,
-    /// Only the first region's is used.
+    /// Of these two, only the first region's are used.
+    tide: Tide,
     pub lones: Lones,
 }
 
 impl Loan {
     #[cfg(tensorheap_loom)]
     pub fn new() -> Self {
-        let [form, len, freed, is_awaited] = [0; 4].map(Word::new);
-        Self {
-            form,
-            base: Pointer::null(),
-            len,
-            freed,
-            free_before: Word::new(0),
-            is_awaited,
-            lones: Lones::new(),
-        }
+        let [form, len, surplus, is_awaited, freed, high, low] = [0; 7].map(Word::new);
+        let tide = Tide { freed, high, low };
+        Self { form, base: Pointer::null(), len, surplus, is_awaited, tide, lones: Lones::new() }
     }
 
     fn record(&self, form: usize, grant: &Grant) {
@@ -80,6 +72,68 @@ impl Loan {
     fn form(&self) -> usize {
         // Acquires from `record`.
         self.form.load(Acquire)
+    }
+}
+
+/// How the use of a heap has moved, in granules. These are hints, and calls that race may lose an update.
+///
+/// Use that has come back once is likely to come back again. So a fall counts only if it goes below
+/// the last one, or is too deep for a swing.
+struct Tide {
+    /// What was freed in bulk since the last look.
+    freed: Word,
+    /// The highest use since the last fall.
+    high: Word,
+    /// The complement of the use at the last fall, so that a new heap's 0 is above any use.
+    low: Word,
+}
+
+impl Tide {
+    /// The two marks. Regions may have gone back since they were set.
+    #[inline(always)]
+    fn marks(&self, capacity: usize) -> (usize, usize) {
+        (self.high.load(Relaxed).min(capacity), !self.low.load(Relaxed))
+    }
+
+    fn set_marks(&self, high: usize, low: usize) {
+        self.high.store(high, Relaxed);
+        self.low.store(!low, Relaxed);
+    }
+
+    /// The deepest swing from `high`.
+    #[inline(always)]
+    fn swing<O: HeapOptions>(high: usize) -> usize {
+        (high / 2).max(SWING_BYTES / O::GRANULE)
+    }
+
+    /// Counts `len` granules that were freed in bulk, and returns whether it is time to look at the use.
+    #[inline(always)]
+    fn is_due<O: HeapOptions>(&self, len: usize, capacity: usize) -> bool {
+        let ((high, low), step) = (self.marks(capacity), capacity / FALL_SHARE);
+        let has_risen = high.saturating_sub(low) > step;
+        let freed = self.freed.load(Relaxed).saturating_add(len);
+        let is_due = freed >= step && !(has_risen && freed < Self::swing::<O>(high) / SWING_LOOKS);
+        self.freed.store(if is_due { 0 } else { freed }, Relaxed);
+        is_due
+    }
+
+    /// Records that `taken` granules are in use or `stacked`, and returns whether that is a fall.
+    fn has_fallen_to<O: HeapOptions>(&self, taken: usize, stacked: usize, capacity: usize) -> bool {
+        // A free to a stack causes no look, so stacked blocks may have been in use since the last one.
+        let (high, low) = self.marks(capacity);
+        let (high, used) = (high.max(taken), taken.saturating_sub(stacked));
+        let is_lowest = high.min(low).saturating_sub(used) > capacity / FALL_SHARE;
+        let swing = Self::swing::<O>(high);
+        if is_lowest || high - used > swing {
+            self.set_marks(used, used);
+            return true;
+        }
+        self.set_marks(high, low);
+        if high > swing {
+            // The nearer a deep fall is, the sooner the next look comes, as few frees may be left.
+            self.freed.store((high - used) / SWING_LOOKS, Relaxed);
+        }
+        false
     }
 }
 
@@ -99,7 +153,16 @@ impl<O: HeapOptions> Added<'_, O> {
     /// Records that this region's tables and blocks are `grant`, which came from `grow`.
     pub(super) fn borrow_with_tables(self, grant: &Grant) {
         let form = if self.is_open() { form::EXTENDABLE } else { form::WITH_TABLES };
-        self.loan().inspect(|loan| loan.record(form, grant));
+        self.borrow(form, grant);
+    }
+
+    /// Starts the loan of a new region, which is empty.
+    fn borrow(self, form: usize, grant: &Grant) {
+        if let Some(loan) = self.loan() {
+            let free = Large::at(self).map_or(0, Large::free_in_bulk);
+            loan.surplus.store(free.saturating_sub(self.present()), Relaxed);
+            loan.record(form, grant);
+        }
     }
 }
 
@@ -112,7 +175,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             if let Some(tables) = ask::<O>(needed, needed) {
                 match self.add_apart(grant, &tables) {
                     Ok(region) => {
-                        return region.loan().inspect(|it| it.record(form::APART, grant)).is_some();
+                        region.borrow(form::APART, grant);
+                        return true;
                     }
                     Err(RegionError::Overlaps) => return false,
                     // SAFETY: it is a whole grant, which nothing has used.
@@ -180,8 +244,14 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 
     /// Gives back what `region` can spare beyond its first `kept` bytes. Its caches are empty.
+    ///
+    /// A trim keeps nothing, and the heap then forgets how its use has swung.
     pub(super) fn give_back_spare(&self, region: Added<'_, O>, kept: usize) {
         let (Some(loan), present) = (region.loan(), region.present()) else { return };
+        if kept == 0 {
+            loan.tide.set_marks(0, usize::MAX);
+            loan.lones.forget_returns();
+        }
         match (loan.form(), region.region().start_of_tail(present)) {
             (form::APART, 0) => self.give_back_blocks(region, loan),
             (form::EXTENDABLE, tail) => self.give_back_end(region, tail.max(kept / O::GRANULE)),
@@ -228,35 +298,50 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         unsafe { give_back::<O>(blocks.wrapping_add(new), old - new) };
     }
 
-    fn has_plenty(&self) -> bool {
-        self.shared().is_some_and(|shared| shared.granules() > KEPT_BYTES / O::GRANULE)
+    /// The granules of all added regions, if that is more than the heap always keeps.
+    #[inline(always)]
+    fn plenty(&self) -> Option<usize> {
+        Some(self.shared()?.granules()).filter(|&it| it > KEPT_BYTES / O::GRANULE)
     }
 
-    /// Counts granules that were freed in bulk, to notice a region that is being emptied.
+    /// Counts granules that were freed in bulk, to notice a heap that is being emptied.
     #[inline(always)]
     pub(super) fn count_freed(&self, region: Added<'_, O>, len: usize) {
-        if let Some(loan) = region.loan().filter(|_| self.has_plenty()) {
-            let freed = loan.freed.load(Relaxed) + len;
-            let is_due = freed >= region.region().peak() / LOOKS;
-            loan.freed.store(if is_due { 0 } else { freed }, Relaxed);
-            if is_due {
-                self.await_if_emptying(region, loan);
-            }
+        if O::GIVES_BACK
+            && region.traits().is_grown
+            && let Some(capacity) = self.plenty()
+            && let Some(Loan { tide, .. }) = self.first().and_then(Added::loan)
+            && tide.is_due::<O>(len, capacity)
+        {
+            self.await_if_fallen(tide, capacity);
         }
     }
 
-    /// Cached blocks would keep an emptying region for ever, so it then caches none.
+    /// Cached blocks would keep an emptying region for ever, so after a fall it caches none.
     #[cold]
     #[inline(never)]
-    fn await_if_emptying(&self, region: Added<'_, O>, loan: &Loan) {
-        let Some(large) = Large::at(region).filter(|_| region.traits().is_grown) else { return };
-        let (free, peak) = (large.free_in_bulk(), region.region().peak());
-        let gain = free.saturating_sub(!loan.free_before.swap(!free, Relaxed));
-        // A granule counts as freed once for each tier that it helps to fill.
-        if gain >= peak / LOOKS / 4 {
+    fn await_if_fallen(&self, tide: &Tide, capacity: usize) {
+        let lent = || {
+            self.added().filter(|it| it.traits().is_grown && it.present() > 0).filter_map(Large::at)
+        };
+        let (mut taken, mut stacked) = (0_usize, 0_usize);
+        for large in lent() {
+            let region = large.place();
+            let surplus = region.loan().map_or(0, |loan| loan.surplus.load(Relaxed));
+            let free = large.free_in_bulk().saturating_sub(surplus);
+            taken = taken.saturating_add(region.present().saturating_sub(free));
+            // The longer entries are spare runs, which are free in bulk.
+            let blocks =
+                region.region().cached().map(Run::len).filter(|&len| len <= LONGEST_STACKED);
+            stacked = blocks.fold(stacked, usize::saturating_add);
+        }
+        if !tide.has_fallen_to::<O>(taken, stacked, capacity) {
+            return;
+        }
+        for region in lent().map(Large::place).take_while(|_| self.plenty().is_some()) {
             region.region().drain();
             self.give_back_spare(region, KEPT_BYTES);
-            if region.present() > 0 {
+            if let Some(loan) = region.loan().filter(|_| region.present() > 0) {
                 loan.is_awaited.store(1, Relaxed);
                 region.region().listen_for(region.present());
                 self.give_back_if_awaited(region);
@@ -269,7 +354,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     pub(super) fn give_back_if_awaited(&self, region: Added<'_, O>) {
         if region.is_awaited() && region.region().start_of_tail(region.present()) == 0 {
             self.stop_awaiting(region);
-            if self.has_plenty() {
+            if self.plenty().is_some() {
                 self.give_back_spare(region, KEPT_BYTES);
             }
         }

@@ -35,6 +35,8 @@ pub struct Extension {
     pub beside: Option<(NonZero<usize>, Run)>,
     /// Whether a grant that was meant to extend a region did not.
     has_failed: bool,
+    /// Whether the heap has been trimmed to let the source meet this request.
+    has_trimmed: bool,
 }
 
 /// What a grown heap does first about a request that a usual search has not met.
@@ -179,6 +181,12 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             Some(true) => Continue(()),
             // A rival may have got the last of the memory.
             None if has_changed() => Continue(()),
+            // The source may lack just what the heap has kept, in regions that are too short.
+            None if may_grow && Self::is_lone(request) && !need.extension.has_trimmed => {
+                need.extension.has_trimmed = true;
+                self.trim_added();
+                Continue(())
+            }
             _ if remedy == Remedy::Grow || outcome.is_some() => {
                 Break(self.search(request, scope).or_else(|| self.search_at_last(request, scope)))
             }

@@ -2,6 +2,8 @@
 //!
 //! Such a block needs no tables, only a record. Records last as long as the heap, and are used
 //! again. There is at most one for each mebibyte, so a list is quick beside fetching a grant.
+//!
+//! A length that is needed again after its grant went back is likely to recur, so it gets a region.
 
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -14,7 +16,7 @@ use super::{Effort, Grant, Kinds, Memory, Request, Scope};
 use crate::heap::options::without_unwinding;
 use crate::heap::{HeapOptions, annex};
 use crate::sync::{Pointer, Word, clear_table};
-use crate::tuning::heap::LONE_BYTES;
+use crate::tuning::heap::{LONE_BYTES, RECURRING_BYTES};
 
 type Block = NonNull<u8>;
 
@@ -29,12 +31,20 @@ pub struct Lones {
     /// The granules of all lone blocks, now and at most.
     pub granules: Word,
     pub peak: Word,
+    /// The granules of the longest block that has gone back since the last trim, of those that a
+    /// region may be fetched for. It is a hint.
+    longest_returned: Word,
 }
 
 impl Lones {
     #[cfg(tensorheap_loom)]
     pub fn new() -> Self {
-        Self { records: Pointer::null(), granules: Word::new(0), peak: Word::new(0) }
+        let [granules, peak, longest_returned] = [0; 3].map(Word::new);
+        Self { records: Pointer::null(), granules, peak, longest_returned }
+    }
+
+    pub fn forget_returns(&self) {
+        self.longest_returned.store(0, Relaxed);
     }
 
     fn count(&self, old: usize, new: usize) {
@@ -194,12 +204,15 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         Some(grant)
     }
 
-    /// Fetches a grant for the block alone, if it is long enough for that. The grant has `spare`
-    /// bytes more, if they can be had.
+    /// Fetches a grant for the block alone, if it is long enough for that and does not recur. The
+    /// grant has `spare` bytes more, if they can be had.
     #[inline(always)]
     pub(super) fn take_lone(&self, request: Request, spare: usize) -> Option<Block> {
         // Where grants join, a long block at the end of the range grows in place and goes back too.
         if !Self::is_lone(request) || self.last()?.is_open() {
+            return None;
+        }
+        if request.len <= self.lones()?.longest_returned.load(Relaxed) {
             return None;
         }
         let align = request.align_mask.checked_add(1)?.checked_mul(O::GRANULE)?;
@@ -227,6 +240,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let Some((lones, lone)) = self.lones().zip(self.lone_at(block)) else { return };
         let (base, len) = (lone.record().base.load(Relaxed), lone.record().grant_len.load(Relaxed));
         lones.count(lone.len(), 0);
+        if lone.len() <= RECURRING_BYTES.min(O::MAX_GROWTH) / O::GRANULE {
+            lones.longest_returned.fetch_max(lone.len(), Relaxed);
+        }
         // First, as the address may be granted again at once.
         lone.record().block.store(ptr::null_mut(), Relaxed);
         lone.retire();
