@@ -1,12 +1,12 @@
 //! Requests that race with giving memory back, with fetching it again, and with extending a range.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::ptr::NonNull;
 
 use stepped_support::heap::{self, KIB, MIB, Memory, layout};
 use stepped_support::heap_scene::PATIENCE;
-use tensorheap::{Grant, Heap, HeapOptions, steps};
+use tensorheap::{Grant, GrowFromSystem, Heap, HeapOptions, steps};
 
 use crate::stops::interrupt_sparsely;
 
@@ -186,4 +186,38 @@ fn requests_race_with_extending_and_shortening_a_small_region() {
 fn requests_race_with_extending_and_shortening_a_large_region() {
     let [regions, returns] = race_each_pair(2 * MIB, 66 * KIB);
     assert!(regions == 1 && returns > 0, "{regions} regions, and {returns} returns");
+}
+
+thread_local!(static RETURNS: Cell<usize> = const { Cell::new(0) });
+
+/// Borrows from the system, and counts how often memory goes back.
+struct Counting;
+
+impl HeapOptions for Counting {
+    const GIVES_BACK: bool = true;
+
+    fn grow(len: usize) -> Option<Grant> {
+        GrowFromSystem::grow(len)
+    }
+
+    unsafe fn give_back(base: NonNull<u8>, len: usize) {
+        RETURNS.set(RETURNS.get() + 1);
+        // SAFETY: the contract is the same.
+        unsafe { GrowFromSystem::give_back(base, len) };
+    }
+}
+
+#[test]
+fn a_swing_that_repeats_stops_giving_memory_back() {
+    for size in [MIB / 2, 2 * MIB] {
+        let (heap, request) = (Heap::<0, Counting>::new(), layout(size, 8));
+        let returns = [(); 10].map(|()| {
+            for block in Vec::from_iter((0..16 * MIB / size).map(|_| heap.allocate(request))) {
+                // SAFETY: the block is live with this layout.
+                unsafe { heap.deallocate(block.unwrap(), request) };
+            }
+            RETURNS.take()
+        });
+        assert_eq!(returns[5..], [0; 5], "{size}: {returns:?}");
+    }
 }
