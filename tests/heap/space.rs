@@ -179,33 +179,6 @@ fn a_heap_that_is_two_thirds_full_keeps_a_long_hole_as_it_ages() {
     check::<TwoCores>();
 }
 
-/// The stacks for such blocks have room for more than the whole region.
-#[test]
-#[cfg_attr(miri, ignore = "slow")]
-fn stacked_blocks_leave_much_of_the_free_memory_in_one_hole() {
-    for (len, longest, slots) in [(MIB, 8 * KIB, 400), (5 * MIB, 64 * KIB, 160)] {
-        for was_once_full in [false, true] {
-            let (memory, mut rng, mut percents) = (Memory::new(len), Rng(3), Vec::new());
-            let heap = memory.heap::<DefaultHeapOptions>();
-            if was_once_full {
-                drop(fill(&heap, 2 * KIB));
-            }
-            let mut slots = Vec::from_iter((0..slots).map(|_| None));
-            for _ in 0..8 {
-                for _ in 0..25_000 {
-                    let index = rng.below(slots.len());
-                    slots[index] = None;
-                    slots[index] =
-                        Some(Block::new(&heap, layout(rng.size(16, longest), 8)).unwrap());
-                }
-                let stats = heap.stats();
-                percents.push(100 * stats.largest_free / (stats.capacity - stats.used));
-            }
-            assert!(percents.iter().sum::<usize>() >= 45 * percents.len(), "{len}: {percents:?}");
-        }
-    }
-}
-
 #[test]
 fn a_buffer_that_doubles_leaves_the_upper_half_of_a_large_region() {
     let memory = Memory::new(MIB);

@@ -5,7 +5,7 @@
 //! caller. That needs no protocol of its own. The tables then wait, with every granule in use, for
 //! another grant of the same length, or for their range to be extended again.
 //!
-//! Without a trim, regions go back only after a *fall* in the use of the whole heap, which [`Tide`]
+//! Without a trim, regions go back only after a *fall* in the use of the whole heap, which [`Trend`]
 //! tells from a swing.
 
 use core::ptr::{self, NonNull};
@@ -16,12 +16,13 @@ use super::growth::ask;
 use super::header::Added;
 use super::list::nodes;
 use super::lone::Lones;
+use super::trend::Trend;
 use super::{Grant, Memory, Run, Site, Sizing, WIDTH};
 use crate::heap::options::without_unwinding;
 use crate::heap::region::{Large, Place};
 use crate::heap::{HeapOptions, RegionError, annex};
 use crate::sync::{Pointer, Word};
-use crate::tuning::heap::{FALL_SHARE, KEPT_BYTES, LONGEST_STACKED, SWING_BYTES, SWING_LOOKS};
+use crate::tuning::heap::KEPT_BYTES;
 
 /// The end of a range goes back from a multiple of this, which is a whole number of pages anywhere.
 const CUT: usize = if cfg!(tensorheap_narrow) { 8 } else { 64 << 10 };
@@ -45,21 +46,25 @@ pub struct Loan {
     form: Word,
     base: Pointer<u8>,
     len: Word,
-    /// By how many granules [`Large::free_in_bulk`] overstates, as it counts whole words of tokens.
-    surplus: Word,
     /// Not 0 while the region may be emptying, and reports its last free.
     is_awaited: Word,
     /// Of these two, only the first region's are used.
-    tide: Tide,
+    trend: Trend,
     pub lones: Lones,
 }
 
 impl Loan {
     #[cfg(tensorheap_loom)]
     pub fn new() -> Self {
-        let [form, len, surplus, is_awaited, freed, high, low] = [0; 7].map(Word::new);
-        let tide = Tide { freed, high, low };
-        Self { form, base: Pointer::null(), len, surplus, is_awaited, tide, lones: Lones::new() }
+        let [form, len, is_awaited] = [0; 3].map(Word::new);
+        Self {
+            form,
+            base: Pointer::null(),
+            len,
+            is_awaited,
+            trend: Trend::new(),
+            lones: Lones::new(),
+        }
     }
 
     fn record(&self, form: usize, grant: &Grant) {
@@ -72,68 +77,6 @@ impl Loan {
     fn form(&self) -> usize {
         // Acquires from `record`.
         self.form.load(Acquire)
-    }
-}
-
-/// How the use of a heap has moved, in granules. These are hints, and calls that race may lose an update.
-///
-/// Use that has come back once is likely to come back again. So a fall counts only if it goes below
-/// the last one, or is too deep for a swing.
-struct Tide {
-    /// What was freed in bulk since the last look.
-    freed: Word,
-    /// The highest use since the last fall.
-    high: Word,
-    /// The complement of the use at the last fall, so that a new heap's 0 is above any use.
-    low: Word,
-}
-
-impl Tide {
-    /// The two marks. Regions may have gone back since they were set.
-    #[inline(always)]
-    fn marks(&self, capacity: usize) -> (usize, usize) {
-        (self.high.load(Relaxed).min(capacity), !self.low.load(Relaxed))
-    }
-
-    fn set_marks(&self, high: usize, low: usize) {
-        self.high.store(high, Relaxed);
-        self.low.store(!low, Relaxed);
-    }
-
-    /// The deepest swing from `high`.
-    #[inline(always)]
-    fn swing<O: HeapOptions>(high: usize) -> usize {
-        (high / 2).max(SWING_BYTES / O::GRANULE)
-    }
-
-    /// Counts `len` granules that were freed in bulk, and returns whether it is time to look at the use.
-    #[inline(always)]
-    fn is_due<O: HeapOptions>(&self, len: usize, capacity: usize) -> bool {
-        let ((high, low), step) = (self.marks(capacity), capacity / FALL_SHARE);
-        let has_risen = high.saturating_sub(low) > step;
-        let freed = self.freed.load(Relaxed).saturating_add(len);
-        let is_due = freed >= step && !(has_risen && freed < Self::swing::<O>(high) / SWING_LOOKS);
-        self.freed.store(if is_due { 0 } else { freed }, Relaxed);
-        is_due
-    }
-
-    /// Records that `taken` granules are in use or `stacked`, and returns whether that is a fall.
-    fn has_fallen_to<O: HeapOptions>(&self, taken: usize, stacked: usize, capacity: usize) -> bool {
-        // A free to a stack causes no look, so stacked blocks may have been in use since the last one.
-        let (high, low) = self.marks(capacity);
-        let (high, used) = (high.max(taken), taken.saturating_sub(stacked));
-        let is_lowest = high.min(low).saturating_sub(used) > capacity / FALL_SHARE;
-        let swing = Self::swing::<O>(high);
-        if is_lowest || high - used > swing {
-            self.set_marks(used, used);
-            return true;
-        }
-        self.set_marks(high, low);
-        if high > swing {
-            // The nearer a deep fall is, the sooner the next look comes, as few frees may be left.
-            self.freed.store((high - used) / SWING_LOOKS, Relaxed);
-        }
-        false
     }
 }
 
@@ -153,16 +96,7 @@ impl<O: HeapOptions> Added<'_, O> {
     /// Records that this region's tables and blocks are `grant`, which came from `grow`.
     pub(super) fn borrow_with_tables(self, grant: &Grant) {
         let form = if self.is_open() { form::EXTENDABLE } else { form::WITH_TABLES };
-        self.borrow(form, grant);
-    }
-
-    /// Starts the loan of a new region, which is empty.
-    fn borrow(self, form: usize, grant: &Grant) {
-        if let Some(loan) = self.loan() {
-            let free = Large::at(self).map_or(0, Large::free_in_bulk);
-            loan.surplus.store(free.saturating_sub(self.present()), Relaxed);
-            loan.record(form, grant);
-        }
+        self.loan().inspect(|loan| loan.record(form, grant));
     }
 }
 
@@ -175,7 +109,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             if let Some(tables) = ask::<O>(needed, needed) {
                 match self.add_apart(grant, &tables) {
                     Ok(region) => {
-                        region.borrow(form::APART, grant);
+                        region.loan().inspect(|loan| loan.record(form::APART, grant));
                         return true;
                     }
                     Err(RegionError::Overlaps) => return false,
@@ -249,7 +183,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     pub(super) fn give_back_spare(&self, region: Added<'_, O>, kept: usize) {
         let (Some(loan), present) = (region.loan(), region.present()) else { return };
         if kept == 0 {
-            loan.tide.set_marks(0, usize::MAX);
+            loan.trend.forget();
             loan.lones.forget_returns();
         }
         match (loan.form(), region.region().start_of_tail(present)) {
@@ -310,32 +244,23 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         if O::GIVES_BACK
             && region.traits().is_grown
             && let Some(capacity) = self.plenty()
-            && let Some(Loan { tide, .. }) = self.first().and_then(Added::loan)
-            && tide.is_due::<O>(len, capacity)
+            && let Some(Loan { trend, .. }) = self.first().and_then(Added::loan)
+            && trend.is_due::<O>(len, capacity)
         {
-            self.await_if_fallen(tide, capacity);
+            self.await_if_fallen(trend, capacity);
         }
     }
 
     /// Cached blocks would keep an emptying region for ever, so after a fall it caches none.
     #[cold]
     #[inline(never)]
-    fn await_if_fallen(&self, tide: &Tide, capacity: usize) {
+    fn await_if_fallen(&self, trend: &Trend, capacity: usize) {
         let lent = || {
             self.added().filter(|it| it.traits().is_grown && it.present() > 0).filter_map(Large::at)
         };
-        let (mut taken, mut stacked) = (0_usize, 0_usize);
-        for large in lent() {
-            let region = large.place();
-            let surplus = region.loan().map_or(0, |loan| loan.surplus.load(Relaxed));
-            let free = large.free_in_bulk().saturating_sub(surplus);
-            taken = taken.saturating_add(region.present().saturating_sub(free));
-            // The longer entries are spare runs, which are free in bulk.
-            let blocks =
-                region.region().cached().map(Run::len).filter(|&len| len <= LONGEST_STACKED);
-            stacked = blocks.fold(stacked, usize::saturating_add);
-        }
-        if !tide.has_fallen_to::<O>(taken, stacked, capacity) {
+        let taken = lent().map(|it| it.place().present().saturating_sub(it.free_in_bulk())).sum();
+        let stacked = lent().map(Large::stacked).sum();
+        if !trend.has_fallen_to::<O>(taken, stacked, capacity) {
             return;
         }
         for region in lent().map(Large::place).take_while(|_| self.plenty().is_some()) {

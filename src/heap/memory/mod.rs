@@ -21,6 +21,7 @@ mod resume;
 mod site;
 mod sizing;
 mod taking;
+mod trend;
 mod usage;
 
 pub(super) use built_in::Memory;

@@ -54,10 +54,8 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(never)]
     fn quota_and_stacked(self) -> Option<(usize, usize)> {
         let (granules, allowance) = (self.0.granules(), self.allowance());
-        (allowance > granules / DECISIVE_SHARE && !self.0.is_grown()).then(|| {
-            let stacked = self.shards().in_use().map(Shard::stacked).sum();
-            (granules.saturating_sub(allowance) / QUOTA_SHARE, stacked)
-        })
+        (allowance > granules / DECISIVE_SHARE && !self.0.is_grown())
+            .then(|| (granules.saturating_sub(allowance) / QUOTA_SHARE, self.stacked()))
     }
 
     /// Counts a search for `len` granules, and now and then lowers an allowance that is too high.

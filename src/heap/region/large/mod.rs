@@ -96,13 +96,21 @@ impl<'a, P: Place<'a>> Large<P> {
 
     /// About how many granules are free in whole words of bits. It reads a 64th of the tables.
     pub fn free_in_bulk(self) -> usize {
-        let spare: usize = self.shards().in_use().map(|shard| shard.spare_runs().granules()).sum();
-        self.tiers().count_coarse() + spare
+        self.tiers().count_coarse() + self.in_spare_runs()
     }
 
-    /// About how many granules its caches hold. It reads one word of each stack.
+    /// About how many granules its stacks hold. It reads one word of each.
+    pub fn stacked(self) -> usize {
+        self.shards().in_use().map(Shard::stacked).sum()
+    }
+
+    fn in_spare_runs(self) -> usize {
+        self.shards().in_use().flat_map(|shard| shard.spare_runs().contents()).map(Run::len).sum()
+    }
+
+    /// About how many granules both its caches hold.
     pub fn held(self) -> usize {
-        self.shards().in_use().map(|shard| shard.stacked() + shard.spare_runs().granules()).sum()
+        self.stacked() + self.in_spare_runs()
     }
 
     pub(super) fn cached(self) -> impl Iterator<Item = Run> + Clone {

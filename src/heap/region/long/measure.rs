@@ -8,7 +8,7 @@
 //! nobody else follows a run into it.
 
 use super::super::Run;
-use super::super::bits::{WIDTH, free_below, free_from};
+use super::super::bits::{Bits, FULL, WIDTH, free_below, free_from};
 use super::{SHIFT, Tiers};
 
 impl Tiers<'_> {
@@ -111,14 +111,19 @@ impl Tiers<'_> {
         Err(next)
     }
 
-    /// The granules that the tokens above tier 0 name, and a constant for those past the end.
+    /// About how many granules of the region the tokens above tier 0 name.
     pub fn count_coarse(self) -> usize {
+        let words = |tier| self.bits(tier).whole_words() + 1;
         let in_tier = |tier| {
-            let words = (0..self.bits(tier).whole_words() + 1).map(|it| self.bits(tier).used(it));
-            words.map(|used| used.count_zeros() as usize).fold(0, usize::wrapping_add)
-                << (SHIFT * tier)
+            let used = (0..words(tier)).map(|index| self.bits(tier).used(index));
+            // Most words have no token, and not every processor counts bits in one instruction.
+            let tokens: u32 = used.filter(|&used| used != FULL).map(Bits::count_zeros).sum();
+            u64::from(tokens) << (SHIFT * tier)
         };
-        (1..self.top() + 1).map(in_tier).fold(0, usize::wrapping_add)
+        // The top tier's last word has tokens past the end, which nobody takes for good.
+        let past_end =
+            (((words(self.top()) * WIDTH) as u64) << (SHIFT * self.top())) - self.granules as u64;
+        (1..self.top() + 1).map(in_tier).sum::<u64>().saturating_sub(past_end) as usize
     }
 
     /// The first free run that starts `within`, where no run crosses its start.

@@ -168,11 +168,6 @@ impl SpareRuns {
         }
     }
 
-    /// About how many granules they hold.
-    pub fn granules(&self) -> usize {
-        self.contents().map(Run::len).sum()
-    }
-
     pub fn contents(&self) -> impl Iterator<Item = Run> + Clone {
         self.0.iter().map(|word| Token::read(word).run()).filter(|run| !run.is_empty())
     }
