@@ -173,7 +173,10 @@ pub(crate) mod heap {
     /// A large region is *tight* where blocks reach into its last part in so many.
     pub(crate) const TIGHT_SHARE: usize = 4;
 
-    /// Its allowance rises by at most one part in so many of itself.
+    /// A block of more than one part in so many of the region is *huge*.
+    pub(crate) const HUGE_SHARE: usize = 32;
+
+    /// A region's allowance rises by at most one part in so many of itself.
     pub(crate) const ALLOWANCE_STEP: usize = 16;
 
     /// The stacks' quota is one part in so many of what lies above it. With that, the longest hole
@@ -233,7 +236,7 @@ pub(crate) mod heap {
     /// In a heap that gives memory back, a block of this many bytes gets a grant of its own.
     pub(crate) const LONE_BYTES: usize = by_profile(1 << 20, 1 << 20, 64);
 
-    /// Such a heap keeps this many bytes until `trim` is called, so that a program whose use swings
+    /// Such a heap keeps this many bytes until it is trimmed, so that a program whose use swings
     /// within them does not call its source again and again.
     pub(crate) const KEPT_BYTES: usize = by_profile(4 << 20, 4 << 20, 16);
 

@@ -125,10 +125,11 @@ pub trait HeapOptions {
     /// A block of 1 MiB or more for which no region has room then gets a grant of its own, which
     /// goes back when the block is freed. Up to 16 MiB, later blocks of that size come from regions.
     ///
-    /// An empty region goes back at [`Heap::trim`](crate::Heap::trim). In a heap of over 4 MiB, a
-    /// large one also goes back when the heap's use falls to a new low, or by over half and over
-    /// 32 MiB. Its bookkeeping, 1 to 2% of it, stays for the next region. A heap that is dropped
-    /// returns everything, and reads the headers of the regions that you added.
+    /// An empty region goes back at [`Heap::trim`](crate::Heap::trim), which the heap also calls
+    /// before it refuses such a block. In a heap of over 4 MiB, a large one goes back too when the
+    /// heap's use falls to a new low, or by over half and over 32 MiB. Its bookkeeping, 1 to 2% of it,
+    /// stays for the next region. A heap that is dropped returns everything, and reads the headers of
+    /// the regions that you added.
     ///
     /// A free is then lock-free, not wait-free.
     const GIVES_BACK: bool = false;

@@ -344,3 +344,25 @@ fn a_short_claim_across_two_words_gives_back_its_front_if_it_loses_the_rest() {
         reached
     });
 }
+
+/// Two frees fill the region's last word, which has tokens past the end until one of them moves it up.
+#[test]
+fn a_short_claim_across_two_words_stays_inside_the_region() {
+    const LEN: usize = LARGE + 64;
+    let (memory, tables) = (Memory::new(LEN), Memory::new(64 * KIB));
+    at_pairs(1, 0, |stops| {
+        let heap = <Heap>::new();
+        // SAFETY: both outlive the heap, and the heap of the step before is gone.
+        unsafe { heap.add_raw_region_with_bookkeeping(memory.at(0), LEN, tables.at(0), 64 * KIB) }
+            .unwrap();
+        let _low = take(&heap, LARGE - WORD);
+        // The first sets the cursor of the length that is asked for.
+        let [_near, _fill, gap, first, second] =
+            [160, WORD - 192, 32, 32, 32].map(|size| take(&heap, size));
+        assert_eq!(second.addresses().end, memory.at(LEN).addr());
+        drop(gap);
+        let mut second = Some(second);
+        let request = || assert!(heap.allocate(layout(160, 1)).is_err(), "{stops:?}");
+        interrupt_twice(stops, || drop(first), || drop(second.take()), request).1
+    });
+}

@@ -182,7 +182,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             // A rival may have got the last of the memory.
             None if has_changed() => Continue(()),
             // The source may lack just what the heap has kept, in regions that are too short.
-            None if may_grow && Self::is_lone(request) && !need.extension.has_trimmed => {
+            None if may_grow && Self::is_worth_a_trim(request) && !need.extension.has_trimmed => {
                 need.extension.has_trimmed = true;
                 self.trim_added();
                 Continue(())
@@ -192,6 +192,10 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             }
             _ => Break(None),
         }
+    }
+
+    fn is_worth_a_trim(request: Request) -> bool {
+        Self::is_lone(request) && Self::least_for(request.padded_len()).is_some()
     }
 
     /// Decides for a heap of `capacity` granules, whose newest region has this `number`.

@@ -26,6 +26,8 @@ pub struct Lanes {
     moves: Word,
     /// Blocks may reach to here without a second look for a lower place.
     pub allowance: Word,
+    /// Not 0 once a huge block has been taken.
+    pub had_huge_block: Word,
     /// The offset of each lane's shard from the first.
     offsets: [Slot; 1 << LANE_BITS],
 }
@@ -62,7 +64,8 @@ impl<'a, P: Place<'a>> Shards<'a, P> {
     #[cfg(tensorheap_loom)]
     pub unsafe fn make_atomics(self) {
         let offsets = core::array::from_fn(|_| Slot::zero());
-        let lanes = Lanes { moves: Word::new(0), allowance: Word::new(0), offsets };
+        let [moves, allowance, had_huge_block] = [0; 3].map(Word::new);
+        let lanes = Lanes { moves, allowance, had_huge_block, offsets };
         // SAFETY: the caller lends the tables, where the shape has these parts.
         unsafe {
             self.place.tables().add(1).cast().write(lanes);

@@ -204,8 +204,12 @@ impl Watch {
         // Of two frees side by side, at least one measures both.
         fence(SeqCst);
         let old = self.state();
+        if !old.is_up() {
+            // Whoever posts from now on finds the run.
+            return true;
+        }
         let most = if old.has(POSTED) { LONGEST } else { worth_keeping.min(LONGEST) };
-        if (1..=most).contains(&old.length()) {
+        if old.length() <= most {
             let length = measure() + 1;
             if length <= old.length() {
                 return false;

@@ -15,8 +15,8 @@ use super::super::{Place, Request, Run};
 use super::Large;
 use crate::sync::Hint;
 use crate::tuning::heap::{
-    ALLOWANCE_STEP, CACHED_SHARE, DECISIVE_SHARE, LET_GO, QUOTA_SHARE, QUOTA_STEP, REVIEWS,
-    SMALL_PEAK, TIGHT_SHARE,
+    ALLOWANCE_STEP, CACHED_SHARE, DECISIVE_SHARE, HUGE_SHARE, LET_GO, QUOTA_SHARE, QUOTA_STEP,
+    REVIEWS, SMALL_PEAK, TIGHT_SHARE,
 };
 
 impl<'a, P: Place<'a>> Large<P> {
@@ -33,10 +33,21 @@ impl<'a, P: Place<'a>> Large<P> {
     }
 
     /// Whether a short block at `position` must stay off the stacks. From there it would be used again
-    /// and again, and split the longest hole long after its neighbours have gone.
+    /// and again, and split the hole that the next huge block needs.
     #[inline(always)]
     pub(super) fn lies_high(self, position: usize) -> bool {
-        position > self.0.granules() / 2 && self.is_tight_at(self.0.head().peak.peek())
+        position > self.0.granules() / 2
+            && self.shards().lanes().had_huge_block.load(Relaxed) != 0
+            && self.is_tight_at(self.0.head().peak.peek())
+    }
+
+    /// Notes a claim of `len` granules for [`Self::lies_high`].
+    #[inline(always)]
+    pub(super) fn note_claim(self, len: usize) {
+        let flag = &self.shards().lanes().had_huge_block;
+        if len > self.0.granules() / HUGE_SHARE && flag.load(Relaxed) == 0 {
+            flag.store(1, Relaxed);
+        }
     }
 
     /// Whether the place that a search has `found` calls for [`Self::look_lower`].
@@ -49,8 +60,8 @@ impl<'a, P: Place<'a>> Large<P> {
         found.is_none_or(|block| block.end > limit)
     }
 
-    /// The stacks' quota, and about how many granules they hold. They have none while the allowance
-    /// is low, nor in a grown region.
+    /// The stacks' quota, and about how many granules they hold. Nothing limits them while the
+    /// allowance is low, or in a grown region.
     #[inline(never)]
     fn quota_and_stacked(self) -> Option<(usize, usize)> {
         let (granules, allowance) = (self.0.granules(), self.allowance());

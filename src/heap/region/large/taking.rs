@@ -77,7 +77,7 @@ impl<'a, P: Place<'a>> Large<P> {
                 if let Err(end) = bits.take_row(start, last, used) {
                     return self.roll_back(Run { start, end }, len);
                 }
-                shard.cursors().set(len, last / WIDTH, bits);
+                shard.cursors().set_whole(len, last / WIDTH);
                 if last / WIDTH > start / WIDTH {
                     // The rest of the hole may have left the group that graded it.
                     self.grades().raise(0, last);
@@ -236,6 +236,7 @@ impl<'a, P: Place<'a>> Large<P> {
     /// Takes `run`, which lies in the region, and returns the peak before.
     #[inline(always)]
     pub(in super::super) fn claim(self, run: Run) -> Option<usize> {
+        self.note_claim(run.len());
         self.claim_up_to(run, run.end)
     }
 

@@ -133,7 +133,8 @@ impl<'a> Tiers<'a> {
         bit << (SHIFT * tier)
     }
 
-    /// The first place for a short block that starts in one of these `words` of tier 0. It finds none
+    /// The first place for a short block that starts in one of these `words` of tier 0, and lies
+    /// in whole words. It finds none
     /// if they begin in the middle of a long hole, which the block would split.
     #[inline(always)]
     pub fn find_among(self, words: Range<usize>, len: Short) -> Option<Near> {
@@ -145,9 +146,11 @@ impl<'a> Tiers<'a> {
                 let is_first = index > words.start || index == 0 || !is_free(index - 1);
                 return is_first.then_some(Near::Word(index));
             }
+            // The last word may have tokens past the region's end, so no block goes on into it.
+            let above =
+                || if index + 1 < lower.whole_words() { lower.used(index + 1) } else { FULL };
             if let Some(low) = first_fit(used, !used, len.mask())
-                && (low <= len.room()
-                    || low <= len.room() + lower.used(index + 1).leading_zeros() as usize)
+                && (low <= len.room() || low <= len.room() + above().leading_zeros() as usize)
             {
                 return Some(Near::Bits { start: index * WIDTH + low, used });
             }
