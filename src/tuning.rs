@@ -218,6 +218,9 @@ pub(crate) mod heap {
     /// stacks as one. Small: such heaps grow one range instead, as in WebAssembly.
     pub(crate) const NEWEST_REGIONS: usize = by_profile(0, 4, 2);
 
+    /// Requests move to one of those regions if it has more than so many blocks in the stack that they need.
+    pub(crate) const PLENTY_STACKED: usize = 8;
+
     /// A heap that has grown to more regions than this grows again before it makes a last search,
     /// which visits them all. It still makes one each time their number has risen by about one part in
     /// `UNCHECKED_SHARE`.

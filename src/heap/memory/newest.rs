@@ -5,12 +5,13 @@
 
 use core::hint::select_unpredictable;
 use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::header::{Added, Link};
 use super::{Memory, Short};
 use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place};
-use crate::tuning::heap::NEWEST_REGIONS;
+use crate::tuning::heap::{NEWEST_REGIONS, PLENTY_STACKED};
 
 /// Links to large regions, newest first. If the first is set, all are: with fewer regions than links,
 /// the oldest is repeated. They are hints: calls that add regions together may drop one.
@@ -68,10 +69,16 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         Some((large, large.place().position(pointer)?))
     }
 
-    /// Takes a short block from one of their stacks.
+    /// Takes a short block from one of their stacks. If that has plenty more, its region becomes the
+    /// current one. Requests then hit there for a while, as frees stock the others.
     #[inline(always)]
     pub(super) fn pop_newest(&self, len: Short) -> Option<NonNull<u8>> {
-        let large = self.pick_newest(|it| it.has_stacked(len))?;
+        let large = self.pick_newest(|it| it.height(len) > 0)?;
+        // With several shards, every core would have to fetch the current region again.
+        if large.height(len) > PLENTY_STACKED && !large.is_contended() {
+            let shared = self.shared()?;
+            self.set_current(shared, large.place(), shared.current_from.load(Relaxed));
+        }
         Some(large.place().address(large.pop(len)?))
     }
 }

@@ -129,7 +129,7 @@ impl<'a, P: Place<'a>> Large<P> {
         let is_first = || len <= HEAVIEST_LENGTHS && stack.height() == 0;
         stack.may_deepen()
             && stack.is_full()
-            && (self.0.head().peak.peek() > SMALL_PEAK || self.shards().count() > 1 || is_first())
+            && (self.0.head().peak.peek() > SMALL_PEAK || self.is_contended() || is_first())
     }
 
     /// Frees a block whose stack is full, in the shard at `offset`, and makes room for the next.

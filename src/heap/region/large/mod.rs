@@ -94,6 +94,12 @@ impl<'a, P: Place<'a>> Large<P> {
         Rounding(self.shape().longest_stacked)
     }
 
+    /// Whether more than one shard is in use.
+    #[inline(always)]
+    pub fn is_contended(self) -> bool {
+        self.shards().count() > 1
+    }
+
     /// About how many granules are free in whole words of bits. It reads a 64th of the tables.
     pub fn free_in_bulk(self) -> usize {
         self.tiers().count_coarse() + self.in_spare_runs()

@@ -85,7 +85,7 @@ impl<'a, P: Place<'a>> Large<P> {
         let len = (self.shape().longest_stacked + 1).max(peak / FILLING_SHARE);
         let search = self.search(Request { len, align_mask: 0 });
         for _ in 0..SPARE_RUNS {
-            let may_fill = self.has_spare_runs() && self.shards().count() == 1;
+            let may_fill = self.has_spare_runs() && !self.is_contended();
             let found = may_fill.then(|| search.lowest()).flatten();
             let Some(Run { start, .. }) = found.filter(|it| it.end <= peak) else { return };
             let end = self.tiers().end_from(0, start, peak).min(peak);

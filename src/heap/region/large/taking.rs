@@ -7,7 +7,7 @@ use super::super::bits::{FULL, Short, WIDTH};
 use super::super::long::{FIND_STEPS, Near, Search, TAKE_STEPS, ZONE};
 use super::super::shape::MOST_SLOTS;
 use super::super::shard::Shard;
-use super::super::stacks::MOST_CLASSES;
+use super::super::stacks::{MOST_CLASSES, Stack};
 use super::super::watch::State;
 use super::super::{Effort, Place, Request, Run, WAIT_FREE_LOSSES};
 use super::Large;
@@ -31,10 +31,10 @@ impl<'a, P: Place<'a>> Large<P> {
         self.shards().own().stack(len.len())?.pop()
     }
 
-    /// Whether [`Self::pop`] is likely to succeed.
+    /// About how many blocks [`Self::pop`] has.
     #[inline(always)]
-    pub fn has_stacked(self, len: Short) -> bool {
-        self.shards().own().stack(len.len()).is_some_and(|stack| stack.height() > 0)
+    pub fn height(self, len: Short) -> usize {
+        self.shards().own().stack(len.len()).map_or(0, Stack::height)
     }
 
     /// Takes a block from the caller's stack or spare runs, in one update.
@@ -153,7 +153,7 @@ impl<'a, P: Place<'a>> Large<P> {
         }
         let (offset, mut search) = (self.shards().own_offset(), self.search(request));
         let shard = self.shards().at(offset);
-        if self.shards().count() > 1 && head.peak.peek() < granules / 2 && request.len < ZONE / 4 {
+        if self.is_contended() && head.peak.peek() < granules / 2 && request.len < ZONE / 4 {
             // SAFETY: the owners last as long as the tables.
             search.zones = (unsafe { self.owners().as_ref() }, offset);
         }
