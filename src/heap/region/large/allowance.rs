@@ -92,8 +92,8 @@ impl<'a, P: Place<'a>> Large<P> {
         let end = found.map_or(usize::MAX, |it| it.end);
         let has_stack = search.request.len <= self.shape().longest_stacked;
         let quota = has_stack.then(|| self.quota_and_stacked()).flatten();
-        let unused = quota.map(|(quota, stacked)| quota.checked_sub(stacked));
-        let is_short_of_room = self.is_tight_at(end) || end <= SMALL_PEAK || unused == Some(None);
+        let is_over_quota = quota.is_some_and(|(quota, stacked)| stacked > quota);
+        let is_short_of_room = self.is_tight_at(end) || end <= SMALL_PEAK || is_over_quota;
         // Where a very long block lies decides what else fits, so it is worth every cached block.
         let is_decisive = !has_stack && end > self.0.granules() / DECISIVE_SHARE;
         let kept = match is_short_of_room || is_decisive {
@@ -108,11 +108,12 @@ impl<'a, P: Place<'a>> Large<P> {
         }
         let found = if budget < LET_GO { search.lowest() } else { found };
         // Without a quota, the caches must have been cut back in full first.
-        if let Some(unused) = unused.unwrap_or((has_stack && budget > 0).then_some(usize::MAX)) {
+        if has_stack && !is_over_quota && (budget > 0 || quota.is_some()) {
             // It rises even if there was a lower place, so that a program that needs deep stacks
             // comes to have them.
             let end = found.map_or(0, |block| block.end);
             let base = end.max(self.allowance()).min(self.0.granules());
+            let unused = quota.map_or(usize::MAX, |(quota, stacked)| quota - stacked);
             let step = (base / ALLOWANCE_STEP).min(unused / QUOTA_STEP);
             self.shards().lanes().allowance.store(base + step, Relaxed);
         }

@@ -134,8 +134,7 @@ impl<'a> Tiers<'a> {
     }
 
     /// The first place for a short block that starts in one of these `words` of tier 0, and lies
-    /// in whole words. It finds none
-    /// if they begin in the middle of a long hole, which the block would split.
+    /// in whole words. It finds none if they begin in the middle of a long hole, which it would split.
     #[inline(always)]
     pub fn find_among(self, words: Range<usize>, len: Short) -> Option<Near> {
         let (lower, upper) = (self.bits(0), self.bits(1));
