@@ -180,7 +180,7 @@ pub(crate) mod heap {
     pub(crate) const ALLOWANCE_STEP: usize = 16;
 
     /// The stacks' quota is one part in so many of what lies above it. With that, the longest hole
-    /// stays about three quarters of what it would be without them.
+    /// stays at a half to three quarters of what it would be without them.
     pub(crate) const QUOTA_SHARE: usize = 3;
 
     /// The allowance moves by one part in so many of what the stacks hold below their quota, or above.

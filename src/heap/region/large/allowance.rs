@@ -60,13 +60,14 @@ impl<'a, P: Place<'a>> Large<P> {
         found.is_none_or(|block| block.end > limit)
     }
 
-    /// The stacks' quota, and about how many granules they hold. Nothing limits them while the
-    /// allowance is low, or in a grown region.
+    /// The stacks' quota, and about how many granules they hold if every shard is like this one.
+    /// Nothing limits them while the allowance is low, or in a grown region.
     #[inline(never)]
-    fn quota_and_stacked(self) -> Option<(usize, usize)> {
+    fn quota_and_stacked(self, shard: Shard<'a>) -> Option<(usize, usize)> {
         let (granules, allowance) = (self.0.granules(), self.allowance());
+        let quota = granules.saturating_sub(allowance) / QUOTA_SHARE;
         (allowance > granules / DECISIVE_SHARE && !self.0.is_grown())
-            .then(|| (granules.saturating_sub(allowance) / QUOTA_SHARE, self.stacked()))
+            .then(|| (quota, shard.stacked().saturating_mul(self.shards().count())))
     }
 
     /// Counts a search for `len` granules, and now and then lowers an allowance that is too high.
@@ -75,7 +76,7 @@ impl<'a, P: Place<'a>> Large<P> {
         let searched = shard.searched().get() + len;
         let is_due = searched >= self.0.granules() / REVIEWS;
         shard.searched().set(if is_due { 0 } else { searched });
-        if is_due && let Some((quota, stacked)) = self.quota_and_stacked() {
+        if is_due && let Some((quota, stacked)) = self.quota_and_stacked(shard) {
             let lower = self.allowance().saturating_sub(stacked.saturating_sub(quota) / QUOTA_STEP);
             self.shards().lanes().allowance.store(lower, Relaxed);
         }
@@ -91,12 +92,12 @@ impl<'a, P: Place<'a>> Large<P> {
     ) -> Option<Run> {
         let end = found.map_or(usize::MAX, |it| it.end);
         let has_stack = search.request.len <= self.shape().longest_stacked;
-        let quota = has_stack.then(|| self.quota_and_stacked()).flatten();
+        let quota = has_stack.then(|| self.quota_and_stacked(shard)).flatten();
         let is_over_quota = quota.is_some_and(|(quota, stacked)| stacked > quota);
-        let is_short_of_room = self.is_tight_at(end) || end <= SMALL_PEAK || is_over_quota;
+        let is_short_of_room = self.is_tight_at(end) || end <= SMALL_PEAK;
         // Where a very long block lies decides what else fits, so it is worth every cached block.
         let is_decisive = !has_stack && end > self.0.granules() / DECISIVE_SHARE;
-        let kept = match is_short_of_room || is_decisive {
+        let kept = match is_short_of_room || is_over_quota || is_decisive {
             true => 0,
             false => end.min(self.0.head().peak.peek()) / CACHED_SHARE,
         };
