@@ -172,15 +172,15 @@ fn a_block_with_its_own_grant_is_guarded() {
     let heap = Heap::<0, Borrowing>::new();
     OWNER.set(2);
     let mut block = Block::new(&heap, layout(100, 1)).unwrap();
-    for size in [3 * MIB, 3 * MIB - 5, 9 * MIB + 1, 200, 5 * MIB] {
+    for size in [3 * MIB, 3 * MIB - 5, 9 * MIB + 1, 200, 10 * MIB] {
         block.resize(layout(size, 1)).unwrap();
         assert_eq!((heap.check(), heap.block_size(block.start)), (Ok(Checked::All), Some(size)));
     }
     assert!(heap.region_of(block.start.as_ptr()).is_none());
-    assert_eq!(heap.used_by(2), 5 * MIB + 16);
+    assert_eq!(heap.used_by(2), 10 * MIB + 16);
     // SAFETY: the byte is in the guard.
-    unsafe { block.start.add(5 * MIB).write(0) };
-    let expected = (block.start.addr().get(), 2, 5 * MIB, Overflow);
+    unsafe { block.start.add(10 * MIB).write(0) };
+    let expected = (block.start.addr().get(), 2, 10 * MIB, Overflow);
     assert_eq!(heap.check().unwrap_err().fault, HeapFault::Overflow);
     drop(block);
     assert_eq!((reports(), heap.used_by(2)), (vec![expected; 2], 0));

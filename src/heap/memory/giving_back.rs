@@ -277,7 +277,11 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// Gives back a region that was awaited, if it is empty now.
     #[inline(always)]
     pub(super) fn give_back_if_awaited(&self, region: Added<'_, O>) {
-        if region.is_awaited() && region.region().start_of_tail(region.present()) == 0 {
+        if !region.is_awaited() {
+            return;
+        }
+        region.region().keep_listening(region.present());
+        if region.region().start_of_tail(region.present()) == 0 {
             self.stop_awaiting(region);
             if self.plenty().is_some() {
                 self.give_back_spare(region, KEPT_BYTES);

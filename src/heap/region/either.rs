@@ -209,6 +209,14 @@ impl<'a, P: Place<'a>> Region<P> {
         self.drain();
     }
 
+    /// Posts `len` again if a free has taken it down, as one does whose run is too long for the watch.
+    pub fn keep_listening(self, len: usize) {
+        let watch = &self.place().head().watch;
+        if !watch.state().is_up() {
+            watch.post(len);
+        }
+    }
+
     pub fn stop_listening(self) {
         self.place().head().watch.withdraw();
     }
