@@ -178,10 +178,6 @@ impl<'a, P: Place<'a>> Large<P> {
             let block = found?;
             let Some(peak) = self.claim(block) else { continue };
             search.settle(block);
-            if request.align_mask != 0 {
-                // The padding below it is a hole of its own now, which needs a grade.
-                self.put_back(Run::at(block.start, 0));
-            }
             if let Some(len) = Short::new(request.len) {
                 shard.cursors().set(len, (block.end - 1) / WIDTH, self.tiers().bits(0));
                 shard.frontier().set((block.end - 1) / WIDTH);
@@ -252,10 +248,12 @@ impl<'a, P: Place<'a>> Large<P> {
         let peak = is_whole.then(|| self.0.head().raise_peak(peak));
         let needed = if is_whole { run } else { Run::at(taken.end, 0) };
         let below = Run { end: needed.start, ..taken };
-        if !below.is_empty() {
+        // What is free below is a hole of its own now, which needs a grade. It may be padding, or have
+        // been freed since the search, and graded as a part of this hole.
+        if !below.is_empty() || self.tiers().start_below(0, below.start) < below.start {
             self.put_back(below);
         }
-        // Even if that is nothing, the rest of the hole may have left the group that graded it.
+        // Even if nothing is left over, the rest of the hole may have left the group that graded it.
         self.put_back(Run { start: needed.end, ..taken });
         peak
     }

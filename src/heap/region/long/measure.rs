@@ -60,7 +60,7 @@ impl Tiers<'_> {
 
     /// The start of the run that goes on below `bit` of `tier`.
     #[inline(never)]
-    pub(super) fn start_below(&self, mut tier: usize, mut bit: usize) -> usize {
+    pub fn start_below(&self, mut tier: usize, mut bit: usize) -> usize {
         while tier < self.top() {
             if !bit.is_multiple_of(WIDTH) {
                 bit -= free_below(self.bits(tier).used(bit / WIDTH), bit % WIDTH);
