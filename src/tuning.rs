@@ -227,8 +227,8 @@ pub(crate) mod heap {
     pub(crate) const FEW_REGIONS: usize = 64;
     pub(crate) const UNCHECKED_SHARE: usize = 16;
 
-    /// A heap also grows first if a usual search misses a block of one part in so many of it, while at most
-    /// half of it is cached. It is nearly full, and would make a last search for request after request.
+    /// A heap that is nearly full also grows first if a usual search misses a block of one part in so many
+    /// of it. It would otherwise make a last search for request after request.
     pub(crate) const SLIGHT_SHARE: usize = 1024;
 
     /// A region that may be extended gets tables for this many bytes, or for so many times what the

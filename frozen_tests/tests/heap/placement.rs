@@ -7,6 +7,8 @@ use stepped_support::heap::{self, KIB, MIB, Memory, Rng, fill, layout};
 use stepped_support::heap_scene::{Block, HUGE, LARGE};
 use tensorheap::{DefaultHeapOptions, Heap, HeapOptions, steps};
 
+use crate::stops::interrupt_sparsely;
+
 /// `size`, rounded down to one that no region rounds up.
 fn exact(size: usize) -> usize {
     let spread = size.ilog2().saturating_sub(5).max(4);
@@ -231,5 +233,22 @@ fn stacked_blocks_leave_much_of_the_free_memory_in_one_hole() {
             }
             assert!(percents.iter().sum::<usize>() >= 45 * percents.len(), "{len}: {percents:?}");
         }
+    }
+}
+
+#[test]
+fn a_hole_that_opens_just_below_a_claim_is_the_next_to_be_used() {
+    let memory = Memory::new(HUGE);
+    for size in [512, 4 * KIB, 32 * KIB] {
+        steps::at_each_step(|at| {
+            let heap = memory.heap::<DefaultHeapOptions>();
+            let block = |size| Block::new(&heap, layout(size, 1)).unwrap();
+            let below = block(size);
+            let start = below.start;
+            let (claimed, reached) = interrupt_sparsely(at, || block(40 * KIB), || drop(below));
+            let next = block(size - 16);
+            assert!(start == claimed.start || start == next.start, "{size} B, step {at}");
+            reached.is_some()
+        });
     }
 }

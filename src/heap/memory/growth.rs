@@ -12,7 +12,7 @@ use crate::heap::HeapOptions;
 use crate::heap::options::without_unwinding;
 use crate::heap::region::{Large, Place, Region};
 use crate::tuning::heap::{
-    FEW_REGIONS, PLANNED_BYTES, PLANNED_FACTOR, SLIGHT_SHARE, UNCHECKED_SHARE,
+    FEW_REGIONS, PLANNED_BYTES, PLANNED_FACTOR, SLIGHT_SHARE, TIGHT_SHARE, UNCHECKED_SHARE,
 };
 
 /// The least that is worth asking for to extend a region, in bytes.
@@ -149,7 +149,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             return Break(Some(block));
         }
         let capacity = shared.capacity.load(SeqCst);
-        let remedy = self.remedy(request, newest.number(), shared.granules());
+        let remedy = self.remedy(need, newest.number(), shared.granules());
         if remedy == Remedy::Drain {
             for region in self.added() {
                 region.region().drain();
@@ -202,14 +202,18 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     ///
     /// A last search is slow, but a usual one goes by hints, and may pass over a region that is empty.
     /// So a heap that always grew first could grow for ever.
-    fn remedy(&self, request: Request, number: usize, capacity: usize) -> Remedy {
+    fn remedy(&self, need: &Need, number: usize, capacity: usize) -> Remedy {
         let has_few = number < FEW_REGIONS;
+        let large =
+            || self.added().filter(|it| it.traits().serves(need.scope.kinds)).filter_map(Large::at);
+        let is_nearly_full =
+            || large().map(Large::free_in_bulk).sum::<usize>() < capacity / TIGHT_SHARE;
         if !has_few && !number.is_multiple_of((number / UNCHECKED_SHARE).next_power_of_two()) {
             Remedy::Grow
-        } else if self.added().filter_map(Large::at).map(Large::held).sum::<usize>() > capacity / 2
-        {
+        } else if large().map(Large::held).sum::<usize>() > capacity / 2 {
             Remedy::Drain
-        } else if has_few && request.padded_len() < capacity / SLIGHT_SHARE {
+        } else if has_few && need.request.padded_len() < capacity / SLIGHT_SHARE && is_nearly_full()
+        {
             Remedy::Grow
         } else {
             Remedy::LastSearch
