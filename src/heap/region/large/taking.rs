@@ -4,7 +4,7 @@
 use core::ptr::NonNull;
 
 use super::super::bits::{FULL, Short, WIDTH};
-use super::super::long::{FIND_STEPS, Near, Search, TAKE_STEPS, ZONE};
+use super::super::long::{FIND_STEPS, Near, Search, TAKE_STEPS};
 use super::super::shape::MOST_SLOTS;
 use super::super::shard::Shard;
 use super::super::stacks::{MOST_CLASSES, Stack};
@@ -153,7 +153,7 @@ impl<'a, P: Place<'a>> Large<P> {
         }
         let (offset, mut search) = (self.shards().own_offset(), self.search(request));
         let shard = self.shards().at(offset);
-        if self.is_contended() && head.peak.peek() < granules / 2 && request.len < ZONE / 4 {
+        if self.is_contended() && head.peak.peek() < granules / 2 && request.len <= WIDTH {
             // SAFETY: the owners last as long as the tables.
             search.zones = (unsafe { self.owners().as_ref() }, offset);
         }

@@ -4,7 +4,8 @@
 //! blocks fill short holes before they cut into long ones. The [grades](super::grades) lead it.
 //!
 //! While several shards are in use and the peak is in the region's lower half, each keeps
-//! its blocks in *zones* of its own, so that two cores do not write to one cache line of bits.
+//! its short blocks in *zones* of its own, so that two cores do not write to one cache line of bits.
+//! Long blocks seldom reach the bits, and would pay most for passing over the others' holes.
 
 use core::ops::ControlFlow::{self, Break, Continue};
 
@@ -165,7 +166,7 @@ impl<'a, P: Place<'a>> Search<'a, P> {
         if self.is_foreign(first) {
             // A zone changes hands only while all of it is free.
             first = first.next_multiple_of(ZONE);
-            room = if self.is_foreign(first) { room.max(ZONE) } else { room };
+            room = if self.is_foreign(first) { ZONE } else { room };
         }
         let first = self.place.align(first, *request);
         let (enough, too_far) = (first.saturating_add(room), start + longest_in(tier) + 1);
