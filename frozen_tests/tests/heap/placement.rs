@@ -252,3 +252,19 @@ fn a_hole_that_opens_just_below_a_claim_is_the_next_to_be_used() {
         });
     }
 }
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn what_an_idle_core_has_stacked_does_not_push_the_others_upwards() {
+    let memory = Memory::new(16 * MIB);
+    let heap = memory.heap::<ThreeCores>();
+    let block = |size| heap::Block::new(&heap, layout(size, 8)).unwrap();
+    CORE.set(Some(0));
+    for _ in 0..4 {
+        drop(Vec::from_iter((8..64).flat_map(|kib| [kib * KIB; 4]).map(block)));
+    }
+    let peak = heap.stats().peak;
+    CORE.set(Some(1));
+    let _blocks = [30 * KIB; 128].map(block);
+    assert!(heap.stats().peak <= peak + peak / 8, "from {peak} to {}", heap.stats());
+}

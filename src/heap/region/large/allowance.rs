@@ -7,6 +7,7 @@
 //! The stacks fill whatever room they get. So the allowance rises only while they hold less than
 //! their *quota*, a share of what lies above it, and it falls when they hold more.
 
+use core::iter;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::super::long::Search;
@@ -60,14 +61,14 @@ impl<'a, P: Place<'a>> Large<P> {
         found.is_none_or(|block| block.end > limit)
     }
 
-    /// The stacks' quota, and about how many granules they hold if every shard is like this one.
-    /// Nothing limits them while the allowance is low, or in a grown region.
+    /// The stacks' quota, and about how many granules they hold. Nothing limits them while the
+    /// allowance is low, or in a grown region.
     #[inline(never)]
-    fn quota_and_stacked(self, shard: Shard<'a>) -> Option<(usize, usize)> {
+    fn quota_and_stacked(self) -> Option<(usize, usize)> {
         let (granules, allowance) = (self.0.granules(), self.allowance());
         let quota = granules.saturating_sub(allowance) / QUOTA_SHARE;
         (allowance > granules / DECISIVE_SHARE && !self.0.is_grown())
-            .then(|| (quota, shard.stacked().saturating_mul(self.shards().count())))
+            .then(|| (quota, self.stacked()))
     }
 
     /// Counts a search for `len` granules, and now and then lowers an allowance that is too high.
@@ -76,7 +77,7 @@ impl<'a, P: Place<'a>> Large<P> {
         let searched = shard.searched().get() + len;
         let is_due = searched >= self.0.granules() / REVIEWS;
         shard.searched().set(if is_due { 0 } else { searched });
-        if is_due && let Some((quota, stacked)) = self.quota_and_stacked(shard) {
+        if is_due && let Some((quota, stacked)) = self.quota_and_stacked() {
             let lower = self.allowance().saturating_sub(stacked.saturating_sub(quota) / QUOTA_STEP);
             self.shards().lanes().allowance.store(lower, Relaxed);
         }
@@ -92,7 +93,7 @@ impl<'a, P: Place<'a>> Large<P> {
     ) -> Option<Run> {
         let end = found.map_or(usize::MAX, |it| it.end);
         let has_stack = search.request.len <= self.shape().longest_stacked;
-        let quota = has_stack.then(|| self.quota_and_stacked(shard)).flatten();
+        let quota = has_stack.then(|| self.quota_and_stacked()).flatten();
         let is_over_quota = quota.is_some_and(|(quota, stacked)| stacked > quota);
         let is_short_of_room = self.is_tight_at(end) || end <= SMALL_PEAK;
         // Where a very long block lies decides what else fits, so it is worth every cached block.
@@ -101,9 +102,11 @@ impl<'a, P: Place<'a>> Large<P> {
             true => 0,
             false => end.min(self.0.head().peak.peek()) / CACHED_SHARE,
         };
-        let asks_all = is_short_of_room || found.is_none();
+        let asks_all = is_short_of_room || is_over_quota || found.is_none();
         let mut budget = LET_GO;
-        for shard in self.shards().in_use().filter(|&other| asks_all || other == shard) {
+        // The caller's own shard comes first, as its cache lines are on this core.
+        let others = self.shards().in_use().filter(|&other| asks_all && other != shard);
+        for shard in iter::once(shard).chain(others) {
             let excess = if kept == 0 { usize::MAX } else { shard.stacked().saturating_sub(kept) };
             self.let_go(shard, &mut budget, excess);
         }
