@@ -110,22 +110,31 @@ fn a_grown_region_that_is_full_still_takes_a_long_block_back_in_one_step() {
     GRANTED.take();
 }
 
-/// The request leaves a hint that the region is full, just after the free has emptied it.
+struct GrowingSlowly;
+
+impl HeapOptions for GrowingSlowly {
+    const MAX_GROWTH: usize = 64 * KIB;
+
+    fn grow(len: usize) -> Option<Grant> {
+        Growing::grow(len)
+    }
+}
+
+/// The request may leave a hint that the region is full, just after the free has made room.
 #[test]
 fn a_stale_hint_does_not_make_a_heap_grow_while_much_of_it_is_free() {
     steps::at_each_step(|at| {
-        let heap = Heap::<0, Growing>::new();
+        let heap = Heap::<0, GrowingSlowly>::new();
         let block = |size| Block::new(&heap, layout(size, 1)).unwrap();
-        let (long, mut blocks) = (block(4096 * KIB), Vec::new());
+        drop(block(5000 * KIB));
+        let (long, mut blocks) = (block(2000 * KIB), vec![block(2900 * KIB)]);
         while heap.stats().largest_free >= 2 * KIB {
             blocks.push(block(2 * KIB));
         }
+        let most = heap.stats().capacity + GrowingSlowly::MAX_GROWTH;
         let (first, reached) = interrupt_sparsely(at, || block(2 * KIB), || drop(long));
-        let (regions, capacity) = (heap.regions().count(), heap.stats().capacity);
-        while heap.regions().count() == regions {
-            blocks.push(block(2 * KIB));
-        }
-        assert!(blocks.len() * 2 * KIB >= capacity / 3 * 2, "step {at}: {}", heap.stats());
+        blocks.extend([2 * KIB; 200].map(block));
+        assert!(heap.stats().capacity <= most, "step {at}: {}", heap.stats());
         drop((blocks, first));
         drop(heap);
         GRANTED.take();

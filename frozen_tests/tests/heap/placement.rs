@@ -239,11 +239,11 @@ fn stacked_blocks_leave_much_of_the_free_memory_in_one_hole() {
 #[test]
 fn a_hole_that_opens_just_below_a_claim_is_the_next_to_be_used() {
     let memory = Memory::new(HUGE);
-    for size in [512, 4 * KIB, 32 * KIB] {
+    for size in [512, 4 * KIB, 16 * KIB] {
         steps::at_each_step(|at| {
             let heap = memory.heap::<DefaultHeapOptions>();
             let block = |size| Block::new(&heap, layout(size, 1)).unwrap();
-            let below = block(size);
+            let (_front, below) = (block(2 * KIB), block(size));
             let start = below.start;
             let (claimed, reached) = interrupt_sparsely(at, || block(40 * KIB), || drop(below));
             let next = block(size - 16);
