@@ -42,6 +42,16 @@ fn long_blocks_join_and_leave_a_spare_run_in_one_step_each() {
 }
 
 #[test]
+fn the_largest_free_block_may_be_a_spare_run() {
+    let memory = Memory::new(LARGE);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let size = LARGE / 32 * 15;
+    let (long, _above) = (take(&heap, layout(size, 1)), take(&heap, layout(LARGE / 4, 1)));
+    assert_eq!(steps::count(usize::MAX, || drop(long)).1.updates, 1, "it becomes a spare run");
+    assert_eq!(heap.stats().largest_free, size);
+}
+
+#[test]
 fn no_long_block_is_kept_once_most_of_the_region_has_been_used() {
     let memory = Memory::new(LARGE);
     let heap = memory.heap::<DefaultHeapOptions>();

@@ -24,7 +24,9 @@ impl Usage {
         while let Some(run) = region.next_run(Run { start: position, end: present }) {
             (free, longest, position) = (free + run.len(), run.len().max(longest), run.end);
         }
-        free = region.cached().fold(free, |free, run| free.saturating_add(run.len()));
+        for run in region.cached() {
+            (free, longest) = (free.saturating_add(run.len()), run.len().max(longest));
+        }
         // A block that moves during the count can be met twice.
         self.free += free.min(present);
         self.capacity += present;
