@@ -62,11 +62,10 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         self.edit(|editor| {
             let end = self.vacant(base, len, editor)?.end;
             // The blocks end at the last granule border, and take as much as leaves room for the rest.
-            let room = len.saturating_sub(end % O::GRANULE);
-            let granules = Sizing::<O>::granules_within(
-                room.saturating_sub(padding(base, align_of::<Header>())),
-            );
-            let front = room - granules * O::GRANULE;
+            let skip = padding(base, align_of::<Header>());
+            let room = len.saturating_sub(skip + end % O::GRANULE);
+            let granules = Sizing::<O>::granules_within(room);
+            let front = skip + room - granules * O::GRANULE;
             // SAFETY: the tables and the blocks are disjoint parts of the grant, and of the right sizes.
             unsafe {
                 self.install(
@@ -144,7 +143,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 Parts { front, tables: (tables, own), blocks: (blocks, len), granules: piece };
             // SAFETY: `bytes_for` counted this region's bookkeeping, which nobody can see yet.
             let region = unsafe { Added::write(parts, traits, is_zero) };
-            self.link(region, editor);
+            self.link(region, piece, editor);
             first = first.or(Ok(region));
             (tables, room, blocks) =
                 (tables.wrapping_add(own), room - own, blocks.wrapping_add(len));
@@ -182,7 +181,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             let region = unsafe { Added::<O>::write(parts, traits, traits.is_zeroed) };
             // Nobody else can see the region yet, so this cannot fail.
             region.region().withhold(Run { start: region.present(), end: planned });
-            self.link(region, editor);
+            self.link(region, region.present(), editor);
             Ok(region)
         })
     }

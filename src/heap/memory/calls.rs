@@ -4,6 +4,7 @@
 //! code for them. And nothing tells whether the options have a `grow` of their own, except calling
 //! it. So a heap calls both kinds of code through a table, which only adding and growing name.
 
+use core::ops::ControlFlow::Break;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Release};
 
@@ -68,8 +69,18 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     /// The function that grows the heap, once it has grown.
     #[inline(always)]
-    pub(super) fn growth(&self) -> Option<Grow<N, O>> {
-        self.named_table()?.grow
+    pub(super) fn growth(&self) -> Option<impl Fn(&Self, &mut Need) -> Outcome> {
+        let grow = self.named_table()?.grow?;
+        // It gets a copy, so that the compiler still knows the caller's scope.
+        Some(move |memory: &Self, need: &mut Need| {
+            grow(memory, &mut Need { extension: need.extension, ..*need })
+        })
+    }
+
+    /// Growth counts on a usual search that has looked everywhere, which [`Self::take_in_small`] has not.
+    fn grow_again(&self, need: &mut Need) -> Outcome {
+        let found = O::SMALL_REGIONS_ONLY.then(|| self.search_at_last(need.request, need.scope));
+        found.flatten().map_or_else(|| self.grow_further(need), |block| Break(Some(block)))
     }
 
     #[inline(always)]
@@ -82,7 +93,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     #[inline(always)]
     pub(super) fn name_growth(&self) {
-        let table = ptr::from_ref(const { &Self::table(Some(Self::grow_further)) });
+        let table = ptr::from_ref(const { &Self::table(Some(Self::grow_again)) });
         self.root().calls.store(table.cast_mut().cast(), Release);
     }
 }

@@ -119,9 +119,14 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 
     /// Requests go back to the region, if they have moved past it.
+    #[inline(always)]
+    pub(super) fn hear_of_room(&self, region: Added<'_, O>) {
+        if O::SMALL_REGIONS_ONLY { self.forget_current() } else { self.go_back_to(region) }
+    }
+
     #[cold]
     #[inline(never)]
-    pub(super) fn hear_of_room(&self, region: Added<'_, O>) {
+    fn go_back_to(&self, region: Added<'_, O>) {
         let Some(first) = self.first().filter(|_| !region.traits().is_reserved) else { return };
         let (shared, is_later) =
             (&first.header().shared, |it: Added<'_, O>| it.number() > region.number());

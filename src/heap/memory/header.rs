@@ -25,6 +25,7 @@ pub struct Header {
     /// The bytes of its bookkeeping.
     pub tables: Span,
     pub next: Link,
+    /// Set only in a heap that gives memory back.
     pub previous: Link,
     /// How many regions were added before it.
     pub number: Word,
@@ -70,11 +71,11 @@ impl Link {
         self.0.store(region.0.as_ptr(), Release);
     }
 
-    /// Links `region`, unless there is a link already.
+    /// Links `region`, or returns the header that is linked already.
     #[inline(always)]
-    pub fn set_once<O>(&self, region: Added<'_, O>) -> bool {
-        // Releases the header to `get`.
-        self.0.compare_exchange(ptr::null_mut(), region.0.as_ptr(), AcqRel, Acquire).is_ok()
+    pub fn set_once<O>(&self, region: Added<'_, O>) -> Result<(), *mut Header> {
+        // Releases the header to `get`, or acquires another as that does.
+        self.0.compare_exchange(ptr::null_mut(), region.0.as_ptr(), AcqRel, Acquire).map(drop)
     }
 }
 
@@ -272,7 +273,7 @@ unsafe impl<'a, O: HeapOptions> Place<'a> for Added<'a, O> {
     type Options = O;
 
     const HAS_CURSORS: bool = true;
-    // `set_current` sends no request to the cursors of a region that has no peak.
+    // A region that has no peak gets no tag as the current one, so no request goes to its cursors.
     const LEAST_PEAK: usize = 0;
 
     #[inline(always)]

@@ -5,11 +5,11 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use super::Memory;
 use super::header::{Added, Header, Link};
 use super::index::{Editor, Index, Node};
 use super::newest::Newest;
 use super::resume::Resume;
+use super::{Kinds, Memory};
 use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place, Region, Small, WIDTH};
 use crate::sync::{Pointer, Word};
@@ -153,10 +153,37 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         Added::onwards(self.first())
     }
 
+    /// The link to the region after `before`, or to the first.
+    #[inline(always)]
+    fn link_after<'a>(&'a self, before: Option<Added<'a, O>>) -> &'a Link {
+        before.map_or(&self.root().first, |it| &it.header().next)
+    }
+
+    /// The first added region that serves `kinds`, of all or of those after `before`.
+    #[inline]
+    pub(super) fn next_serving<'a>(
+        &'a self,
+        mut before: Option<Added<'a, O>>,
+        kinds: Kinds,
+    ) -> Option<Added<'a, O>> {
+        loop {
+            // SAFETY: the link is this heap's.
+            before = unsafe { self.link_after(before).get() };
+            if before?.traits().serves(kinds) {
+                return before;
+            }
+        }
+    }
+
+    /// A short list does without this hint.
+    #[inline(always)]
+    fn near_last(&self) -> Option<Added<'_, O>> {
+        (!O::SMALL_REGIONS_ONLY).then(|| self.first())??.follow(|it| &it.shared.last)
+    }
+
     #[inline(never)]
     pub(super) fn last(&self) -> Option<Added<'_, O>> {
-        let first = self.first()?;
-        Added::onwards(first.follow(|it| &it.shared.last).or(Some(first))).last()
+        Added::onwards(self.near_last().or_else(|| self.first())).last()
     }
 
     #[inline(always)]
@@ -183,6 +210,22 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         }
     }
 
+    /// The same for every request, in a heap of small regions. `region` has handed out a block, so its
+    /// peak covers its first word.
+    #[inline(always)]
+    pub(super) fn set_small_current(&self, region: Added<'_, O>) {
+        if O::SMALL_REGIONS_ONLY && region.granules() >= WIDTH {
+            // Releases the header to `current`.
+            self.root().current.store(region.as_ptr().wrapping_byte_add(SMALL), Release);
+        }
+    }
+
+    /// Sends the next request through the regions in order.
+    #[inline(always)]
+    pub(super) fn forget_current(&self) {
+        self.root().current.store(core::ptr::null_mut(), Relaxed);
+    }
+
     /// The added region that `pointer` is in, and its granule there. Wait-free.
     #[inline]
     pub(super) fn added_at(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
@@ -200,19 +243,22 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     fn look_up(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
         let newest = self.in_newest(pointer).map(|(large, position)| (large.place(), position));
         let found = newest.or_else(|| Self::HAS_INDEX.then(|| self.find_quickly(pointer))?);
-        found.or_else(|| self.added().find_map(|it| Some((it, it.position(pointer)?))))
+        found.or_else(|| self.find_in_list(pointer))
+    }
+
+    #[inline(always)]
+    fn find_in_list(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
+        self.added().find_map(|it| Some((it, it.position(pointer)?)))
     }
 
     /// The same, but it may miss a region while another call is adding one.
     #[inline(always)]
     pub(super) fn find_quickly(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
-        let (first, address) = (self.first()?, pointer.addr());
-        let within = |region| Some((region, Added::position(region, pointer)?));
-        within(first.follow(|it| &it.shared.last)?).or_else(|| {
-            within(region_of(
-                first.header().shared.index.find(&(address..address.saturating_add(1)))?,
-            )?)
-        })
+        let Some(index) = self.index() else { return self.find_in_list(pointer) };
+        let (address, within) =
+            (pointer.addr(), |region| Some((region, Added::position(region, pointer)?)));
+        let in_index = || within(region_of(index.find(&(address..address.saturating_add(1)))?)?);
+        self.near_last().and_then(within).or_else(in_index)
     }
 
     #[inline(always)]
@@ -235,7 +281,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 
     /// Whether the heap has any of these addresses. It is quick if the caller has the index.
-    #[inline(never)]
+    #[inline]
     pub(super) fn has_any_of(&self, range: Range<usize>, editor: Option<Editor<'_>>) -> bool {
         let own = self.addresses();
         if range.start < own.end && own.start < range.end {
@@ -249,30 +295,33 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         }
     }
 
-    /// Appends a new region, from inside [`Self::edit`]. Lock-free.
+    /// Appends a new region that has memory for `present` granules, from inside [`Self::edit`]. Lock-free.
     #[inline(always)]
-    pub(super) fn link(&self, region: Added<'_, O>, editor: Option<Editor<'_>>) {
+    pub(super) fn link(&self, region: Added<'_, O>, present: usize, editor: Option<Editor<'_>>) {
         self.name_calls();
-        region.header().shared.last.set(region);
         // A free finds the region in the list, so it goes there before any request can use it.
+        let mut newest = self.near_last();
         loop {
-            let newest = self.last();
-            newest.inspect(|&newest| {
-                region.header().previous.set(newest);
+            if let Some(newest) = newest {
+                if O::GIVES_BACK {
+                    region.header().previous.set(newest);
+                }
                 region.header().number.store(newest.number() + 1, Relaxed);
-            });
-            if newest.map_or(&self.root().first, |it| &it.header().next).set_once(region) {
-                break;
             }
+            let Err(later) = self.link_after(newest).set_once(region) else { break };
+            // SAFETY: the link is this heap's.
+            newest = Some(unsafe { Added::from_ptr(later) });
         }
         let Some(shared) = self.shared() else { return };
-        shared.last.set(region);
+        if !O::SMALL_REGIONS_ONLY {
+            shared.last.set(region);
+            if !region.traits().is_reserved {
+                let _ = shared.preferred.set_once(region);
+            }
+        }
         self.list_newest(region);
         editor.inspect(|editor| nodes(region).into_iter().for_each(|node| editor.insert(node)));
-        if !region.traits().is_reserved {
-            shared.preferred.set_once(region);
-        }
-        shared.capacity.fetch_add(region.present(), SeqCst);
+        shared.capacity.fetch_add(present, SeqCst);
     }
 }
 

@@ -8,7 +8,7 @@ use super::growth::Extension;
 use super::taking::{take_in, take_quickly_in};
 use super::{Effort, Kinds, Memory, Request, Run, Scope, Short, WIDTH};
 use crate::heap::HeapOptions;
-use crate::heap::region::{Freed, Place, Region};
+use crate::heap::region::{Freed, Place, Region, Sweep};
 use crate::tuning::MULTI_CORE;
 use crate::tuning::heap::{SHRINK_FACTOR, SHRINK_FROM, STRAYING_FROM};
 use crate::util::{apart, cold_path};
@@ -166,7 +166,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         scope: Scope,
     ) -> Option<Room> {
         let (place, elsewhere) = (region.place(), |block| (block, old.start));
-        let own = take_in(place, request, Effort::Usual);
+        let own = take_own(place, request);
         let (None, Region::Large(_)) = (own, region) else { return own.map(elsewhere) };
         // The usual search of a large region can miss a hole. One that was chosen is worth the last.
         let moved = match self.was_chosen(place.address(old.start)) {
@@ -229,10 +229,21 @@ fn is_straying<'a, P: Place<'a>>(region: Region<P>, old: Run, len: usize) -> boo
         && old.start > region.place().granules() / 2
 }
 
+/// A usual search of a block's own region.
+#[inline(always)]
+fn take_own<'a, P: Place<'a>>(place: P, request: Request) -> Option<Block> {
+    match Region::at(place) {
+        Region::Small(small) if P::Options::SMALL_REGIONS_ONLY => {
+            small.take_first(request, Sweep::Last)
+        }
+        _ => take_in(place, request, Effort::Usual),
+    }
+}
+
 /// A new block below `position`.
 #[inline(always)]
 fn take_below<'a, P: Place<'a>>(place: P, position: usize, request: Request) -> Option<Block> {
-    let block = take_in(place, request, Effort::Usual)?;
+    let block = take_own(place, request)?;
     let start = (block.addr().get() - place.blocks().addr()) / P::Options::GRANULE;
     if start < position {
         return Some(block);

@@ -22,34 +22,27 @@ impl Resume {
 
 /// The heap's first region keeps the hints.
 impl<'a, O: HeapOptions> Added<'a, O> {
-    #[inline(always)]
-    fn resume(self) -> Option<&'a Resume> {
-        (!O::SMALL_REGIONS_ONLY).then_some(&self.header().shared.resume)
-    }
-
     /// The region at which a search for `len` granules can start, unless that is the first.
     #[inline(always)]
     pub fn resume_for(self, len: usize) -> Option<Self> {
-        let resume = self.resume()?;
+        let resume = &self.header().shared.resume;
         self.follow(|_| &resume.region).filter(|_| len >= resume.len.load(Relaxed))
     }
 
     /// No region before `region` has room for `len` granules.
     #[inline(always)]
     pub fn resume_at(self, region: Added<'_, O>, len: usize) {
-        if let Some(resume) = self.resume() {
-            resume.region.set(region);
-            resume.len.store(len, Relaxed);
-        }
+        let resume = &self.header().shared.resume;
+        resume.region.set(region);
+        resume.len.store(len, Relaxed);
     }
 
     /// `region` has room again.
     #[inline(always)]
     pub fn resume_by(self, region: Added<'_, O>) {
-        if let Some(resume) = self.resume()
-            && self.follow(|_| &resume.region).is_some_and(|it| it.number() > region.number())
-        {
-            resume.region.set(region);
+        let link = &self.header().shared.resume.region;
+        if self.follow(|_| link).is_some_and(|it| it.number() > region.number()) {
+            link.set(region);
         }
     }
 }

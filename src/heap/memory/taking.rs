@@ -19,7 +19,7 @@ use super::{Effort, Kinds, Memory, Miss, Request, Scope, Short, WIDTH};
 use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place, Region, Sweep, until_sure};
 use crate::tuning::MULTI_CORE;
-use crate::tuning::heap::NEWEST_REGIONS;
+use crate::tuning::heap::{NEWEST_REGIONS, SMALL_REGION};
 
 type Block = NonNull<u8>;
 
@@ -98,6 +98,14 @@ pub(super) fn take_in<'a, P: Place<'a>>(
     effort: Effort,
 ) -> Option<Block> {
     Region::at(place).take(request, effort)
+}
+
+/// Whether a search from `region` on is in vain. One small region has the whole truth in its own watch.
+#[inline(always)]
+fn is_last_and_full<O: HeapOptions>(region: Added<'_, O>, request: Request) -> bool {
+    region.shape().is_none()
+        && region.follow(|it| &it.next).is_none()
+        && region.region().rules_out(request.len)
 }
 
 impl<const N: usize, O: HeapOptions> Memory<N, O> {
@@ -221,36 +229,30 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// A last search of the regions in `scope`.
     #[cold]
     pub(super) fn search_at_last(&self, request: Request, scope: Scope) -> Option<Block> {
-        let serving = |from| {
-            Added::onwards(from).find(|it| it.traits().serves(scope.kinds)).map(AnyRegion::Added)
-        };
-        let next = |any| match any {
-            AnyRegion::BuiltIn(_) => serving(self.first()),
-            AnyRegion::Added(region) => serving(region.follow(|it| &it.next)),
-        };
+        if !Self::MAY_BE_LARGE && request.len > SMALL_REGION {
+            return None;
+        }
         let built_in = self.built_in().filter(|_| scope.kinds == Kinds::NONE);
-        let first = built_in.map(AnyRegion::BuiltIn).or_else(|| serving(self.first()))?;
-        // One small region has the whole truth in its own watch. A usual search may have passed it
-        // over for a mere hint, so only a proof will do.
-        if let AnyRegion::Added(only) = first
-            && N == 0
-            && only.follow(|it| &it.next).is_none()
-            && only.shape().is_none()
-            && only.region().view(request).0.state().rules_out(request.len)
-        {
+        let first = match built_in {
+            Some(place) => AnyRegion::BuiltIn(place),
+            None => AnyRegion::Added(self.next_serving(None, scope.kinds)?),
+        };
+        if matches!(first, AnyRegion::Added(only) if N == 0 && is_last_and_full(only, request)) {
             return None;
         }
         let block = until_sure(
-            (first, next),
-            |any| with_region!(any, |region| region.view(request)),
-            |any: AnyRegion<'_, N, O>, request, posted| {
-                if posted.refuses(request.len) {
-                    return None;
-                }
-                with_region!(any, |it| it.take_anywhere(request, posted))
+            first,
+            #[inline(always)]
+            |any| {
+                let before = if let AnyRegion::Added(region) = any { Some(region) } else { None };
+                self.next_serving(before, scope.kinds).map(AnyRegion::Added)
             },
+            |any| with_region!(any, |region| region.view(request)),
+            |any, request, posted| with_region!(any, |it| it.take_anywhere(request, posted)),
         )?;
-        if let Some((region, _)) = self.added_at(block.as_ptr()) {
+        if !O::SMALL_REGIONS_ONLY
+            && let Some((region, _)) = self.added_at(block.as_ptr())
+        {
             // Usual searches have been passing it over.
             self.hear_of_room(region);
         }
@@ -284,13 +286,14 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     /// A usual search of the added regions in `scope`.
     pub(super) fn take_added(&self, request: Request, scope: Scope) -> Option<Block> {
-        let (first, effort) = (self.first()?, scope.effort);
+        if O::SMALL_REGIONS_ONLY {
+            return self.take_in_small(request, scope);
+        }
+        let (first, effort) =
+            (self.first().filter(|&it| !is_last_and_full(it, request))?, scope.effort);
         if scope.kinds != Kinds::NONE {
             let mut regions = self.added().filter(|it| it.traits().serves(scope.kinds));
             return regions.find_map(|region| self.take_from(region, request, effort));
-        }
-        if O::SMALL_REGIONS_ONLY {
-            return self.take_in_order(first, None, request, effort);
         }
         let (shared, current) = (&first.header().shared, self.current().any());
         let tried = current.filter(|_| request.len >= shared.current_from.load(Relaxed));
@@ -308,6 +311,33 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 .or_else(|| self.take_in_turn(shared, current, request, effort))
         });
         in_current.or_else(|| self.take_in_order(first, tried, request, effort))
+    }
+
+    /// The same with [`HeapOptions::SMALL_REGIONS_ONLY`]. A usual request only tries the quick ways in
+    /// the first region that may have room. The last search does the rest, as it too goes in order.
+    #[inline(always)]
+    fn take_in_small(&self, request: Request, Scope { kinds, effort }: Scope) -> Option<Block> {
+        // Whether every ordinary request would pass the regions so far.
+        let (mut before, mut is_for_all) = (None, kinds == Kinds::NONE);
+        loop {
+            let region = self.next_serving(before, kinds)?;
+            before = Some(region);
+            if region.region().rules_out(request.len) {
+                is_for_all &= request.len == 1;
+                continue;
+            }
+            let block = match effort {
+                Effort::Usual => Some(take_quickly_in(region.region(), request)?),
+                Effort::WaitFree => take_in(region, request, effort),
+            };
+            if let Some(block) = block {
+                if is_for_all {
+                    self.set_small_current(region);
+                }
+                return self.if_aligned(block, request);
+            }
+            is_for_all = false;
+        }
     }
 
     /// Regions that came from `grow` have no order, and blocks are freed to the caches of them all.

@@ -94,15 +94,17 @@ pub fn begins_free(used: Bits, len: usize) -> bool {
 /// The first of `starts` from which `wanted` covers only clear bits, as far as the word goes.
 #[inline(always)]
 pub fn first_fit(used: Bits, starts: Bits, wanted: Bits) -> Option<usize> {
-    let mut starts = NonZero::new(starts)?;
+    let (mut starts, mut ahead) = (NonZero::new(starts)?, 0);
     loop {
         let low = starts.leading_zeros() as usize;
         let clash = wanted >> low & used;
         if clash == 0 {
             return Some(low);
         }
-        // No start up to the last bit that was in the way can do better.
-        starts = NonZero::new(starts.get() & (clash - 1))?;
+        // No start up to the last bit that was in the way can do better. Nor can one whose next bit
+        // is used, but that is worth a test only from the second clash on.
+        starts = NonZero::new(starts.get() & (clash - 1) & !(used << ahead))?;
+        ahead = 1;
     }
 }
 

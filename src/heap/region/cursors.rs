@@ -39,18 +39,12 @@ impl<H: Hint> Cursors<H> {
     /// Moves the cursor to word `index` of `bits`, if a cursor can name that word.
     #[inline(always)]
     pub fn set(&self, len: Short, index: usize, bits: Bitmap<'_>) {
-        if index < Self::words_of(bits) {
+        if index < bits.whole_words().min(H::MOST.saturating_add(1)) {
             self.set_whole(len, index);
         }
     }
 
-    /// The words of `bits` that a cursor can name.
-    #[inline(always)]
-    pub fn words_of(bits: Bitmap<'_>) -> usize {
-        bits.whole_words().min(H::MOST.saturating_add(1))
-    }
-
-    /// Moves the cursor to one of those words.
+    /// Moves the cursor to a whole word whose index it can hold.
     #[inline(always)]
     pub fn set_whole(&self, len: Short, index: usize) {
         self.of(len).set(index);

@@ -6,7 +6,6 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::watch::{State, Watch, until_sure};
 use super::{Effort, Freed, Large, Place, Request, Rounding, Run, Small, Sweep, WIDTH};
 use crate::heap::HeapFault;
-use crate::tuning::heap::SMALL_REGION;
 
 type Block = NonNull<u8>;
 
@@ -84,6 +83,7 @@ impl<'a, P: Place<'a>> Region<P> {
     pub fn take_anywhere(self, request: Request, posted: State) -> Option<Block> {
         let block = match self {
             Self::Small(small) => small.take_first(request, Sweep::Last),
+            Self::Large(_) if posted.refuses(request.len) => return None,
             Self::Large(large) => {
                 large.take_anywhere(request, posted).map(|start| self.place().address(start))
             }
@@ -114,13 +114,12 @@ impl<'a, P: Place<'a>> Region<P> {
             return Some(block);
         }
         let (watch, request) = region.view(request);
-        // This limit is only for the compiler, which can then drop the tests for very long requests.
-        let most = if let Self::Small(_) = region { SMALL_REGION } else { usize::MAX };
-        if request.len > place.granules().min(most) || watch.state().refuses(request.len) {
+        if request.len > place.granules() || watch.state().refuses(request.len) {
             return None;
         }
         until_sure(
-            ((), |()| None),
+            (),
+            |()| None,
             |()| (watch, request),
             |(), request, posted| region.take_anywhere(request, posted),
         )
@@ -194,6 +193,12 @@ impl<'a, P: Place<'a>> Region<P> {
     #[inline(always)]
     pub fn has_refused(self, len: usize) -> bool {
         self.place().head().watch.state().has_refused(len)
+    }
+
+    /// Whether the bits surely have no run of `len`. One load.
+    #[inline(always)]
+    pub fn rules_out(self, len: usize) -> bool {
+        self.place().head().watch.state().rules_out(len)
     }
 
     /// Makes [`Self::has_refused`] true if it can, so that a free says when that ends.

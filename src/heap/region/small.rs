@@ -23,6 +23,9 @@ use crate::util::cold_path;
 /// The words of bits in the longest small region.
 const MOST_WORDS: usize = Bitmap::words_for(SMALL_REGION);
 
+// A cursor can name every whole word.
+const _: () = assert!(SMALL_REGION / WIDTH - 1 <= ShortHint::MOST);
+
 /// The most steps of a free. It writes each word of its block, and then may read all the others.
 /// The cursor and the watch take up to 10 more, and sending requests back to the region up to 14.
 pub const FREE_STEPS: usize = MOST_WORDS + 24;
@@ -186,7 +189,7 @@ impl<'a, P: Place<'a>> Small<P> {
     /// Raises the reach above word `index` and returns it, unless a cursor cannot name that word.
     #[inline(always)]
     fn raise_reach(self, hints: &Hints, index: usize) -> Option<usize> {
-        let above = Cursors::<ShortHint>::words_of(self.bits()).checked_sub(index + 1)?;
+        let above = self.bits().whole_words().checked_sub(index + 1)?;
         let reach = index + 1 + index.min(above / 2) / REACH_RISE;
         self.0.head().raise_peak_now(reach * WIDTH);
         hints.reach.set(reach);
@@ -296,21 +299,21 @@ impl<'a, P: Place<'a>> Small<P> {
     #[inline(never)]
     pub fn take_first(self, request: Request, sweep: Sweep) -> Option<Block> {
         let (head, short) = (self.0.head(), self.hints().zip(Short::new(request.len)));
-        let (from, limit, attempts) = match sweep {
-            Sweep::Quick if head.watch.state().rules_out(request.len) => return None,
+        let (from, limit, mut retries) = match sweep {
+            _ if head.watch.state().rules_out(request.len) => return None,
             Sweep::Quick => {
                 let cursor = short.map_or(0, |(hints, len)| hints.cursors.get(len));
-                (cursor, self.0.granules().min(head.peak.peek() + WIDTH), 1)
+                (cursor, self.0.granules().min(head.peak.peek() + WIDTH), 0)
             }
-            Sweep::WaitFree => (0, self.0.granules(), WAIT_FREE_LOSSES),
+            Sweep::WaitFree => (0, self.0.granules(), WAIT_FREE_LOSSES - 1),
             Sweep::Last => (0, self.0.granules(), usize::MAX),
         };
-        for _ in 0..attempts {
+        loop {
             let start = self.find(request, from, limit)?;
             if let Some(block) = self.claim(start, request.len) {
                 let index = start / WIDTH;
                 if let Some((hints, len)) = short
-                    && index < Cursors::<ShortHint>::words_of(self.bits())
+                    && index < self.bits().whole_words()
                 {
                     hints.cursors.set_whole(len, index);
                     // The claim has raised the peak past this word.
@@ -318,8 +321,8 @@ impl<'a, P: Place<'a>> Small<P> {
                 }
                 return Some(block);
             }
+            retries = retries.checked_sub(1)?;
         }
-        None
     }
 
     /// The block that a search would find in the first word, in three steps. A user's loom model tries
@@ -344,13 +347,15 @@ impl<'a, P: Place<'a>> Small<P> {
     #[inline]
     pub fn give(self, start: usize, len: usize) -> bool {
         let (index, low) = (start / WIDTH, start % WIDTH);
+        // Each branch lowers the cursor itself, which saves the usual one a register.
         if let Some(len) = Short::new(len) {
-            self.hints().inspect(|hints| hints.cursors.lower(len, index));
             if low <= len.room() {
+                self.hints().inspect(|hints| hints.cursors.lower(len, index));
                 let mask = len.mask() >> low;
                 let was_free = mask & !self.bits().clear(index, mask);
                 return self.must_report(was_free) && self.report_in_word(index, mask, was_free);
             }
+            self.hints().inspect(|hints| hints.cursors.lower(len, index));
         }
         cold_path();
         self.give_across(start, start + len - 1)
@@ -436,12 +441,15 @@ impl<'a, P: Place<'a>> Small<P> {
 #[inline(always)]
 fn first_aligned_fit(used: Bits, request: Request, aligned: usize) -> Option<usize> {
     let (mut starts, wanted) = (!used, Short::new(request.len).map_or(FULL, Short::mask));
-    loop {
-        let low = first_fit(used, starts, wanted)?;
-        match aligned.wrapping_sub(low) & request.align_mask {
-            0 => return Some(low),
-            skip if low + skip < WIDTH => starts &= FULL >> (low + skip),
-            _ => return None,
+    while starts != 0 {
+        let low = starts.leading_zeros() as usize;
+        let (clash, skip) = (wanted >> low & used, aligned.wrapping_sub(low) & request.align_mask);
+        match (clash, skip) {
+            (0, 0) => return Some(low),
+            (0, _) if low + skip >= WIDTH => break,
+            (0, _) => starts &= FULL >> (low + skip),
+            _ => starts &= clash - 1,
         }
     }
+    None
 }

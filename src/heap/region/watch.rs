@@ -232,10 +232,11 @@ impl Watch {
 /// hands. Lock-free.
 ///
 /// `view` gives a region's watch, and the request as that region rounds it. If `search` finds
-/// nothing it calls [`Watch::prove`], unless the state that it gets refuses the request already.
+/// nothing it calls [`Watch::prove`], which it need not if the state that it gets refuses the request.
 #[inline]
 pub fn until_sure<'a, R: Copy, T>(
-    (first, next): (R, impl Fn(R) -> Option<R>),
+    first: R,
+    next: impl Fn(R) -> Option<R>,
     view: impl Fn(R) -> (&'a Watch, Request),
     search: impl Fn(R, Request, State) -> Option<T>,
 ) -> Option<T> {
@@ -255,22 +256,28 @@ pub fn until_sure<'a, R: Copy, T>(
         };
         // Every region has been searched before any is looked at again.
         fence(SeqCst);
-        let (mut region, mut is_refused, mut is_posted) = (first, true, true);
+        // The flags that all have. `DRAINED` counts only with a length that covers the request.
+        let (mut region, mut flags) = (first, DRAINED | POSTED);
         loop {
             let (watch, request) = view(region);
             let state = watch.withdraw();
             serials = serials.wrapping_sub(state.0);
-            is_refused &= state.has(DRAINED) && state.covers(request.len);
+            flags &= state.0;
+            if !state.covers(request.len) {
+                flags &= !DRAINED;
+            }
             // A raised length is sure word of a fit only if any run of that length would do.
-            is_posted &= state.has(POSTED) && request.align_mask == 0 && request.len <= LONGEST;
-            let Some(later) = next(region).filter(|_| others > 0) else { break };
+            if request.align_mask != 0 || request.len > LONGEST {
+                flags &= !POSTED;
+            }
+            let Some(later) = (others > 0).then(|| next(region)).flatten() else { break };
             (region, others) = (later, others - 1);
         }
-        let is_own = serials & SERIAL == 0;
-        if found.is_some() || is_own && is_refused {
+        let verdict = State(if serials & SERIAL == 0 { flags } else { 0 });
+        if found.is_some() || verdict.has(DRAINED) {
             return found;
         }
-        doubts += usize::from(!(is_own && is_posted));
+        doubts += usize::from(!verdict.has(POSTED));
     }
     None
 }
