@@ -68,6 +68,28 @@ fn small_blocks_make_few_regions() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn a_heap_of_small_regions_grows_only_when_none_has_room() {
+    struct Firmware;
+
+    impl HeapOptions for Firmware {
+        const SMALL_REGIONS_ONLY: bool = true;
+
+        fn grow(len: usize) -> Option<Grant> {
+            Growing::grow(len)
+        }
+    }
+
+    SOURCE.set(Source::Always(256 * KIB));
+    let heap = Heap::<0, Firmware>::new();
+    // The quick way for an aligned block stops a little above the peak, so it misses most of these.
+    (0..60).for_each(|_| _ = heap.allocate(layout(16, 4 * KIB)).unwrap());
+    assert_eq!(held(), 256 * KIB);
+    (0..20).for_each(|_| _ = heap.allocate(layout(16, 4 * KIB)).unwrap());
+    assert_eq!(held(), 512 * KIB);
+}
+
+#[test]
 fn it_asks_for_the_least_that_would_do_before_it_gives_up() {
     let (heap, request) = (Heap::<0, Growing>::new(), layout(1000, 256));
     SOURCE.set(Source::UpTo(0));

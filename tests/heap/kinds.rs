@@ -4,8 +4,8 @@ use std::alloc::Layout;
 use std::cell::RefCell;
 use std::ptr::NonNull;
 
-use tensorheap::{AllocError, Grant, Heap, HeapOptions, Kinds};
-use test_support::heap::{Block, KIB, Memory, fill, layout};
+use tensorheap::{AllocError, DefaultHeapOptions, Grant, Heap, HeapOptions, Kinds};
+use test_support::heap::{Block, KIB, Memory, SmallOnly, fill, layout};
 
 const DMA: Kinds = Kinds::bit(0);
 const FAST: Kinds = Kinds::bit(1);
@@ -21,7 +21,12 @@ fn holds(memory: &Memory, block: NonNull<u8>) -> bool {
 
 #[test]
 fn a_reserved_region_survives_an_exhausted_heap() {
-    let (zone, plain, heap) = (Memory::new(8 * KIB), Memory::new(8 * KIB), <Heap>::new());
+    exhaust_beside_a_reserved_region::<DefaultHeapOptions>();
+    exhaust_beside_a_reserved_region::<SmallOnly>();
+}
+
+fn exhaust_beside_a_reserved_region<O: HeapOptions>() {
+    let (zone, plain, heap) = (Memory::new(8 * KIB), Memory::new(8 * KIB), Heap::<0, O>::new());
     heap.add_grant(grant(&zone).kinds(DMA).reserved()).unwrap();
     assert_eq!(heap.allocate(layout(16, 1)), Err(AllocError::NoMemory));
     heap.add_grant(grant(&plain)).unwrap();

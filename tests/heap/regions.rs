@@ -3,8 +3,8 @@
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use tensorheap::{AllocError, DefaultHeapOptions, Heap, HeapOptions, RegionError};
-use test_support::heap::{Block, KIB, Memory, fill, layout};
+use tensorheap::{AllocError, DefaultHeapOptions, Grant, Heap, HeapOptions, RegionError};
+use test_support::heap::{Block, KIB, Memory, SmallOnly, fill, layout};
 
 /// <https://rustsec.org/advisories/RUSTSEC-2022-0063.html>: tiny regions at odd addresses.
 #[test]
@@ -245,7 +245,7 @@ mod inaccessible {
 }
 
 /// A heap of `count` regions of `len` bytes, added in a scrambled order of addresses.
-fn with_regions(count: usize, len: usize, test: impl FnOnce(&Heap)) {
+fn with_regions<O: HeapOptions>(count: usize, len: usize, test: impl FnOnce(&Heap<0, O>)) {
     let (memory, heap) = (Memory::new(count * len), Heap::new());
     for index in 0..count {
         // SAFETY: 37 shares no factor with the counts, so the parts are disjoint.
@@ -254,21 +254,19 @@ fn with_regions(count: usize, len: usize, test: impl FnOnce(&Heap)) {
     test(&heap);
 }
 
-#[test]
-#[cfg_attr(miri, ignore = "slow")]
-fn a_request_goes_to_the_earliest_region_with_room() {
-    with_regions(50, 2 * KIB, |heap| {
+fn check_order<O: HeapOptions>(size: usize) {
+    with_regions::<O>(50, 2 * KIB, |heap| {
         let number = |block: &Block<'_, 0, _>| {
             heap.regions().position(|it| it.addresses().contains(&block.addresses().start))
         };
-        let (mut blocks, mut rng) = (fill(heap, 400), test_support::heap::Rng(1));
+        let (mut blocks, mut rng) = (fill(heap, size), test_support::heap::Rng(1));
         assert!(blocks.iter().map(number).is_sorted());
         for _ in 0..300 {
             let freed = (0..1 + rng.below(4)).map(|_| blocks.swap_remove(rng.below(blocks.len())));
             let mut expected = Vec::from_iter(freed.map(|block| number(&block)));
             expected.sort_unstable();
             for region in expected {
-                blocks.push(Block::new(heap, layout(400, 1)).unwrap());
+                blocks.push(Block::new(heap, layout(size, 1)).unwrap());
                 assert_eq!(number(blocks.last().unwrap()), region);
             }
         }
@@ -276,8 +274,29 @@ fn a_request_goes_to_the_earliest_region_with_room() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn a_request_goes_to_the_earliest_region_with_room() {
+    check_order::<DefaultHeapOptions>(400);
+    // Blocks of one granule leave no hole, so every request moves on to the next region.
+    [16, 400, 1200].into_iter().for_each(check_order::<SmallOnly>);
+}
+
+#[test]
+fn a_grant_joins_a_small_region_that_is_not_the_newest() {
+    let (range, other, heap) =
+        (Memory::new(16 * KIB), Memory::new(KIB), Heap::<0, SmallOnly>::new());
+    // SAFETY: the three parts are disjoint, and outlive the heap.
+    unsafe {
+        heap.add_grant(Grant::raw(range.at(0), 8 * KIB).extendable_to(16 * KIB)).unwrap();
+        heap.add_raw_region(other.at(0), KIB).unwrap();
+        heap.add_grant(Grant::raw(range.at(8 * KIB), 8 * KIB)).unwrap();
+    }
+    assert!(heap.regions().count() == 2 && heap.allocate(layout(12 * KIB, 1)).is_ok());
+}
+
+#[test]
 fn a_driver_can_choose_its_region() {
-    with_regions(3, 2 * KIB, |heap| {
+    with_regions(3, 2 * KIB, |heap: &Heap| {
         let region = heap.regions().nth(1).unwrap();
         let block = region.allocate(layout(KIB, 64)).unwrap();
         assert_eq!(heap.region_of(block.as_ptr()).unwrap().addresses(), region.addresses());
@@ -297,14 +316,8 @@ fn a_driver_can_choose_its_region() {
 #[test]
 #[cfg_attr(miri, ignore = "slow")]
 fn a_heap_without_the_code_for_large_regions_adds_small_ones() {
-    struct Firmware;
-
-    impl HeapOptions for Firmware {
-        const SMALL_REGIONS_ONLY: bool = true;
-    }
-
-    let memory = Memory::new(Heap::<0, Firmware>::region_size(600 * KIB));
-    let heap = memory.heap::<Firmware>();
+    let memory = Memory::new(Heap::<0, SmallOnly>::region_size(600 * KIB));
+    let heap = memory.heap::<SmallOnly>();
     let sizes = Vec::from_iter(heap.regions().map(|region| region.addresses().len() / KIB));
     assert_eq!(sizes, [256, 256, 88]);
     assert_eq!(heap.allocate(layout(257 * KIB, 1)), Err(AllocError::TooLarge));

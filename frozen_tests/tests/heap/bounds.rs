@@ -1,7 +1,7 @@
 //! The documented numbers of atomic steps, and what races can and cannot do to a request.
 
-use stepped_support::heap::{Block, KIB, MIB, Memory, Rng, fill, layout};
-use stepped_support::heap_scene::{Call, HUGE, LARGE, SMALL, Scene, SmallOnly};
+use stepped_support::heap::{Block, KIB, MIB, Memory, Rng, SmallOnly, fill, layout};
+use stepped_support::heap_scene::{Call, HUGE, LARGE, SMALL, Scene};
 use tensorheap::steps::{self, Step};
 use tensorheap::{AllocError, DefaultHeapOptions, Heap};
 

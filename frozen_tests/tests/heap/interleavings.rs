@@ -1,6 +1,6 @@
 //! What a stopped call holds, and what others can do meanwhile.
 
-use stepped_support::heap::{KIB, Memory, fill, layout, obtainable};
+use stepped_support::heap::{KIB, Memory, SmallOnly, fill, layout, obtainable};
 use stepped_support::heap_scene::{Block, Call, HUGE, LARGE, PATIENCE, SMALL, Scene, bytes};
 use tensorheap::{DefaultHeapOptions, FreeError, Heap, HeapOptions, steps};
 
@@ -179,6 +179,38 @@ fn a_request_finds_a_hole_that_hops_ahead_of_it() {
             let served = steps::with_hook(hop, || heap.allocate(layout(size, 1)));
             assert!(served.is_ok(), "{size} B in {len}, hopping every {period} steps");
         }
+    }
+}
+
+/// The hole begins in the later region. At one step it opens in the earlier one, and closes there.
+fn hop_between_regions<O: HeapOptions>(size: usize, align: usize) {
+    steps::at_each_step(|at| {
+        let (memories, heap) = ([(); 2].map(|()| Memory::new(4 * KIB)), Heap::<0, O>::new());
+        let [mut low, mut high] = memories.each_ref().map(|memory| {
+            // SAFETY: the memory is this heap's alone, and outlives it.
+            unsafe { heap.add_raw_region(memory.at(0), 4 * KIB) }.unwrap();
+            let capacity = heap.regions().last().unwrap().addresses().len();
+            stepped_support::heap::Block::new(&heap, layout(capacity, 1)).unwrap()
+        });
+        let whole = high.layout;
+        let shorter = layout(whole.size() - size, 1);
+        high.resize(shorter).unwrap();
+        let hop = || {
+            low.resize(shorter).unwrap();
+            // It fails once the request has taken a hole.
+            let _ = high.resize(whole);
+        };
+        let (served, reached) = interrupt(SMALL, at, || heap.allocate(layout(size, align)), hop);
+        assert!(served.is_ok(), "{size} B, step {at}");
+        reached.is_some()
+    });
+}
+
+#[test]
+fn a_request_finds_a_hole_that_hops_to_a_region_behind_it() {
+    for (size, align) in [(16, 1), (64, 64), (2 * KIB, 1)] {
+        hop_between_regions::<DefaultHeapOptions>(size, align);
+        hop_between_regions::<SmallOnly>(size, align);
     }
 }
 

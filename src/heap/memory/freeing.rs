@@ -130,7 +130,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let Some(first) = self.first().filter(|_| !region.traits().is_reserved) else { return };
         let (shared, is_later) =
             (&first.header().shared, |it: Added<'_, O>| it.number() > region.number());
-        first.resume_by(region);
+        if first.follow(|_| &shared.resume).is_some_and(is_later) {
+            shared.resume.set(region);
+        }
         if !region.traits().is_grown && self.current().any().is_some_and(is_later) {
             let is_preferred = first.follow(|it| &it.shared.preferred) == Some(region);
             let from = if is_preferred { 0 } else { shared.current_from.load(Relaxed) };

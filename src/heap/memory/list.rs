@@ -8,7 +8,6 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use super::header::{Added, Header, Link};
 use super::index::{Editor, Index, Node};
 use super::newest::Newest;
-use super::resume::Resume;
 use super::{Kinds, Memory};
 use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place, Region, Small, WIDTH};
@@ -40,13 +39,15 @@ impl Root {
 }
 
 /// What the heap keeps for all its added regions. It lies in the first, so that a heap without any
-/// has no room for it either.
+/// has no room for it either. A heap without large regions has few, and leaves the hints unset.
 pub struct Shared {
     /// The newest region, or one near it.
     pub last: Link,
     /// The first region that ordinary requests may use.
     pub preferred: Link,
-    pub resume: Resume,
+    /// Where a search resumes: no earlier region has room for `resume_from` granules. Both are hints.
+    pub resume: Link,
+    pub resume_from: Word,
     /// No region that is preferred to the current one has room for so many granules.
     pub current_from: Word,
     /// The count behind [`Self::granules`].
@@ -66,17 +67,10 @@ impl Shared {
 
     #[cfg(tensorheap_loom)]
     pub fn new() -> Self {
-        let [last, preferred] = [Link::new(), Link::new()];
-        let [current_from, capacity, growers] = [0; 3].map(Word::new);
-        Self {
-            last,
-            preferred,
-            resume: Resume::new(),
-            current_from,
-            capacity,
-            growers,
-            index: Index::new(),
-        }
+        let [last, preferred, resume] = [(); 3].map(|()| Link::new());
+        let [resume_from, current_from, capacity, growers] = [0; 4].map(Word::new);
+        let index = Index::new();
+        Self { last, preferred, resume, resume_from, current_from, capacity, growers, index }
     }
 }
 
@@ -175,7 +169,6 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         }
     }
 
-    /// A short list does without this hint.
     #[inline(always)]
     fn near_last(&self) -> Option<Added<'_, O>> {
         (!O::SMALL_REGIONS_ONLY).then(|| self.first())??.follow(|it| &it.shared.last)
@@ -205,18 +198,22 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         // Every call reads these words, so they are written only if they change.
         if shared.current_from.load(Relaxed) != from || self.current().0 != current {
             shared.current_from.store(from, Relaxed);
-            // Releases the header to `current`.
-            self.root().current.store(current, Release);
+            self.store_current(current);
         }
     }
 
-    /// The same for every request, in a heap of small regions. `region` has handed out a block, so its
-    /// peak covers its first word.
+    #[inline(always)]
+    fn store_current(&self, tagged: *mut Header) {
+        // Releases the header to `current`.
+        self.root().current.store(tagged, Release);
+    }
+
+    /// Makes `region` the one to try first in a heap of small regions. It has handed out a block, so
+    /// its peak covers its first word.
     #[inline(always)]
     pub(super) fn set_small_current(&self, region: Added<'_, O>) {
         if O::SMALL_REGIONS_ONLY && region.granules() >= WIDTH {
-            // Releases the header to `current`.
-            self.root().current.store(region.as_ptr().wrapping_byte_add(SMALL), Release);
+            self.store_current(region.as_ptr().wrapping_byte_add(SMALL));
         }
     }
 
@@ -251,7 +248,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         self.added().find_map(|it| Some((it, it.position(pointer)?)))
     }
 
-    /// The same, but it may miss a region while another call is adding one.
+    /// [`Self::added_at`], but it may miss a region while another call is adding one.
     #[inline(always)]
     pub(super) fn find_quickly(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
         let Some(index) = self.index() else { return self.find_in_list(pointer) };

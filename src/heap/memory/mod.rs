@@ -17,7 +17,6 @@ mod list;
 mod lone;
 mod newest;
 mod resize;
-mod resume;
 mod site;
 mod sizing;
 mod taking;

@@ -6,6 +6,8 @@
 //! 2. a usual search of each region that has not refused its length already;
 //! 3. a last search of all regions together;
 //! 4. growth, which comes before the last search in a grown heap that is nearly full.
+//!
+//! With `SMALL_REGIONS_ONLY`, step 2 is only a short search of the first such region.
 
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
@@ -381,10 +383,12 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let has_order = !preferred.is_some_and(|it| it.traits().is_grown);
         // Where order matters, an aligned request looks even where only a longer hole is ruled out.
         let len = if has_order { request.len } else { request.padded_len() };
-        let start = first.resume_for(len).unwrap_or(first);
+        let shared = &first.header().shared;
+        let start =
+            first.follow(|_| &shared.resume).filter(|_| len >= shared.resume_from.load(Relaxed));
         // Whether every region so far will say when it has room again.
         let mut will_tell = true;
-        for region in Added::onwards(Some(start)).filter(|it| !it.traits().is_reserved) {
+        for region in Added::onwards(start.or(Some(first))).filter(|it| !it.traits().is_reserved) {
             if request.len > region.granules() || region.region().has_refused(len) {
                 continue;
             }
@@ -392,7 +396,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 if Some(region) == tried { None } else { self.take_from(region, request, effort) };
             if block.is_some() {
                 if will_tell {
-                    self.move_on(first, region, len, has_order && Some(region) != preferred);
+                    self.move_on(shared, region, len, has_order && Some(region) != preferred);
                 }
                 return block;
             }
@@ -406,11 +410,12 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     /// Remembers that no region before `region` has room for `len` granules.
     #[inline(always)]
-    fn move_on(&self, first: Added<'_, O>, region: Added<'_, O>, len: usize, follows_others: bool) {
-        first.resume_at(region, len);
+    fn move_on(&self, shared: &Shared, region: Added<'_, O>, len: usize, follows_others: bool) {
+        shared.resume.set(region);
+        shared.resume_from.store(len, Relaxed);
         // A long request does not take the short ones with it, where they have a region of their own.
         if len <= WIDTH || !follows_others {
-            self.set_current(&first.header().shared, region, if follows_others { len } else { 0 });
+            self.set_current(shared, region, if follows_others { len } else { 0 });
         }
     }
 

@@ -13,7 +13,7 @@
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::SeqCst;
 
-use super::bits::{Bitmap, Bits, FULL, Short, WIDTH, begins_free, first_fit, front};
+use super::bits::{Bitmap, Bits, FULL, Short, WIDTH, begins_free, front};
 use super::cursors::{Cursors, Miss};
 use super::{Head, Place, Request, Run, WAIT_FREE_LOSSES};
 use crate::sync::{Hint, LongHint, ShortHint, Word, fence};
@@ -186,7 +186,7 @@ impl<'a, P: Place<'a>> Small<P> {
         }
     }
 
-    /// Raises the reach above word `index` and returns it, unless a cursor cannot name that word.
+    /// Raises the reach above word `index` and returns it, unless that word is not a whole one.
     #[inline(always)]
     fn raise_reach(self, hints: &Hints, index: usize) -> Option<usize> {
         let above = self.bits().whole_words().checked_sub(index + 1)?;
@@ -333,7 +333,7 @@ impl<'a, P: Place<'a>> Small<P> {
             (self.bits(), Short::new(request.len).filter(|_| request.align_mask == 0)?);
         loop {
             let used = bits.used(0);
-            let start = first_fit(used, !used, len.mask())
+            let start = super::bits::first_fit(used, !used, len.mask())
                 .filter(|start| start + len.len() <= bits.len().min(WIDTH))?;
             if bits.take(0, used, len.mask() >> start) {
                 self.0.head().raise_peak_now(WIDTH);
@@ -436,7 +436,7 @@ impl<'a, P: Place<'a>> Small<P> {
     }
 }
 
-/// [`first_fit`] for any request, where a block at bit `aligned` would be aligned. That bit may lie
+/// `first_fit` for any request, where a block at bit `aligned` would be aligned. That bit may lie
 /// outside the word.
 #[inline(always)]
 fn first_aligned_fit(used: Bits, request: Request, aligned: usize) -> Option<usize> {

@@ -9,6 +9,13 @@ use tensorheap::{AllocError, Heap, HeapOptions};
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
+/// Options whose bounds on steps are those of a small region.
+pub struct SmallOnly;
+
+impl HeapOptions for SmallOnly {
+    const SMALL_REGIONS_ONLY: bool = true;
+}
+
 pub fn layout(size: usize, align: usize) -> Layout {
     Layout::from_size_align(size, align).unwrap()
 }

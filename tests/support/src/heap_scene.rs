@@ -3,9 +3,9 @@
 use std::alloc::Layout;
 use std::cell::{Cell, RefCell};
 
-use tensorheap::{DefaultHeapOptions, Heap, HeapOptions, steps};
+use tensorheap::{DefaultHeapOptions, Heap, steps};
 
-use crate::heap::{self, KIB, Memory, Rng, layout, rounded};
+use crate::heap::{self, KIB, Memory, Rng, SmallOnly, layout, rounded};
 
 pub type Block<'a> = heap::Block<'a, 0, DefaultHeapOptions>;
 
@@ -18,13 +18,6 @@ pub const SMALL: usize = 256 * KIB;
 /// Regions of two tiers, and of three.
 pub const LARGE: usize = 300 * KIB;
 pub const HUGE: usize = 4400 * KIB;
-
-/// Options whose bounds on steps are those of a small region.
-pub struct SmallOnly;
-
-impl HeapOptions for SmallOnly {
-    const SMALL_REGIONS_ONLY: bool = true;
-}
 
 /// The bytes of a block's granules, unless a large region rounds them up. It takes no atomic step.
 pub fn bytes(layout: Layout) -> usize {
