@@ -291,8 +291,10 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         if O::SMALL_REGIONS_ONLY {
             return self.take_in_small(request, scope);
         }
-        let (first, effort) =
-            (self.first().filter(|&it| !is_last_and_full(it, request))?, scope.effort);
+        let (first, effort) = (self.first()?, scope.effort);
+        if !MULTI_CORE && is_last_and_full(first, request) {
+            return None;
+        }
         if scope.kinds != Kinds::NONE {
             let mut regions = self.added().filter(|it| it.traits().serves(scope.kinds));
             return regions.find_map(|region| self.take_from(region, request, effort));

@@ -12,6 +12,7 @@ use core::ptr::NonNull;
 use super::never;
 pub(crate) use crate::sync::Bits;
 use crate::sync::{Word, fenced};
+use crate::tuning::MULTI_CORE;
 
 /// The bits in a word.
 pub const WIDTH: usize = Bits::BITS as usize;
@@ -102,8 +103,9 @@ pub fn first_fit(used: Bits, starts: Bits, wanted: Bits) -> Option<usize> {
             return Some(low);
         }
         // No start up to the last bit that was in the way can do better. Nor can one whose next bit
-        // is used, but that is worth a test only from the second clash on.
-        starts = NonZero::new(starts.get() & (clash - 1) & !(used << ahead))?;
+        // is used, but that is worth a test only on a microcontroller, from the second clash on.
+        let blocked = if MULTI_CORE { 0 } else { used << ahead };
+        starts = NonZero::new(starts.get() & (clash - 1) & !blocked)?;
         ahead = 1;
     }
 }
