@@ -76,17 +76,17 @@ fn a_heap_of_small_regions_grows_only_when_none_has_room() {
         const SMALL_REGIONS_ONLY: bool = true;
 
         fn grow(len: usize) -> Option<Grant> {
-            Growing::grow(len)
+            if held() < 16 * MIB { Growing::grow(len) } else { None }
         }
     }
 
-    SOURCE.set(Source::Always(256 * KIB));
+    SOURCE.set(Source::Always(8 * MIB));
     let heap = Heap::<0, Firmware>::new();
-    // The quick way for an aligned block stops a little above the peak, so it misses most of these.
-    (0..60).for_each(|_| _ = heap.allocate(layout(16, 4 * KIB)).unwrap());
-    assert_eq!(held(), 256 * KIB);
-    (0..20).for_each(|_| _ = heap.allocate(layout(16, 4 * KIB)).unwrap());
-    assert_eq!(held(), 512 * KIB);
+    // These are tiny beside the heap, and the quick way misses them: it stops just above the peak.
+    (0..200).for_each(|_| _ = heap.allocate(layout(16, 4 * KIB)).unwrap());
+    assert_eq!(held(), 8 * MIB);
+    (0..40).for_each(|_| _ = heap.allocate(layout(200 * KIB, 1)).unwrap());
+    assert_eq!(held(), 16 * MIB);
 }
 
 #[test]
