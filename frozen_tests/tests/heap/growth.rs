@@ -141,3 +141,31 @@ fn a_stale_hint_does_not_make_a_heap_grow_while_much_of_it_is_free() {
         reached.is_some()
     });
 }
+
+#[test]
+fn requests_do_not_go_back_to_each_hole_in_small_regions_that_came_from_growth() {
+    struct Firmware;
+
+    impl HeapOptions for Firmware {
+        const SMALL_REGIONS_ONLY: bool = true;
+
+        fn grow(len: usize) -> Option<Grant> {
+            Growing::grow(len)
+        }
+    }
+
+    let heap = Heap::<0, Firmware>::new();
+    let block = || Block::new(&heap, layout(256, 1)).unwrap();
+    let mut blocks = Vec::from_iter((0..3000).map(|_| block()));
+    let replace = |index| {
+        blocks.swap_remove(index);
+        let (new, count) = steps::count(PATIENCE, block);
+        blocks.push(new);
+        count.steps
+    };
+    let steps: usize = (0..1000).step_by(10).map(replace).sum();
+    assert!(steps <= 100 * 20, "{steps} steps");
+    drop(blocks);
+    drop(heap);
+    GRANTED.take();
+}

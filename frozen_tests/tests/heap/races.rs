@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
-use stepped_support::heap::{KIB, Memory, fill, layout, obtainable};
+use stepped_support::heap::{KIB, Memory, SmallOnly, fill, layout, obtainable};
 use stepped_support::heap_scene::{Block, HUGE, LARGE};
 use tensorheap::{DefaultHeapOptions, Grant, Heap, HeapOptions, steps};
 
@@ -364,5 +364,25 @@ fn a_short_claim_across_two_words_stays_inside_the_region() {
         let mut second = Some(second);
         let request = || assert!(heap.allocate(layout(160, 1)).is_err(), "{stops:?}");
         interrupt_twice(stops, || drop(first), || drop(second.take()), request).1
+    });
+}
+
+/// The quick way misses a block that must lie so far above the peak.
+#[test]
+fn a_request_is_met_although_its_only_region_fills_once_there_is_a_second() {
+    steps::at_each_step(|at| {
+        let memories = [(); 2].map(|()| Memory::new(16 * KIB));
+        let heap = memories[0].heap::<SmallOnly>();
+        let first = heap.regions().next().unwrap().addresses();
+        let short = || heap.allocate(layout(16, 1)).unwrap().addr().get();
+        let add_and_fill = || {
+            // SAFETY: the memory is this heap's alone, and outlives it.
+            unsafe { heap.add_raw_region(memories[1].at(0), 16 * KIB) }.unwrap();
+            while first.contains(&short()) {}
+        };
+        let request = || heap.allocate(layout(16, 4 * KIB));
+        let (served, reached) = steps::interrupt(at, request, add_and_fill);
+        assert!(served.is_ok(), "step {at}");
+        reached.is_some()
     });
 }

@@ -4,7 +4,6 @@
 //! code for them. And nothing tells whether the options have a `grow` of their own, except calling
 //! it. So a heap calls both kinds of code through a table, which only adding and growing name.
 
-use core::ops::ControlFlow::Break;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Release};
 
@@ -71,16 +70,10 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     #[inline(always)]
     pub(super) fn growth(&self) -> Option<impl Fn(&Self, &mut Need) -> Outcome> {
         let grow = self.named_table()?.grow?;
-        // It gets a copy, so that the compiler still knows the caller's scope.
+        // It gets a copy, so that the fields of the caller's `need` can stay constants.
         Some(move |memory: &Self, need: &mut Need| {
             grow(memory, &mut Need { extension: need.extension, ..*need })
         })
-    }
-
-    /// Growth counts on a usual search that has looked everywhere, which [`Self::take_in_small`] has not.
-    fn grow_again(&self, need: &mut Need) -> Outcome {
-        let found = O::SMALL_REGIONS_ONLY.then(|| self.search_at_last(need.request, need.scope));
-        found.flatten().map_or_else(|| self.grow_further(need), |block| Break(Some(block)))
     }
 
     #[inline(always)]
@@ -93,7 +86,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     #[inline(always)]
     pub(super) fn name_growth(&self) {
-        let table = ptr::from_ref(const { &Self::table(Some(Self::grow_again)) });
+        let table = ptr::from_ref(const { &Self::table(Some(Self::grow_further)) });
         self.root().calls.store(table.cast_mut().cast(), Release);
     }
 }

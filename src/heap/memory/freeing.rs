@@ -118,10 +118,14 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         }
     }
 
-    /// Requests go back to the region, if they have moved past it.
+    /// Requests go back to the region, if they have moved past it and it is preferred.
     #[inline(always)]
     pub(super) fn hear_of_room(&self, region: Added<'_, O>) {
-        if O::SMALL_REGIONS_ONLY { self.forget_current() } else { self.go_back_to(region) }
+        if !O::SMALL_REGIONS_ONLY {
+            self.go_back_to(region)
+        } else if !region.traits().is_grown {
+            self.forget_current()
+        }
     }
 
     #[cold]

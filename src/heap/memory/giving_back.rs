@@ -178,18 +178,20 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 
     /// Gives back what `region` can spare beyond its first `kept` bytes. Its caches are empty.
-    ///
-    /// A trim keeps nothing, and the heap then forgets how its use has swung.
     pub(super) fn give_back_spare(&self, region: Added<'_, O>, kept: usize) {
         let (Some(loan), present) = (region.loan(), region.present()) else { return };
-        if kept == 0 {
-            loan.trend.forget();
-            loan.lones.forget_returns();
-        }
         match (loan.form(), region.region().start_of_tail(present)) {
             (form::APART, 0) => self.give_back_blocks(region, loan),
             (form::EXTENDABLE, tail) => self.give_back_end(region, tail.max(kept / O::GRANULE)),
             _ => {}
+        }
+    }
+
+    /// Forgets how the heap's use has swung.
+    pub(super) fn forget_swings(&self) {
+        if let Some(loan) = self.first().and_then(Added::loan) {
+            loan.trend.forget();
+            loan.lones.forget_returns();
         }
     }
 

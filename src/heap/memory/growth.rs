@@ -132,6 +132,11 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// [`Self::search_at_last_or_grow`] in a heap that has grown before.
     pub(super) fn grow_further(&self, need: &mut Need) -> Outcome {
         let Need { request, scope, .. } = *need;
+        if O::SMALL_REGIONS_ONLY
+            && let Some(block) = self.take_in_each_small(request, scope)
+        {
+            return Break(Some(block));
+        }
         let Some((shared, newest)) = self.shared().zip(self.last()) else {
             let has_grown = self.grow_first(need).unwrap_or_else(|| self.first().is_some());
             return if has_grown {
@@ -149,7 +154,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             return Break(Some(block));
         }
         let capacity = shared.capacity.load(SeqCst);
-        let remedy = self.remedy(need, newest.number(), shared.granules());
+        let remedy = self.remedy(need, newest.number());
         if remedy == Remedy::Drain {
             for region in self.added() {
                 region.region().drain();
@@ -198,21 +203,26 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         Self::is_lone(request) && Self::least_for(request.padded_len()).is_some()
     }
 
-    /// Decides for a heap of `capacity` granules, whose newest region has this `number`.
+    /// Decides for a heap whose newest region has this `number`.
     ///
     /// A last search is slow, but a usual one goes by hints, and may pass over a region that is empty.
     /// So a heap that always grew first could grow for ever.
-    fn remedy(&self, need: &Need, number: usize, capacity: usize) -> Remedy {
+    fn remedy(&self, need: &Need, number: usize) -> Remedy {
         let has_few = number < FEW_REGIONS;
-        let large =
-            || self.added().filter(|it| it.traits().serves(need.scope.kinds)).filter_map(Large::at);
-        let is_nearly_full =
-            || large().map(Large::free_in_bulk).sum::<usize>() < capacity / TIGHT_SHARE;
-        if !has_few && !number.is_multiple_of((number / UNCHECKED_SHARE).next_power_of_two()) {
+        let serving = || self.added().filter(|it| it.traits().serves(need.scope.kinds));
+        let sum = |count: fn(_) -> usize| serving().filter_map(Large::at).map(count).sum::<usize>();
+        let capacity = || serving().map(Added::present).sum::<usize>();
+        if O::SMALL_REGIONS_ONLY {
+            // Each region has just proved its refusal, so none is read again.
+            Remedy::LastSearch
+        } else if !has_few && !number.is_multiple_of((number / UNCHECKED_SHARE).next_power_of_two())
+        {
             Remedy::Grow
-        } else if large().map(Large::held).sum::<usize>() > capacity / 2 {
+        } else if sum(Large::held) > capacity() / 2 {
             Remedy::Drain
-        } else if has_few && need.request.padded_len() < capacity / SLIGHT_SHARE && is_nearly_full()
+        } else if has_few
+            && need.request.padded_len() < capacity() / SLIGHT_SHARE
+            && sum(Large::free_in_bulk) < capacity() / TIGHT_SHARE
         {
             Remedy::Grow
         } else {

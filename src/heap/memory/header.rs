@@ -27,7 +27,7 @@ pub struct Header {
     pub next: Link,
     /// Set only in a heap that gives memory back.
     pub previous: Link,
-    /// How many regions were added before it.
+    /// How many regions were added before it. It is not set with `SMALL_REGIONS_ONLY`.
     pub number: Word,
     pub traits: Traits,
     /// Not 0 once memory has arrived that may not be zero.
@@ -69,6 +69,11 @@ impl Link {
     pub fn set<O>(&self, region: Added<'_, O>) {
         // Releases the header to `get`.
         self.0.store(region.0.as_ptr(), Release);
+    }
+
+    #[inline(always)]
+    pub fn is_set(&self) -> bool {
+        !self.0.load(Relaxed).is_null()
     }
 
     /// Links `region`, or returns the header that is linked already.
@@ -197,7 +202,7 @@ impl<'a, O: HeapOptions> Added<'a, O> {
         core::iter::successors(first, |region| region.follow(|header| &header.next))
     }
 
-    /// This region and all earlier ones, newest first.
+    /// This region and all earlier ones, newest first, in a heap that gives memory back.
     #[inline(always)]
     pub fn backwards(self) -> impl Iterator<Item = Self> + Clone {
         core::iter::successors(Some(self), |region| region.follow(|header| &header.previous))

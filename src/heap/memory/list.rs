@@ -3,7 +3,7 @@
 use core::mem::offset_of;
 use core::ops::Range;
 use core::ptr::NonNull;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::header::{Added, Header, Link};
 use super::index::{Editor, Index, Node};
@@ -39,7 +39,7 @@ impl Root {
 }
 
 /// What the heap keeps for all its added regions. It lies in the first, so that a heap without any
-/// has no room for it either. A heap without large regions has few, and leaves the hints unset.
+/// has no room for it either. With `SMALL_REGIONS_ONLY` the hints stay unset, which saves flash.
 pub struct Shared {
     /// The newest region, or one near it.
     pub last: Link,
@@ -99,7 +99,7 @@ impl<'a, O: HeapOptions> Current<'a, O> {
         if self.0.addr() & tag == 0 {
             return None;
         }
-        // SAFETY: `set_current` added one tag at most to a region's pointer, within its header.
+        // SAFETY: `store_current` gets a region's pointer with one tag at most, within its header.
         Some(unsafe { Added::from_ptr(self.0.byte_sub(tag)) })
     }
 
@@ -181,7 +181,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     #[inline(always)]
     pub(super) fn current(&self) -> Current<'_, O> {
-        // Acquires from `set_current`.
+        // Acquires from `store_current`.
         Current(self.root().current.load(Acquire), core::marker::PhantomData)
     }
 
@@ -303,7 +303,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 if O::GIVES_BACK {
                     region.header().previous.set(newest);
                 }
-                region.header().number.store(newest.number() + 1, Relaxed);
+                if !O::SMALL_REGIONS_ONLY {
+                    region.header().number.store(newest.number() + 1, Relaxed);
+                }
             }
             let Err(later) = self.link_after(newest).set_once(region) else { break };
             // SAFETY: the link is this heap's.
@@ -318,7 +320,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         }
         self.list_newest(region);
         editor.inspect(|editor| nodes(region).into_iter().for_each(|node| editor.insert(node)));
-        shared.capacity.fetch_add(present, SeqCst);
+        // Releases the region to `grow_further`, which searches again if the capacity has changed.
+        shared.capacity.fetch_add(present, Release);
     }
 }
 

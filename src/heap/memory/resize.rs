@@ -229,8 +229,8 @@ fn is_straying<'a, P: Place<'a>>(region: Region<P>, old: Run, len: usize) -> boo
         && old.start > region.place().granules() / 2
 }
 
-/// A usual search of a block's own region. A heap of small regions leaves the proof of a refusal to
-/// its last search.
+/// A usual search of a block's own region. With `SMALL_REGIONS_ONLY` it proves no refusal, as a last
+/// search follows.
 #[inline(always)]
 fn take_own<'a, P: Place<'a>>(place: P, request: Request) -> Option<Block> {
     match Region::at(place) {

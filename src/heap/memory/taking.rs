@@ -20,6 +20,7 @@ use super::site::{AnyRegion, with_region};
 use super::{Effort, Kinds, Memory, Miss, Request, Scope, Short, WIDTH};
 use crate::heap::HeapOptions;
 use crate::heap::region::{Large, Place, Region, Sweep, until_sure};
+use crate::sync::fenced;
 use crate::tuning::MULTI_CORE;
 use crate::tuning::heap::{NEWEST_REGIONS, SMALL_REGION};
 
@@ -105,9 +106,12 @@ pub(super) fn take_in<'a, P: Place<'a>>(
 /// Whether a search from `region` on is in vain. One small region has the whole truth in its own watch.
 #[inline(always)]
 fn is_last_and_full<O: HeapOptions>(region: Added<'_, O>, request: Request) -> bool {
-    region.shape().is_none()
-        && region.follow(|it| &it.next).is_none()
-        && region.region().rules_out(request.len)
+    if region.shape().is_some() || !region.region().rules_out(request.len) {
+        return false;
+    }
+    // The link is read second: if it is not set, the region was the last when it was full.
+    fenced::acquire();
+    !region.header().next.is_set()
 }
 
 impl<const N: usize, O: HeapOptions> Memory<N, O> {
@@ -220,7 +224,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         }
     }
 
-    /// A usual search of each region in `scope`.
+    /// A usual search of the regions in `scope`.
     #[inline]
     pub(super) fn search(&self, request: Request, scope: Scope) -> Option<Block> {
         let built_in = self.built_in().filter(|_| scope.kinds == Kinds::NONE);
@@ -327,21 +331,35 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             let region = self.next_serving(before, kinds)?;
             before = Some(region);
             if region.region().rules_out(request.len) {
+                // Only a region without a single free granule is full for all.
                 is_for_all &= request.len == 1;
                 continue;
             }
             let block = match effort {
+                // A miss here ends the search.
                 Effort::Usual => Some(take_quickly_in(region.region(), request)?),
                 Effort::WaitFree => take_in(region, request, effort),
             };
-            if let Some(block) = block {
+            if let Some(block) = block.and_then(|block| self.if_aligned(block, request)) {
                 if is_for_all {
                     self.set_small_current(region);
                 }
-                return self.if_aligned(block, request);
+                return Some(block);
             }
             is_for_all = false;
         }
+    }
+
+    /// Goes on after [`Self::take_in_small`] in a heap that has grown, where a last search would post
+    /// on many regions. Those that came from `grow` have no order, so requests stay in the one with room.
+    pub(super) fn take_in_each_small(&self, request: Request, scope: Scope) -> Option<Block> {
+        self.added().filter(|it| it.traits().serves(scope.kinds)).find_map(|region| {
+            let block = self.take_from(region, request, Effort::Usual)?;
+            if region.traits().is_grown && !region.traits().is_reserved {
+                self.set_small_current(region);
+            }
+            Some(block)
+        })
     }
 
     /// Regions that came from `grow` have no order, and blocks are freed to the caches of them all.

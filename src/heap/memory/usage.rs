@@ -74,6 +74,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 
     pub(super) fn trim_added(&self) {
+        self.forget_swings();
         for place in self.added() {
             place.region().drain();
             self.stop_awaiting(place);

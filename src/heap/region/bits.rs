@@ -102,8 +102,8 @@ pub fn first_fit(used: Bits, starts: Bits, wanted: Bits) -> Option<usize> {
         if clash == 0 {
             return Some(low);
         }
-        // No start up to the last bit that was in the way can do better. Nor can one whose next bit
-        // is used, but that is worth a test only on a microcontroller, from the second clash on.
+        // No start up to the last bit that was in the way can do better. A block that clashes twice
+        // is longer than a granule, so a microcontroller then skips the starts whose next bit is used.
         let blocked = if MULTI_CORE { 0 } else { used << ahead };
         starts = NonZero::new(starts.get() & (clash - 1) & !blocked)?;
         ahead = 1;
