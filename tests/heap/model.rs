@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tensorheap::DefaultHeapOptions;
-use test_support::heap::{KIB, MIB};
+use test_support::heap::{KIB, MIB, SmallOnly};
 use test_support::heap_model::{Call, Lines, Request, Tracked, Wandering, run};
 
 fn call() -> impl Strategy<Value = Call> {
@@ -56,6 +56,11 @@ proptest! {
     #[test]
     fn tracked_blocks_and_bad_frees_match_the_model(regions in regions(512 * KIB), calls in calls()) {
         run::<Tracked>(&regions, &calls);
+    }
+
+    #[test]
+    fn small_regions_only_match_the_model(regions in regions(200 * KIB), calls in calls()) {
+        run::<SmallOnly>(&regions, &calls);
     }
 
     #[test]

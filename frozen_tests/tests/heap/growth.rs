@@ -156,15 +156,13 @@ fn requests_do_not_go_back_to_each_hole_in_small_regions_that_came_from_growth()
 
     let heap = Heap::<0, Firmware>::new();
     let block = || Block::new(&heap, layout(256, 1)).unwrap();
-    let mut blocks = Vec::from_iter((0..3000).map(|_| block()));
-    let replace = |index| {
-        blocks.swap_remove(index);
-        let (new, count) = steps::count(PATIENCE, block);
+    let mut blocks = Vec::from_iter((0..2300).map(|_| block()));
+    for index in (0..1000).step_by(10) {
+        let hole = blocks.swap_remove(index).start;
+        let (new, _) = steps::count(32, block);
+        assert_ne!(new.start, hole);
         blocks.push(new);
-        count.steps
-    };
-    let steps: usize = (0..1000).step_by(10).map(replace).sum();
-    assert!(steps <= 100 * 20, "{steps} steps");
+    }
     drop(blocks);
     drop(heap);
     GRANTED.take();

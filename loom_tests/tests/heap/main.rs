@@ -10,6 +10,7 @@ mod giving_back;
 mod growth;
 mod options;
 mod refusals;
+mod small_only;
 mod world;
 
 use tensorheap_loom::without_stale_reads;

@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 
 use tensorheap::{AllocError, DefaultHeapOptions, FreeError, Heap, HeapOptions};
 
-use crate::heap::{Block, Memory, layout, taken};
+use crate::heap::{Block, Memory, SmallOnly, layout, taken};
 
 #[derive(Clone, Debug)]
 pub enum Call {
@@ -225,6 +225,7 @@ thread_local!(static REPORTED: Cell<Option<FreeError>> = const { Cell::new(None)
 
 impl Checked for DefaultHeapOptions {}
 impl Checked for Lines {}
+impl Checked for SmallOnly {}
 impl Checked for Wandering {}
 
 impl Checked for Tracked {
