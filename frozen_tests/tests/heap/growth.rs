@@ -159,7 +159,7 @@ fn requests_do_not_go_back_to_each_hole_in_small_regions_that_came_from_growth()
     let mut blocks = Vec::from_iter((0..2300).map(|_| block()));
     for index in (0..1000).step_by(10) {
         let hole = blocks.swap_remove(index).start;
-        let (new, _) = steps::count(32, block);
+        let new = block();
         assert_ne!(new.start, hole);
         blocks.push(new);
     }

@@ -132,9 +132,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// [`Self::search_at_last_or_grow`] in a heap that has grown before.
     pub(super) fn grow_further(&self, need: &mut Need) -> Outcome {
         let Need { request, scope, .. } = *need;
-        if O::SMALL_REGIONS_ONLY
-            && let Some(block) = self.take_in_each_small(request, scope)
-        {
+        let in_small = || O::SMALL_REGIONS_ONLY.then(|| self.take_in_each_small(request, scope))?;
+        if let Some(block) = in_small() {
             return Break(Some(block));
         }
         let Some((shared, newest)) = self.shared().zip(self.last()) else {
@@ -183,7 +182,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         };
         shared.growers.fetch_sub(1, SeqCst);
         match outcome {
-            Some(true) => Continue(()),
+            Some(true) => in_small().map_or(Continue(()), |block| Break(Some(block))),
             // A rival may have got the last of the memory.
             None if has_changed() => Continue(()),
             // The source may lack just what the heap has kept, in regions that are too short.

@@ -7,7 +7,7 @@
 
 use core::marker::PhantomData;
 use core::ptr::{self, NonNull};
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::giving_back::Loan;
 use super::grant::Traits;
@@ -80,7 +80,7 @@ impl Link {
     #[inline(always)]
     pub fn set_once<O>(&self, region: Added<'_, O>) -> Result<(), *mut Header> {
         // Releases the header to `get`, or acquires another as that does.
-        self.0.compare_exchange(ptr::null_mut(), region.0.as_ptr(), AcqRel, Acquire).map(drop)
+        self.0.compare_exchange(ptr::null_mut(), region.0.as_ptr(), Release, Acquire).map(drop)
     }
 }
 

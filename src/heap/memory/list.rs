@@ -204,7 +204,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     #[inline(always)]
     fn store_current(&self, tagged: *mut Header) {
-        // Releases the header to `current`.
+        // Releases the header to `current`. Loom cannot check this: a first search has a fence too.
         self.root().current.store(tagged, Release);
     }
 
@@ -321,6 +321,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         self.list_newest(region);
         editor.inspect(|editor| nodes(region).into_iter().for_each(|node| editor.insert(node)));
         // Releases the region to `grow_further`, which searches again if the capacity has changed.
+        // Loom cannot check this: without it, a heap would only grow once more than it must.
         shared.capacity.fetch_add(present, Release);
     }
 }

@@ -191,6 +191,7 @@ impl Watch {
     pub fn reopen(&self) {
         let old = self.state();
         if old.0 & (POSTED | DRAINED) == DRAINED {
+            // Loom cannot check this: it does not put all `SeqCst` accesses in one order.
             let _ = self.0.compare_exchange(old.0, old.0 & !DRAINED, SeqCst, Relaxed);
         }
     }
