@@ -20,6 +20,14 @@ use crate::tuning::heap::{
     REVIEWS, SMALL_PEAK, TIGHT_SHARE,
 };
 
+/// The granules that the stacks may hold, and about how many they do.
+#[derive(Clone, Copy)]
+struct Quota<'a> {
+    limit: usize,
+    stacked: usize,
+    fullest: Shard<'a>,
+}
+
 impl<'a, P: Place<'a>> Large<P> {
     #[inline(always)]
     pub(super) fn allowance(self) -> usize {
@@ -61,14 +69,17 @@ impl<'a, P: Place<'a>> Large<P> {
         found.is_none_or(|block| block.end > limit)
     }
 
-    /// The stacks' quota, and about how many granules they hold. Nothing limits them while the
-    /// allowance is low, or in a grown region.
+    /// Measures the stacks. Nothing limits them while the allowance is low, or in a grown region.
     #[inline(never)]
-    fn quota_and_stacked(self) -> Option<(usize, usize)> {
+    fn quota(self) -> Option<Quota<'a>> {
         let (granules, allowance) = (self.0.granules(), self.allowance());
-        let quota = granules.saturating_sub(allowance) / QUOTA_SHARE;
-        (allowance > granules / DECISIVE_SHARE && !self.0.is_grown())
-            .then(|| (quota, self.stacked()))
+        if allowance <= granules / DECISIVE_SHARE || self.0.is_grown() {
+            return None;
+        }
+        let (limit, mut stacked) = (granules.saturating_sub(allowance) / QUOTA_SHARE, 0);
+        let each = self.shards().in_use().map(|shard| (shard.stacked(), shard));
+        let (_, fullest) = each.inspect(|it| stacked += it.0).max_by_key(|it| it.0)?;
+        Some(Quota { limit, stacked, fullest })
     }
 
     /// Counts a search for `len` granules, and now and then lowers an allowance that is too high.
@@ -77,8 +88,8 @@ impl<'a, P: Place<'a>> Large<P> {
         let searched = shard.searched().get() + len;
         let is_due = searched >= self.0.granules() / REVIEWS;
         shard.searched().set(if is_due { 0 } else { searched });
-        if is_due && let Some((quota, stacked)) = self.quota_and_stacked() {
-            let lower = self.allowance().saturating_sub(stacked.saturating_sub(quota) / QUOTA_STEP);
+        if is_due && let Some(Quota { limit, stacked, .. }) = self.quota() {
+            let lower = self.allowance().saturating_sub(stacked.saturating_sub(limit) / QUOTA_STEP);
             self.shards().lanes().allowance.store(lower, Relaxed);
         }
     }
@@ -93,8 +104,9 @@ impl<'a, P: Place<'a>> Large<P> {
     ) -> Option<Run> {
         let end = found.map_or(usize::MAX, |it| it.end);
         let has_stack = search.request.len <= self.shape().longest_stacked;
-        let quota = has_stack.then(|| self.quota_and_stacked()).flatten();
-        let is_over_quota = quota.is_some_and(|(quota, stacked)| stacked > quota);
+        let quota = has_stack.then(|| self.quota()).flatten();
+        let over_quota = quota.filter(|it| it.stacked > it.limit);
+        let is_over_quota = over_quota.is_some();
         let is_short_of_room = self.is_tight_at(end) || end <= SMALL_PEAK;
         // Where a very long block lies decides what else fits, so it is worth every cached block.
         let is_decisive = !has_stack && end > self.0.granules() / DECISIVE_SHARE;
@@ -102,11 +114,12 @@ impl<'a, P: Place<'a>> Large<P> {
             true => 0,
             false => end.min(self.0.head().peak.peek()) / CACHED_SHARE,
         };
-        let asks_all = is_short_of_room || is_over_quota || found.is_none();
+        let asks_all = is_short_of_room || found.is_none();
         let mut budget = LET_GO;
-        // The caller's own shard comes first, as its cache lines are on this core.
-        let others = self.shards().in_use().filter(|&other| asks_all && other != shard);
-        for shard in iter::once(shard).chain(others) {
+        // The emptier a shard is, the sooner it fills again, so the quota falls on the fullest.
+        let first = over_quota.map_or(shard, |it| it.fullest);
+        let others = self.shards().in_use().filter(|&other| asks_all && other != first);
+        for shard in iter::once(first).chain(others) {
             let excess = if kept == 0 { usize::MAX } else { shard.stacked().saturating_sub(kept) };
             self.let_go(shard, &mut budget, excess);
         }
@@ -117,7 +130,7 @@ impl<'a, P: Place<'a>> Large<P> {
             // comes to have them.
             let end = found.map_or(0, |block| block.end);
             let base = end.max(self.allowance()).min(self.0.granules());
-            let unused = quota.map_or(usize::MAX, |(quota, stacked)| quota - stacked);
+            let unused = quota.map_or(usize::MAX, |it| it.limit - it.stacked);
             let step = (base / ALLOWANCE_STEP).min(unused / QUOTA_STEP);
             self.shards().lanes().allowance.store(base + step, Relaxed);
         }

@@ -153,7 +153,8 @@ impl<'a, P: Place<'a>> Large<P> {
         }
         let (offset, mut search) = (self.shards().own_offset(), self.search(request));
         let shard = self.shards().at(offset);
-        if self.is_contended() && head.peak.peek() < granules / 2 && request.len <= WIDTH {
+        let has_cursor = request.len <= WIDTH && request.align_mask == 0;
+        if has_cursor && self.is_contended() && head.peak.peek() < granules / 2 {
             // SAFETY: the owners last as long as the tables.
             search.zones = (unsafe { self.owners().as_ref() }, offset);
         }

@@ -5,7 +5,7 @@
 //!
 //! While several shards are in use and the peak is in the region's lower half, each keeps
 //! its short blocks in *zones* of its own, so that two cores do not write to one cache line of bits.
-//! Long blocks seldom reach the bits, and would pay most for passing over the others' holes.
+//! Passing over the others' holes is slow, so long and aligned blocks, which have no cursor, go anywhere.
 
 use core::ops::ControlFlow::{self, Break, Continue};
 
