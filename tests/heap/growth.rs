@@ -227,6 +227,29 @@ fn an_emptied_heap_of_many_regions_is_used_again() {
     }
 }
 
+/// A request for one length does not look in the stacks of the others, which may hold much of the heap.
+#[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn a_heap_uses_its_cached_blocks_before_it_grows() {
+    for stacked in [250 * KIB, 500 * KIB, 750 * KIB, 1000 * KIB, 1500 * KIB] {
+        SOURCE.set(Source::Always(2 * MIB));
+        let (heap, mut rng) = (Heap::<0, Growing>::new(), Rng(1));
+        let sizes = Vec::from_iter((0..stacked / (5 * KIB)).map(|_| KIB + rng.below(8 * KIB)));
+        // In a region that has been full once, nothing but a miss cuts the stacks back.
+        take_and_free(&heap, (0..2000).map(|_| 1000));
+        // The stacks deepen a little in each round.
+        (0..4).for_each(|_| take_and_free(&heap, sizes.iter().copied()));
+        let (capacity, mut used) = (heap.stats().capacity, 0);
+        while held() == 2 * MIB {
+            heap.allocate(layout(1000, 8)).unwrap();
+            used += 1000;
+        }
+        assert!(used > capacity / 10 * 7, "it grew with {used} B of {capacity} in use");
+        drop(heap);
+        GRANTED.take();
+    }
+}
+
 #[test]
 #[cfg_attr(miri, ignore = "slow")]
 fn a_full_heap_that_cannot_grow_further_refuses_and_serves_for_ever() {

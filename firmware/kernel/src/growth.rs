@@ -14,9 +14,12 @@ use semihosting::println;
 use workload::{Pattern, Random};
 
 use crate::board::{self, HARTS, meet};
-use crate::memory::{HEAP, REGION_BYTES, REGIONS};
+use crate::memory::{DMA_ZONE, HEAP, REGION_BYTES, REGIONS};
+use crate::traffic;
 
 const ROUNDS: usize = 3;
+/// The blocks that each hart trades before a round. They leave much of the heap in its stacks.
+const TRADES: usize = 10_000;
 /// Larger than any hole that a full heap has.
 const TRAP_BLOCK: usize = 32 * 1024;
 /// The least that the heap asks for, however many run out together.
@@ -30,6 +33,8 @@ static TRAP_IS_DUE: [AtomicBool; HARTS] = [const { AtomicBool::new(false) }; HAR
 /// The calls of `grow` that are in progress, now and at most.
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 static MOST_CALLS: AtomicUsize = AtomicUsize::new(0);
+/// The heap's capacity while every hart waited in `grow`.
+static OUTGROWN: AtomicUsize = AtomicUsize::new(0);
 
 struct Hoard {
     pattern: Pattern,
@@ -43,6 +48,8 @@ pub fn run(hart: usize, random: &mut Random) {
     MOST_CALLS.store(0, SeqCst);
     let mut hoard = None;
     for _ in 0..ROUNDS {
+        (0..TRADES).for_each(|_| _ = traffic::trade(random));
+        let capacity = HEAP.stats().capacity;
         meet();
         HOARDING[hart].store(true, SeqCst);
         while HOARDING[hart].load(SeqCst) {
@@ -53,10 +60,10 @@ pub fn run(hart: usize, random: &mut Random) {
         }
         meet();
         if hart == 0 {
-            assert_not_multiplied();
+            assert_grown_from(capacity);
         }
+        meet();
     }
-    meet();
     assert!(MOST_CALLS.load(SeqCst) > HARTS, "no trap grew the heap while every hart did");
     while let Some(block) = hoard {
         block.pattern.check(&block.bytes);
@@ -70,6 +77,9 @@ pub fn observe<R>(fetch: impl FnOnce() -> R) -> R {
     MOST_CALLS.fetch_max(CALLS.fetch_add(1, SeqCst) + 1, SeqCst);
     if !board::is_in_trap() && HOARDING[hart].swap(false, SeqCst) {
         meet();
+        if hart == 0 {
+            OUTGROWN.store(HEAP.stats().capacity, SeqCst);
+        }
         TRAP_IS_DUE[hart].store(true, SeqCst);
         board::wait_until(|| !TRAP_IS_DUE[hart].load(SeqCst));
         meet();
@@ -86,11 +96,12 @@ pub fn trap(hart: usize) {
     }
 }
 
-/// The heap was full before the round's growth. Had each hart doubled it, it would now hold five
-/// times what is used.
-fn assert_not_multiplied() {
+/// Checks the growth of a round that began with this `capacity`.
+fn assert_grown_from(capacity: usize) {
     let (stats, calls) = (HEAP.stats(), MOST_CALLS.load(SeqCst));
     println!("{} B used of {} B, after up to {calls} growths at once", stats.used, stats.capacity);
     assert!(stats.capacity > REGIONS * REGION_BYTES);
-    assert!(stats.capacity <= 3 * stats.used + 2 * HARTS * LEAST_GROWTH);
+    assert!(stats.used > (capacity - DMA_ZONE.len()) / 3 * 2, "it grew with much of it free");
+    // Had each hart doubled it, it would now be five times as large.
+    assert!(stats.capacity <= 3 * OUTGROWN.load(SeqCst) + 2 * HARTS * LEAST_GROWTH);
 }

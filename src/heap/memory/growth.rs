@@ -10,7 +10,7 @@ use super::taking::take_in;
 use super::{Effort, Grant, Kinds, Memory, Request, Run, Scope, Sizing, WIDTH};
 use crate::heap::HeapOptions;
 use crate::heap::options::without_unwinding;
-use crate::heap::region::{Large, Place, Region};
+use crate::heap::region::{Place, Region};
 use crate::tuning::heap::{
     FEW_REGIONS, PLANNED_BYTES, PLANNED_FACTOR, SLIGHT_SHARE, TIGHT_SHARE, UNCHECKED_SHARE,
 };
@@ -37,14 +37,6 @@ pub struct Extension {
     has_failed: bool,
     /// Whether the heap has been trimmed to let the source meet this request.
     has_trimmed: bool,
-}
-
-/// What a grown heap does first about a request that a usual search has not met.
-#[derive(Clone, Copy, PartialEq)]
-enum Remedy {
-    Drain,
-    LastSearch,
-    Grow,
 }
 
 /// Asks for `wanted` bytes, and after each refusal for half, down to `least`.
@@ -153,17 +145,8 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             return Break(Some(block));
         }
         let capacity = shared.capacity.load(SeqCst);
-        let remedy = self.remedy(need, newest.number());
-        if remedy == Remedy::Drain {
-            for region in self.added() {
-                region.region().drain();
-                self.hear_of_room(region);
-            }
-            return Continue(());
-        }
-        if remedy == Remedy::LastSearch
-            && let Some(block) = self.search_at_last(request, scope)
-        {
+        let grows_first = self.grows_first(need, newest.number());
+        if !grows_first && let Some(block) = self.search_at_last(request, scope) {
             return Break(Some(block));
         }
         // However many run out together, their shares add up to less than twice the first.
@@ -191,7 +174,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 self.trim_added();
                 Continue(())
             }
-            _ if remedy == Remedy::Grow || outcome.is_some() => {
+            _ if grows_first || outcome.is_some() => {
                 Break(self.search(request, scope).or_else(|| self.search_at_last(request, scope)))
             }
             _ => Break(None),
@@ -202,31 +185,22 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         Self::is_lone(request) && Self::least_for(request.padded_len()).is_some()
     }
 
-    /// Decides for a heap whose newest region has this `number`.
+    /// Whether a heap whose newest region has this `number` grows before it makes a last search.
     ///
-    /// A last search is slow, but a usual one goes by hints, and may pass over a region that is empty.
+    /// A last search is slow, but a usual one goes by hints, and leaves other lengths' stacks alone.
     /// So a heap that always grew first could grow for ever.
-    fn remedy(&self, need: &Need, number: usize) -> Remedy {
-        let has_few = number < FEW_REGIONS;
-        let serving = || self.added().filter(|it| it.traits().serves(need.scope.kinds));
-        let sum = |count: fn(_) -> usize| serving().filter_map(Large::at).map(count).sum::<usize>();
-        let capacity = || serving().map(Added::present).sum::<usize>();
+    fn grows_first(&self, need: &Need, number: usize) -> bool {
         if O::SMALL_REGIONS_ONLY {
             // Each region has just proved its refusal, so none is read again.
-            Remedy::LastSearch
-        } else if !has_few && !number.is_multiple_of((number / UNCHECKED_SHARE).next_power_of_two())
-        {
-            Remedy::Grow
-        } else if sum(Large::held) > capacity() / 2 {
-            Remedy::Drain
-        } else if has_few
-            && need.request.padded_len() < capacity() / SLIGHT_SHARE
-            && sum(Large::free_in_bulk) < capacity() / TIGHT_SHARE
-        {
-            Remedy::Grow
-        } else {
-            Remedy::LastSearch
+            return false;
         }
+        if number >= FEW_REGIONS {
+            return !number.is_multiple_of((number / UNCHECKED_SHARE).next_power_of_two());
+        }
+        let serving = self.added().filter(|it| it.traits().serves(need.scope.kinds));
+        let capacity: usize = serving.clone().map(Added::present).sum();
+        need.request.padded_len() < capacity / SLIGHT_SHARE
+            && serving.map(|it| it.region().unused()).sum::<usize>() < capacity / TIGHT_SHARE
     }
 
     /// Gets `wanted` bytes, or as many as can be had. Returns whether they bring the request nearer,

@@ -232,6 +232,14 @@ impl<'a, P: Place<'a>> Region<P> {
         self.place().head().peak.peek().max(P::LEAST_PEAK).min(self.place().granules())
     }
 
+    /// About how many granules are cached, or free in whole words of bits.
+    pub fn unused(self) -> usize {
+        match self {
+            Self::Small(small) => small.free_in_bulk(),
+            Self::Large(large) => large.free_in_bulk() + large.stacked(),
+        }
+    }
+
     /// The first free run that starts `within`, where no run crosses its start. Cached blocks are in
     /// no run.
     #[inline(always)]

@@ -422,6 +422,12 @@ impl<'a, P: Place<'a>> Small<P> {
         None
     }
 
+    /// The granules that are free in whole words of bits.
+    pub fn free_in_bulk(self) -> usize {
+        let bits = self.bits();
+        (0..bits.whole_words()).filter(|&index| bits.used(index) == 0).count() * WIDTH
+    }
+
     pub fn is_free(self, position: usize) -> bool {
         self.bits().used(position / WIDTH) & front(1) >> (position % WIDTH) == 0
     }

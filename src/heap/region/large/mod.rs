@@ -102,21 +102,13 @@ impl<'a, P: Place<'a>> Large<P> {
 
     /// About how many granules are free in whole words of bits. It reads a 64th of the tables.
     pub fn free_in_bulk(self) -> usize {
-        self.tiers().count_coarse() + self.in_spare_runs()
+        let spare_runs = self.shards().in_use().flat_map(|shard| shard.spare_runs().contents());
+        self.tiers().count_coarse() + spare_runs.map(Run::len).sum::<usize>()
     }
 
     /// About how many granules its stacks hold. It reads one word of each.
     pub fn stacked(self) -> usize {
         self.shards().in_use().map(Shard::stacked).sum()
-    }
-
-    fn in_spare_runs(self) -> usize {
-        self.shards().in_use().flat_map(|shard| shard.spare_runs().contents()).map(Run::len).sum()
-    }
-
-    /// About how many granules both its caches hold.
-    pub fn held(self) -> usize {
-        self.stacked() + self.in_spare_runs()
     }
 
     pub(super) fn cached(self) -> impl Iterator<Item = Run> + Clone {
