@@ -132,31 +132,24 @@ impl Index {
         Self { root: Child::new(), state: Word::new(0) }
     }
 
-    /// A span that overlaps `range`. It may miss one, except inside [`Self::edit`]. Wait-free.
-    #[inline(always)]
-    pub fn find(&self, range: &Range<usize>) -> Option<Node> {
-        let path = core::iter::successors(self.root.get(), |node| node.towards(range.start).get());
-        path.take(MOST_DEPTH).find(|node| node.span().overlaps(range))
-    }
-
-    /// Calls `change`, which may alter the spans that `all` lists. It gets an editor, and must keep
-    /// the tree true, unless another call is editing.
-    #[inline(always)]
-    pub fn edit<R, I: Iterator<Item = Node>>(
-        &self,
-        all: impl Fn() -> I,
-        change: impl FnOnce(Option<Editor<'_>>) -> R,
-    ) -> R {
-        let editor = self.enter(&all);
-        let result = change(editor);
-        if self.leave(editor) {
-            self.leave(self.enter(&all));
+    /// A span that overlaps `range`. It may miss one, unless the caller has an editor. Wait-free.
+    #[inline]
+    pub fn find(&self, range: Range<usize>) -> Option<Node> {
+        let mut link = &self.root;
+        for _ in 0..MOST_DEPTH {
+            let node = link.get()?;
+            if node.span().overlaps(&range) {
+                return Some(node);
+            }
+            link = node.towards(range.start);
         }
-        result
+        None
     }
 
+    /// Lets the caller alter the spans that `all` lists, until it calls [`Self::leave`]. It gets an
+    /// editor, and must keep the tree true, unless another call is editing.
     #[inline(never)]
-    fn enter<I: Iterator<Item = Node>>(&self, all: &impl Fn() -> I) -> Option<Editor<'_>> {
+    pub fn enter<I: Iterator<Item = [Node; 2]>>(&self, all: &impl Fn() -> I) -> Option<Editor<'_>> {
         // Acquires the tree and the spans from `leave`.
         let state = self.state.fetch_add(CALLER, AcqRel);
         let editor = (state < CALLER).then_some(Editor(&self.root))?;
@@ -164,9 +157,7 @@ impl Index {
         if state == STALE || self.root.get().is_none() {
             self.state.fetch_and(!STALE, AcqRel);
             self.root.set(None);
-            all()
-                .filter(|node| !node.span().start().is_null())
-                .for_each(|node| editor.insert(node));
+            all().for_each(|nodes| editor.insert_both(nodes));
         }
         Some(editor)
     }
@@ -180,7 +171,7 @@ impl Index {
 
     /// Returns whether this call was the last, and has left the tree stale.
     #[inline(never)]
-    fn leave(&self, editor: Option<Editor<'_>>) -> bool {
+    pub fn leave(&self, editor: Option<Editor<'_>>) -> bool {
         if editor.is_none() {
             self.mark_stale();
         }
@@ -194,6 +185,15 @@ impl Index {
 pub struct Editor<'a>(&'a Child);
 
 impl Editor<'_> {
+    /// Adds those of a region's nodes that are somewhere.
+    #[inline(always)]
+    pub fn insert_both(self, [blocks, tables]: [Node; 2]) {
+        if !blocks.span().start().is_null() {
+            self.insert(blocks);
+        }
+        self.insert(tables);
+    }
+
     /// Adds a node that is not in the tree.
     #[inline(never)]
     pub fn insert(self, new: Node) {
@@ -202,14 +202,20 @@ impl Editor<'_> {
             link = node.towards(key);
         }
         // What hung there is split into the new node's two sides.
-        let (mut rest, mut sides) = (link.get(), new.span().children.each_ref());
+        let [low, high] = &new.span().children;
+        let (mut rest, mut low, mut high) = (link.get(), low, high);
         while let Some(node) = rest {
-            let side = usize::from(key <= node.span().start().addr());
-            sides[side].set(Some(node));
-            sides[side] = &node.span().children[1 - side];
-            rest = sides[side].get();
+            let [lower, higher] = &node.span().children;
+            let (side, onward) = if key > node.span().start().addr() {
+                (&mut low, higher)
+            } else {
+                (&mut high, lower)
+            };
+            side.set(Some(node));
+            (*side, rest) = (onward, onward.get());
         }
-        sides.iter().for_each(|side| side.set(None));
+        low.set(None);
+        high.set(None);
         link.set(Some(new));
     }
 

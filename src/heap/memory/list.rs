@@ -239,8 +239,17 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     #[inline(never)]
     fn look_up(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
         let newest = self.in_newest(pointer).map(|(large, position)| (large.place(), position));
-        let found = newest.or_else(|| Self::HAS_INDEX.then(|| self.find_quickly(pointer))?);
-        found.or_else(|| self.find_in_list(pointer))
+        newest.or_else(|| self.find_in_index(pointer)).or_else(|| self.find_in_list(pointer))
+    }
+
+    #[inline(always)]
+    fn find_in_index(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
+        let (index, address) = (self.index()?, pointer.addr());
+        let region = match self.near_last() {
+            Some(last) if last.position(pointer).is_some() => last,
+            _ => region_of(index.find(address..address.wrapping_add(1))?)?,
+        };
+        Some((region, region.position(pointer)?))
     }
 
     #[inline(always)]
@@ -251,11 +260,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// [`Self::added_at`], but it may miss a region while another call is adding one.
     #[inline(always)]
     pub(super) fn find_quickly(&self, pointer: *const u8) -> Option<(Added<'_, O>, usize)> {
-        let Some(index) = self.index() else { return self.find_in_list(pointer) };
-        let (address, within) =
-            (pointer.addr(), |region| Some((region, Added::position(region, pointer)?)));
-        let in_index = || within(region_of(index.find(&(address..address.saturating_add(1)))?)?);
-        self.near_last().and_then(within).or_else(in_index)
+        if Self::HAS_INDEX { self.find_in_index(pointer) } else { self.find_in_list(pointer) }
     }
 
     #[inline(always)]
@@ -266,15 +271,16 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// Calls `change`, which adds regions or moves their blocks, with the index if it can have it.
     #[inline(always)]
     pub(super) fn edit<R>(&self, change: impl FnOnce(Option<Editor<'_>>) -> R) -> R {
-        match self.index() {
-            Some(index) => index.edit(|| self.added().flat_map(nodes), change),
-            None => {
-                let result = change(None);
-                // A rival may have added the first region meanwhile, and another built the index.
-                self.index().inspect(|index| index.mark_stale());
-                result
-            }
+        let (index, all) = (self.index(), || self.added().map(nodes));
+        let editor = index.and_then(|index| index.enter(&all));
+        let result = change(editor);
+        match index {
+            Some(index) if index.leave(editor) => _ = index.leave(index.enter(&all)),
+            Some(_) => {}
+            // A rival may have added the first region meanwhile, and another built the index.
+            None => _ = self.index().inspect(|index| index.mark_stale()),
         }
+        result
     }
 
     /// Whether the heap has any of these addresses. It is quick if the caller has the index.
@@ -285,7 +291,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             return true;
         }
         match self.index().filter(|_| editor.is_some()) {
-            Some(index) => index.find(&range).is_some(),
+            Some(index) => index.find(range).is_some(),
             None => self.added().any(|it| {
                 it.header().blocks.overlaps(&range) || it.header().tables.overlaps(&range)
             }),
@@ -319,7 +325,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             }
         }
         self.list_newest(region);
-        editor.inspect(|editor| nodes(region).into_iter().for_each(|node| editor.insert(node)));
+        editor.inspect(|editor| editor.insert_both(nodes(region)));
         // Releases the region to `grow_further`, which searches again if the capacity has changed.
         // Loom cannot check this: without it, a heap would only grow once more than it must.
         shared.capacity.fetch_add(present, Release);
@@ -331,17 +337,16 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 pub fn nodes<O: HeapOptions>(region: Added<'_, O>) -> [Node; 2] {
     let header = region.as_ptr();
     // SAFETY: both lie in the header, which is not at null.
-    [offset_of!(Header, blocks), offset_of!(Header, tables)]
-        .map(|offset| Node(unsafe { NonNull::new_unchecked(header.byte_add(offset).cast()) }))
+    let node = |offset| Node(unsafe { NonNull::new_unchecked(header.byte_add(offset).cast()) });
+    [node(offset_of!(Header, blocks)), node(offset_of!(Header, tables))]
 }
 
 /// The region whose blocks `node` spans. The span of a region's bookkeeping includes itself.
 #[inline(always)]
 fn region_of<'a, O: HeapOptions>(Node(span): Node) -> Option<Added<'a, O>> {
-    let own = span.addr().get();
     // SAFETY: every node is one of the two that `nodes` makes.
     unsafe {
         let header = span.as_ptr().wrapping_byte_sub(offset_of!(Header, blocks)).cast();
-        (!span.as_ref().overlaps(&(own..own + 1))).then(|| Added::from_ptr(header))
+        (!span.as_ref().may_hold(span.as_ptr().cast())).then(|| Added::from_ptr(header))
     }
 }
