@@ -2,7 +2,7 @@
 
 use stepped_support::heap::{KIB, Memory, SmallOnly, fill, layout, obtainable};
 use stepped_support::heap_scene::{Block, Call, HUGE, LARGE, PATIENCE, SMALL, Scene, bytes};
-use tensorheap::{DefaultHeapOptions, FreeError, Heap, HeapOptions, steps};
+use tensorheap::{DefaultHeapOptions, FreeError, Grant, Heap, HeapOptions, Kinds, steps};
 
 use crate::stops::interrupt_sparsely;
 
@@ -212,6 +212,41 @@ fn a_request_finds_a_hole_that_hops_to_a_region_behind_it() {
         hop_between_regions::<DefaultHeapOptions>(size, align);
         hop_between_regions::<SmallOnly>(size, align);
     }
+}
+
+/// A block in a heap's only region, which is reserved, must move to a hole that hops behind its search.
+fn hop_in_a_reserved_region<O: HeapOptions>(len: usize) {
+    const DMA: Kinds = Kinds::bit(0);
+    let memory = Memory::new(len);
+    for size in [32, 2 * KIB] {
+        steps::at_each_step(|at| {
+            let heap = Heap::<0, O>::new();
+            // SAFETY: the memory is this heap's alone, and outlives it.
+            heap.add_grant(unsafe { Grant::raw(memory.at(0), len) }.kinds(DMA).reserved()).unwrap();
+            let (short, long) = (KIB, KIB + size);
+            let rest = heap.stats().capacity - 16 - 2 * long;
+            let take = |size| heap.only(DMA).allocate(layout(size, 1)).unwrap();
+            let [block, low, _middle, high] = [16, long, rest, short].map(take);
+            // SAFETY: each block is live with the size that it was taken with.
+            let resize =
+                |it, old, new| unsafe { heap.reallocate(it, layout(old, 1), layout(new, 1)) };
+            let hop = || {
+                resize(low, long, short).unwrap();
+                // It fails once the block has taken a hole.
+                let _ = resize(high, short, long);
+            };
+            let (moved, reached) = interrupt(len, at, || resize(block, 16, size), hop);
+            assert!(moved.is_ok(), "{size} B in {len}, step {at}");
+            reached.is_some()
+        });
+    }
+}
+
+#[test]
+fn a_reallocation_finds_a_hole_that_hops_in_its_reserved_region() {
+    hop_in_a_reserved_region::<DefaultHeapOptions>(16 * KIB);
+    hop_in_a_reserved_region::<SmallOnly>(16 * KIB);
+    hop_in_a_reserved_region::<DefaultHeapOptions>(LARGE);
 }
 
 /// The handler takes granules from the far end of the run that a request, or a block that grows,

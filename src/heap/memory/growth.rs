@@ -39,6 +39,14 @@ pub struct Extension {
     has_trimmed: bool,
 }
 
+impl Extension {
+    /// The address of the tables of the region that a reallocation may stay in, or else 0.
+    #[inline(always)]
+    fn own(&self) -> usize {
+        self.beside.map_or(0, |(tables, _)| tables.get())
+    }
+}
+
 /// Asks for `wanted` bytes, and after each refusal for half, down to `least`.
 #[inline]
 pub(super) fn ask<O: HeapOptions>(wanted: usize, least: usize) -> Option<Grant> {
@@ -88,7 +96,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         if let Some(grow_further) = self.growth() {
             return grow_further(self, need);
         }
-        match self.search_at_last(need.request, need.scope) {
+        match self.search_at_last(need.request, need.scope, need.extension.own()) {
             None => self.grow_or_refuse(need),
             block => Break(block),
         }
@@ -123,18 +131,15 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     /// [`Self::search_at_last_or_grow`] in a heap that has grown before.
     pub(super) fn grow_further(&self, need: &mut Need) -> Outcome {
-        let Need { request, scope, .. } = *need;
+        let (request, scope, own) = (need.request, need.scope, need.extension.own());
+        let at_last = || self.search_at_last(request, scope, own);
         let in_small = || O::SMALL_REGIONS_ONLY.then(|| self.take_in_each_small(request, scope))?;
         if let Some(block) = in_small() {
             return Break(Some(block));
         }
         let Some((shared, newest)) = self.shared().zip(self.last()) else {
             let has_grown = self.grow_first(need).unwrap_or_else(|| self.first().is_some());
-            return if has_grown {
-                Continue(())
-            } else {
-                Break(self.search_at_last(request, scope))
-            };
+            return if has_grown { Continue(()) } else { Break(at_last()) };
         };
         // Nothing says which kinds `grow` grants, except its last grant.
         let may_grow = scope.kinds == Kinds::NONE
@@ -146,7 +151,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         }
         let capacity = shared.capacity.load(SeqCst);
         let grows_first = self.grows_first(need, newest.number());
-        if !grows_first && let Some(block) = self.search_at_last(request, scope) {
+        if !grows_first && let Some(block) = at_last() {
             return Break(Some(block));
         }
         // However many run out together, their shares add up to less than twice the first.
@@ -175,7 +180,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                 Continue(())
             }
             _ if grows_first || outcome.is_some() => {
-                Break(self.search(request, scope).or_else(|| self.search_at_last(request, scope)))
+                Break(self.search(request, scope).or_else(at_last))
             }
             _ => Break(None),
         }

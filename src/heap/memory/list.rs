@@ -144,7 +144,13 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     /// The added regions, earliest first.
     #[inline(always)]
     pub(super) fn added(&self) -> impl Iterator<Item = Added<'_, O>> + Clone {
-        Added::onwards(self.first())
+        let mut link = &self.root().first;
+        core::iter::from_fn(move || {
+            // SAFETY: the link is this heap's.
+            let region: Added<'_, O> = unsafe { link.get()? };
+            link = &region.header().next;
+            Some(region)
+        })
     }
 
     /// The link to the region after `before`, or to the first.
@@ -153,17 +159,19 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         before.map_or(&self.root().first, |it| &it.header().next)
     }
 
-    /// The first added region that serves `kinds`, of all or of those after `before`.
+    /// The first added region that serves `kinds` or has its tables at the address `own`, of all or
+    /// of those after `before`.
     #[inline]
     pub(super) fn next_serving<'a>(
         &'a self,
         mut before: Option<Added<'a, O>>,
         kinds: Kinds,
+        own: usize,
     ) -> Option<Added<'a, O>> {
         loop {
             // SAFETY: the link is this heap's.
             before = unsafe { self.link_after(before).get() };
-            if before?.traits().serves(kinds) {
+            if before?.traits().serves(kinds) || before?.tables().addr().get() == own {
                 return before;
             }
         }
@@ -304,6 +312,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         self.name_calls();
         // A free finds the region in the list, so it goes there before any request can use it.
         let mut newest = self.near_last();
+        let mut link = self.link_after(newest);
         loop {
             if let Some(newest) = newest {
                 if O::GIVES_BACK {
@@ -313,9 +322,10 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
                     region.header().number.store(newest.number() + 1, Relaxed);
                 }
             }
-            let Err(later) = self.link_after(newest).set_once(region) else { break };
+            let Err(later) = link.set_once(region) else { break };
             // SAFETY: the link is this heap's.
-            newest = Some(unsafe { Added::from_ptr(later) });
+            let later: Added<'_, O> = unsafe { Added::from_ptr(later) };
+            (newest, link) = (Some(later), &later.header().next);
         }
         let Some(shared) = self.shared() else { return };
         if !O::SMALL_REGIONS_ONLY {

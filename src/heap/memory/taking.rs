@@ -232,16 +232,21 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         block.or_else(|| (self.calls()?.take)(self, request, scope))
     }
 
-    /// A last search of the regions in `scope`.
+    /// A last search of the regions in `scope`, and of the one whose tables are at `own`.
     #[cold]
-    pub(super) fn search_at_last(&self, request: Request, scope: Scope) -> Option<Block> {
+    pub(super) fn search_at_last(
+        &self,
+        request: Request,
+        scope: Scope,
+        own: usize,
+    ) -> Option<Block> {
         if !Self::MAY_BE_LARGE && request.len > SMALL_REGION {
             return None;
         }
         let built_in = self.built_in().filter(|_| scope.kinds == Kinds::NONE);
         let first = match built_in {
             Some(place) => AnyRegion::BuiltIn(place),
-            None => AnyRegion::Added(self.next_serving(None, scope.kinds)?),
+            None => AnyRegion::Added(self.next_serving(None, scope.kinds, own)?),
         };
         if matches!(first, AnyRegion::Added(only) if N == 0 && is_last_and_full(only, request)) {
             return None;
@@ -251,7 +256,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             #[inline(always)]
             |any| {
                 let before = if let AnyRegion::Added(region) = any { Some(region) } else { None };
-                self.next_serving(before, scope.kinds).map(AnyRegion::Added)
+                self.next_serving(before, scope.kinds, own).map(AnyRegion::Added)
             },
             |any| with_region!(any, |region| region.view(request)),
             |any, request, posted| with_region!(any, |it| it.take_anywhere(request, posted)),
@@ -262,7 +267,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             // Usual searches have been passing it over.
             self.hear_of_room(region);
         }
-        self.if_aligned(block, request).or_else(|| self.search_at_last(request, scope))
+        self.if_aligned(block, request).or_else(|| self.search_at_last(request, scope, own))
     }
 
     /// A region that was given back can come again at another address, while a stopped request has
@@ -328,7 +333,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         // Whether every ordinary request would pass the regions so far.
         let (mut before, mut is_for_all) = (None, kinds == Kinds::NONE);
         loop {
-            let region = self.next_serving(before, kinds)?;
+            let region = self.next_serving(before, kinds, 0)?;
             before = Some(region);
             if region.region().rules_out(request.len) {
                 // Only a region without a single free granule is full for all.
