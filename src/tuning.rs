@@ -112,7 +112,7 @@ pub(crate) mod heap {
     pub(crate) const TOP_TIER_BITS: usize = by_profile(64, 64, 2);
 
     /// The words that a short request reads from its cursor on, before it asks the grades.
-    pub(crate) const CURSOR_WORDS: usize = by_profile(8, 8, 2);
+    pub(crate) const CURSOR_WORDS: usize = by_profile(32, 32, 2);
 
     /// So many words of tier 0 have one grade, and so many grades, a cache line, have one above them.
     pub(crate) const GROUP_WORDS: usize = by_profile(4, 4, 2);
@@ -143,10 +143,10 @@ pub(crate) mod heap {
     /// The greatest depth of a stack for rounded lengths, whose blocks are too long to keep many. It is odd.
     pub(crate) const MOST_LONG_DEPTH: usize = 9;
 
-    /// Programs free most blocks of the shortest lengths, so their stacks weigh more than the others.
-    pub(crate) const HEAVIEST_LENGTHS: usize = 8;
-    pub(crate) const HEAVIEST_WEIGHT: usize = by_profile(16, 16, 4);
-    pub(crate) const OTHER_WEIGHT: usize = 4;
+    /// The weights of the stacks for 1 granule, for 2, for up to 4, and so on. Programs free most blocks
+    /// of the shortest lengths, and those pin the least memory.
+    pub(crate) const STACK_WEIGHTS: [usize; 7] =
+        [by_profile(128, 128, 4), by_profile(32, 32, 4), 16, 8, 4, 2, 2];
 
     /// A region whose options name one core has a shard for each so many granules, rounded down to a
     /// power of two and up to `MOST_SHARDS`. Callers find theirs through `1 << LANE_BITS` lanes.
@@ -176,6 +176,11 @@ pub(crate) mod heap {
     /// A block of more than one part in so many of the region is *huge*.
     pub(crate) const HUGE_SHARE: usize = 32;
 
+    /// It lowers the stacks' ceiling to the region's first part in so many, until so many short
+    /// requests have missed. Typical programs miss fewer times between two huge blocks.
+    pub(crate) const CEILING_SHARE: usize = 3;
+    pub(crate) const CEILING_MISSES: usize = by_profile(4096, 4096, 2);
+
     /// A region's allowance rises by at most one part in so many of itself.
     pub(crate) const ALLOWANCE_STEP: usize = 16;
 
@@ -198,9 +203,10 @@ pub(crate) mod heap {
     /// The most blocks that one request releases for that.
     pub(crate) const LET_GO: usize = by_profile(128, 128, 2);
 
-    /// Up to this peak, one thread stacks only a few of the shortest blocks, and keeps none when the
-    /// allowance rises. More would double a small program's peak, which is used to size a heap.
+    /// Up to this peak, one thread stacks only a few blocks of up to `TINY_BLOCK` granules, and keeps none
+    /// when the allowance rises. More would double a small program's peak, which is used to size a heap.
     pub(crate) const SMALL_PEAK: usize = by_profile(4096, 4096, 1);
+    pub(crate) const TINY_BLOCK: usize = 8;
 
     /// A block of at least `SHRINK_FROM` granules that shrinks by at least `SHRINK_FACTOR` tries to
     /// move down. A smaller hole is not worth the copy.

@@ -147,9 +147,10 @@ fn the_worst_free_in_a_large_region_is_near_its_bound() {
 fn a_wait_free_request_that_empties_every_stack_keeps_its_bound() {
     let memory = Memory::new(80 * MIB);
     let heap = memory.heap::<ThreeCores>();
-    let sizes = || {
-        (1..=64).flat_map(|len| std::iter::repeat_n(16 * len, if len <= 8 { 2048 } else { 512 }))
-    };
+    // No stack is deeper than this.
+    let depth =
+        |len: usize| if len == 1 { 16_384 } else { (8192 / len.next_power_of_two()).max(256) };
+    let sizes = || (1..=64).flat_map(|len| std::iter::repeat_n(16 * len, depth(len)));
     let take = |size| Block::new(&heap, layout(size, 1)).unwrap();
     let blocks = [(); 3].map(|()| Vec::from_iter(sizes().map(take)));
     for (core, blocks) in blocks.into_iter().enumerate() {

@@ -9,6 +9,9 @@ use tensorheap::{DefaultHeapOptions, Heap, HeapOptions, steps};
 
 use crate::stops::interrupt_sparsely;
 
+/// The bytes of a word of granules.
+const WORD: usize = 16 * usize::BITS as usize;
+
 /// `size`, rounded down to one that no region rounds up.
 fn exact(size: usize) -> usize {
     let spread = size.ilog2().saturating_sub(5).max(4);
@@ -195,6 +198,45 @@ fn short_blocks_that_lay_high_in_a_tight_region_do_not_come_back_there() {
     let start = burst.start;
     drop(([(); 8].map(|()| short()), burst));
     assert_eq!(short().start, start);
+}
+
+#[test]
+fn a_huge_block_leaves_short_blocks_that_lie_low_on_their_stack() {
+    let memory = Memory::new(4 * MIB);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let block = |size| Block::new(&heap, layout(size, 1)).unwrap();
+    let _first = block(MIB);
+    let stacked_last = [(); 4].map(|()| [48; 8].map(block)[7].start)[3];
+    let _second = block(MIB);
+    assert_eq!(block(48).start, stacked_last);
+}
+
+#[test]
+fn short_blocks_that_lie_high_are_stacked_again_once_huge_ones_stop() {
+    let memory = Memory::new(4 * MIB);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let block = |size| Block::new(&heap, layout(size, 1)).unwrap();
+    let _buffer = block(2 * MIB);
+    // A stack gives back the block that was freed last, and the bits the lowest.
+    let is_stacked = || {
+        let freed_last = [(); 4].map(|()| [48; 8].map(block)[7].start)[3];
+        block(48).start == freed_last
+    };
+    assert!(!is_stacked());
+    (0..200).for_each(|_| drop([WORD; 64].map(block)));
+    assert!(is_stacked());
+}
+
+#[test]
+fn a_request_fills_a_hole_that_spans_two_words_before_it_cuts_a_long_one() {
+    let memory = Memory::new(4 * MIB);
+    let heap = memory.heap::<DefaultHeapOptions>();
+    let block = |size| Block::new(&heap, layout(size, 1)).unwrap();
+    let [_front, _below, hole, _above] = [40 * WORD, WORD / 4, 3 * WORD / 2, 8 * WORD].map(block);
+    let start = hole.start;
+    drop(hole);
+    heap.trim();
+    assert_eq!(block(3 * WORD / 2 - 32).start, start);
 }
 
 #[test]

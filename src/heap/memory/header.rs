@@ -233,7 +233,7 @@ impl<'a, O: HeapOptions> Added<'a, O> {
     /// The granule that `pointer` is in, if it is this region's. Only its address is used.
     #[inline(always)]
     pub fn position(self, pointer: *const u8) -> Option<usize> {
-        let start = self.header().blocks.start();
+        let start = self.blocks();
         let offset = pointer.addr().wrapping_sub(start.addr());
         let is_here = offset < self.header().blocks.len() && !(O::GIVES_BACK && start.is_null());
         is_here.then_some(offset / O::GRANULE)
@@ -307,6 +307,8 @@ unsafe impl<'a, O: HeapOptions> Place<'a> for Added<'a, O> {
 
     #[inline(always)]
     fn blocks(self) -> *mut u8 {
-        self.header().blocks.start()
+        let span = &self.header().blocks;
+        // SAFETY: `write` filled it before the region was linked, and only giving back moves it.
+        if O::GIVES_BACK { span.start() } else { unsafe { span.fixed_start() } }
     }
 }

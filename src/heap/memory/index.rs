@@ -43,6 +43,14 @@ impl Span {
         self.start.load(Relaxed)
     }
 
+    /// # Safety
+    /// The span has been filled, and never moves.
+    #[inline(always)]
+    pub unsafe fn fixed_start(&self) -> *mut u8 {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.start.read_fixed() }
+    }
+
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.len.load(Relaxed)

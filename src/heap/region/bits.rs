@@ -110,6 +110,33 @@ pub fn first_fit(used: Bits, starts: Bits, wanted: Bits) -> Option<usize> {
     }
 }
 
+/// Finds rows of one length in a word with no branch. On a large core that is quicker than
+/// [`first_fit`], whose loop is hard to predict.
+#[derive(Clone, Copy)]
+pub struct Rows([u32; WIDTH.ilog2() as usize]);
+
+impl Rows {
+    /// For `len` bits, or for a whole word if that is less. Each shift at most doubles the bits that
+    /// have been tested.
+    #[inline(always)]
+    pub fn of(len: usize) -> Self {
+        Self(core::array::from_fn(|step| (len.min(2 << step) - len.min(1 << step)) as u32))
+    }
+
+    /// The bits at which a row of set bits starts that lies inside the word.
+    #[inline(always)]
+    pub fn starts(self, bits: Bits) -> Bits {
+        self.0.iter().fold(bits, |starts, shift| starts & starts << shift)
+    }
+
+    /// The first bit from which a row is clear, as far as the word goes, or else [`WIDTH`].
+    #[inline(always)]
+    pub fn first_clear(self, used: Bits) -> usize {
+        self.0.iter().fold(used, |blocked, shift| blocked | blocked << shift).leading_ones()
+            as usize
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Bitmap<'a> {
     first: NonNull<Word>,
@@ -287,5 +314,25 @@ impl<'a> Bitmap<'a> {
     /// Whether a bit past the end has been changed, which only a stray write or a bad free does.
     pub fn is_overrun(self) -> bool {
         (self.used(self.whole_words()) ^ self.zeroes) << (self.len % WIDTH) != 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_are_found_where_a_search_bit_by_bit_finds_them() {
+        let holes = || (0..WIDTH).flat_map(|low| (1..=WIDTH - low).map(move |it| front(it) >> low));
+        for free in holes().zip(holes().skip(WIDTH * 3 / 2).step_by(7).cycle()).map(|(a, b)| a ^ b)
+        {
+            for len in 1..=WIDTH {
+                let (rows, is_free) = (Rows::of(len), |low: &usize| front(len) >> low & !free == 0);
+                let starts = (0..=WIDTH - len).filter(is_free).map(|low| front(1) >> low);
+                assert_eq!(rows.starts(free), starts.sum(), "{len} in {free:b}");
+                let first = (0..WIDTH).find(is_free).unwrap_or(WIDTH);
+                assert_eq!(rows.first_clear(!free), first, "{len} in {free:b}");
+            }
+        }
     }
 }

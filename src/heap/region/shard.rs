@@ -11,12 +11,13 @@ use core::sync::atomic::Ordering::SeqCst;
 use super::cursors::Cursors;
 use super::long::SpareRuns;
 use super::shape::{FIRST_SHARD, Shape};
-use super::stacks::{self, Stack};
+use super::stacks::{self, Ceiling, Stack};
 use super::{Head, Place};
 use crate::heap::HeapOptions;
 use crate::heap::options::without_unwinding;
 use crate::sync::{self, Hint, LongHint, Slot, Word};
 use crate::tuning::heap::{LANE_BITS, MOST_SHARDS};
+use crate::util::cold_path;
 
 const CLASSES_PER_BIT: usize = stacks::MOST_CLASSES.div_ceil(usize::BITS as usize);
 
@@ -26,8 +27,7 @@ pub struct Lanes {
     moves: Word,
     /// Blocks may reach to here without a second look for a lower place.
     pub allowance: Word,
-    /// Not 0 once a huge block has been taken.
-    pub had_huge_block: Word,
+    pub ceiling: Ceiling,
     /// The offset of each lane's shard from the first.
     offsets: [Slot; 1 << LANE_BITS],
 }
@@ -43,6 +43,7 @@ pub struct Front {
     rover: LongHint,
     pause: LongHint,
     searched: LongHint,
+    misses: LongHint,
 }
 
 /// The shards of a large region.
@@ -64,8 +65,8 @@ impl<'a, P: Place<'a>> Shards<'a, P> {
     #[cfg(tensorheap_loom)]
     pub unsafe fn make_atomics(self) {
         let offsets = core::array::from_fn(|_| Slot::zero());
-        let [moves, allowance, had_huge_block] = [0; 3].map(Word::new);
-        let lanes = Lanes { moves, allowance, had_huge_block, offsets };
+        let [moves, allowance] = [0; 2].map(Word::new);
+        let lanes = Lanes { moves, allowance, ceiling: Ceiling::new(), offsets };
         // SAFETY: the caller lends the tables, where the shape has these parts.
         unsafe {
             self.place.tables().add(1).cast().write(lanes);
@@ -100,7 +101,10 @@ impl<'a, P: Place<'a>> Shards<'a, P> {
             1 if MOST_SHARDS == 1 => 0,
             // A branch is predicted, whereas all that follows would have to wait for the lane.
             1 if self.lanes().moves.load(SeqCst) == 0 => 0,
-            1 => self.lane().load(SeqCst) as usize,
+            1 => {
+                cold_path();
+                self.lane().load(SeqCst) as usize
+            }
             cores => without_unwinding(P::Options::core_index) % cores * self.shape.shard_bytes,
         }
     }
@@ -170,6 +174,7 @@ impl<'a> Shard<'a> {
             rover: Hint::zero(),
             pause: Hint::zero(),
             searched: Hint::zero(),
+            misses: Hint::zero(),
         };
         // SAFETY: the caller lends the shard.
         unsafe {
@@ -206,6 +211,12 @@ impl<'a> Shard<'a> {
     #[inline(always)]
     pub fn searched(self) -> &'a LongHint {
         &self.front().searched
+    }
+
+    /// The short requests that have missed since the ceiling last moved.
+    #[inline(always)]
+    pub fn misses(self) -> &'a LongHint {
+        &self.front().misses
     }
 
     /// See [`Search::rover`](super::long::Search::rover).

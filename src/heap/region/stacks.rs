@@ -4,6 +4,8 @@
 //! leave a vacant slot below it, which costs a miss, or a full one above it, which a later push
 //! passes. Its *limit* only rises, to a fixed depth, and no slot past it is ever used. So a drain
 //! that goes by the slots finds every block.
+//!
+//! The height is written after the slot, because an atomic update waits for earlier writes.
 
 use core::marker::PhantomData;
 use core::ops::Range;
@@ -12,9 +14,9 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use super::Head;
 use super::shape::{STACK_HEADS, Shape};
-use crate::sync::{Hint, LongHint, Slot, write_then_read};
+use crate::sync::{Hint, LongHint, Slot, Word, write_then_read};
 pub(crate) use crate::tuning::heap::EXACT_LENGTHS;
-use crate::tuning::heap::{HEAVIEST_LENGTHS, HEAVIEST_WEIGHT, LONGEST_STACKED, OTHER_WEIGHT};
+use crate::tuning::heap::{LONGEST_STACKED, STACK_WEIGHTS};
 
 /// The classes for each doubling above the exact lengths.
 const STEPS: usize = EXACT_LENGTHS / 2;
@@ -57,7 +59,7 @@ pub const fn round_down(len: usize) -> usize {
 
 /// How deep the stack of an exact length is, beside the others.
 pub const fn weight(class: usize) -> usize {
-    if class < HEAVIEST_LENGTHS { HEAVIEST_WEIGHT } else { OTHER_WEIGHT }
+    STACK_WEIGHTS[(usize::BITS - class.leading_zeros()) as usize]
 }
 
 /// The sum of those weights.
@@ -69,6 +71,36 @@ pub const WEIGHTS: usize = {
     }
     sum
 };
+
+/// The position from which short blocks stay off the stacks. It is a hint, and is stored negated, so
+/// that zero is no ceiling and one addition tests a block.
+#[repr(transparent)]
+pub struct Ceiling(Word);
+
+impl Ceiling {
+    #[cfg(tensorheap_loom)]
+    pub fn new() -> Self {
+        Self(Word::new(0))
+    }
+
+    #[inline(always)]
+    pub fn is_set(&self) -> bool {
+        self.0.load(Relaxed) != 0
+    }
+
+    #[inline(always)]
+    pub fn excludes(&self, position: usize) -> bool {
+        self.0.load(Relaxed).checked_add(position).is_none()
+    }
+
+    /// It writes only a change, as every core reads this cache line.
+    #[inline(always)]
+    pub fn set(&self, position: usize) {
+        if self.0.load(Relaxed) != position.wrapping_neg() {
+            self.0.store(position.wrapping_neg(), Relaxed);
+        }
+    }
+}
 
 #[repr(C)]
 pub struct StackHead {
@@ -162,8 +194,9 @@ impl<'a> Stack<'a> {
     #[inline]
     pub fn pop(self) -> Option<usize> {
         let top = self.height().checked_sub(1)?;
+        let taken = self.take(top);
         self.head().height.set(top);
-        self.take(top)
+        taken
     }
 
     /// Takes the newest block, if its position `suits`.
@@ -174,9 +207,10 @@ impl<'a> Stack<'a> {
         if token != 0 && !suits(token as usize - 1) {
             return None;
         }
-        self.head().height.set(top);
         // Acquires from `push`.
-        (self.slot(top).compare_exchange(token, 0, Acquire, Relaxed).ok()? as usize).checked_sub(1)
+        let taken = self.slot(top).compare_exchange(token, 0, Acquire, Relaxed);
+        self.head().height.set(top);
+        (taken.ok()? as usize).checked_sub(1)
     }
 
     /// Takes whatever block is in a slot that has been used.
@@ -193,10 +227,11 @@ impl<'a> Stack<'a> {
         if height >= self.limit() {
             return Pushed::Full;
         }
-        self.head().height.set(height + 1);
         let slot = self.slot(height);
         // Releases to `take`, `pop_if` and `unpush`.
-        if slot.compare_exchange(0, position as u32 + 1, SeqCst, Relaxed).is_err() {
+        let pushed = slot.compare_exchange(0, position as u32 + 1, SeqCst, Relaxed);
+        self.head().height.set(height + 1);
+        if pushed.is_err() {
             crate::util::cold_path();
             return Pushed::Raced;
         }

@@ -10,14 +10,15 @@
 use core::iter;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::super::bits::WIDTH;
 use super::super::long::Search;
 use super::super::shard::Shard;
 use super::super::{Place, Request, Run};
 use super::Large;
 use crate::sync::Hint;
 use crate::tuning::heap::{
-    ALLOWANCE_STEP, CACHED_SHARE, DECISIVE_SHARE, HUGE_SHARE, LET_GO, QUOTA_SHARE, QUOTA_STEP,
-    REVIEWS, SMALL_PEAK, TIGHT_SHARE,
+    ALLOWANCE_STEP, CACHED_SHARE, DECISIVE_SHARE, LET_GO, QUOTA_SHARE, QUOTA_STEP, REVIEWS,
+    SMALL_PEAK, TIGHT_SHARE,
 };
 
 /// The granules that the stacks may hold, and about how many they do.
@@ -39,24 +40,6 @@ impl<'a, P: Place<'a>> Large<P> {
     #[inline(always)]
     pub(super) fn is_tight_at(self, position: usize) -> bool {
         position > self.0.granules() - self.0.granules() / TIGHT_SHARE && !self.0.is_grown()
-    }
-
-    /// Whether a short block at `position` must stay off the stacks. From there it would be used again
-    /// and again, and split the hole that the next huge block needs.
-    #[inline(always)]
-    pub(super) fn lies_high(self, position: usize) -> bool {
-        position > self.0.granules() / 2
-            && self.shards().lanes().had_huge_block.load(Relaxed) != 0
-            && self.is_tight_at(self.0.head().peak.peek())
-    }
-
-    /// Notes a claim of `len` granules for [`Self::lies_high`].
-    #[inline(always)]
-    pub(super) fn note_claim(self, len: usize) {
-        let flag = &self.shards().lanes().had_huge_block;
-        if len > self.0.granules() / HUGE_SHARE && flag.load(Relaxed) == 0 {
-            flag.store(1, Relaxed);
-        }
     }
 
     /// Whether the place that a search has `found` calls for [`Self::look_lower`].
@@ -115,13 +98,16 @@ impl<'a, P: Place<'a>> Large<P> {
             false => end.min(self.0.head().peak.peek()) / CACHED_SHARE,
         };
         let asks_all = is_short_of_room || found.is_none();
+        // A low ceiling has kept the short blocks out of its way.
+        let spared =
+            if is_decisive && !is_short_of_room && self.has_low_ceiling() { WIDTH } else { 0 };
         let mut budget = LET_GO;
         // The emptier a shard is, the sooner it fills again, so the quota falls on the fullest.
         let first = over_quota.map_or(shard, |it| it.fullest);
         let others = self.shards().in_use().filter(|&other| asks_all && other != first);
         for shard in iter::once(first).chain(others) {
             let excess = if kept == 0 { usize::MAX } else { shard.stacked().saturating_sub(kept) };
-            self.let_go(shard, &mut budget, excess);
+            self.let_go(shard, &mut budget, excess, spared);
         }
         let found = if budget < LET_GO { search.lowest() } else { found };
         // Without a quota, the caches must have been cut back in full first.

@@ -8,7 +8,7 @@ use super::super::{Freed, Place, Run};
 use super::Large;
 use crate::sync::Slot;
 use crate::tuning::MULTI_CORE;
-use crate::tuning::heap::{HEAVIEST_LENGTHS, PIECE_SHARE, SMALL_PEAK, SPARE_RUNS, TOP_TIER_BITS};
+use crate::tuning::heap::{PIECE_SHARE, SMALL_PEAK, SPARE_RUNS, TINY_BLOCK, TOP_TIER_BITS};
 
 /// The most steps of [`Large::release`]. The cursor and the watch take up to 12.
 pub(super) const RELEASE_STEPS: usize = PUT_STEPS + NOTE_STEPS + MEASURE_STEPS + 12;
@@ -126,7 +126,7 @@ impl<'a, P: Place<'a>> Large<P> {
     /// Whether the stack for `len`, which a block has passed, should have more room.
     #[inline(always)]
     fn should_deepen(self, stack: Stack<'a>, len: usize) -> bool {
-        let is_first = || len <= HEAVIEST_LENGTHS && stack.height() == 0;
+        let is_first = || len <= TINY_BLOCK && stack.height() == 0;
         stack.may_deepen()
             && stack.is_full()
             && (self.0.head().peak.peek() > SMALL_PEAK || self.is_contended() || is_first())
@@ -194,12 +194,18 @@ impl<'a, P: Place<'a>> Large<P> {
         watch.report(self.0.granules() / TOP_TIER_BITS, || self.tiers().around(run).len())
     }
 
-    /// Releases a shard's spare runs, and `excess` granules from its stacks, longest first. Each
-    /// block counts against `budget`.
+    /// Releases a shard's spare runs, and `excess` granules from its stacks, longest first, as far
+    /// as the length `spared`. Each block counts against `budget`.
     #[inline(never)]
-    pub(super) fn let_go(self, shard: Shard<'a>, budget: &mut usize, mut excess: usize) {
+    pub(super) fn let_go(
+        self,
+        shard: Shard<'a>,
+        budget: &mut usize,
+        mut excess: usize,
+        spared: usize,
+    ) {
         *budget = budget.saturating_sub(self.empty_spare_runs(shard));
-        for (len, stack) in shard.stacks() {
+        for (len, stack) in shard.stacks().take_while(|it| it.0 > spared) {
             for _ in 0..stack.height() {
                 if excess == 0 || *budget == 0 {
                     return;

@@ -5,6 +5,7 @@
 //! for more, the middle step is only one try for a request and none for a free.
 
 mod allowance;
+mod ceiling;
 mod freeing;
 mod spare;
 mod taking;

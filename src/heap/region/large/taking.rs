@@ -64,7 +64,11 @@ impl<'a, P: Place<'a>> Large<P> {
     /// then to a search, which costs several times as much.
     #[inline(never)]
     pub fn take_near(self, len: Short) -> Option<NonNull<u8>> {
+        if MULTI_CORE && self.0.head().watch.state().has_refused(len.len()) {
+            return None;
+        }
         let shard = self.shards().own();
+        self.note_miss(shard);
         let among = |from| self.tiers().find_among(from..from + CURSOR_WORDS, len);
         let found = MULTI_CORE.then(|| {
             let may_skip = || !self.is_tight_at(self.allowance());
@@ -136,7 +140,7 @@ impl<'a, P: Place<'a>> Large<P> {
             // An emptied region is whole only without its cached blocks. A longer request may
             // release more of them, and one that is longer than all the stacks together, all.
             let mut budget = request.len;
-            self.shards().in_use().for_each(|shard| self.let_go(shard, &mut budget, usize::MAX));
+            self.shards().in_use().for_each(|shard| self.let_go(shard, &mut budget, usize::MAX, 0));
             return search();
         }
         found

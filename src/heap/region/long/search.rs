@@ -9,12 +9,13 @@
 
 use core::ops::ControlFlow::{self, Break, Continue};
 
-use super::super::bits::{Bits, FULL, WIDTH, free_from};
+use super::super::bits::{FULL, Rows, WIDTH, free_from};
 use super::super::{Effort, Place, Request, Run};
 use super::grades::{Grades, MAX_LEVELS, longest_in};
 use super::tiers::{MEASURE_STEPS, TOP_WORDS};
 use super::{MAX_TIERS, SHIFT, Tiers};
 use crate::sync::{Hint, LongHint, Word};
+use crate::tuning::MULTI_CORE;
 use crate::tuning::heap::{APART, GRADE_FAN_OUT, GROUP_WORDS, USUAL_VISITS, WAIT_FREE_VISITS};
 
 /// The granules that one cache line of tier 1 covers, on 64 bits.
@@ -103,8 +104,8 @@ impl<'a, P: Place<'a>> Search<'a, P> {
         (0..end.min(bitmap.len()).div_ceil(WIDTH)).find_map(|index| {
             let (used, first) = (bitmap.used(index), index * WIDTH);
             let before = core::mem::replace(&mut tail, used.trailing_zeros() as usize);
-            let may_fit =
-                before + used.leading_zeros() as usize >= tokens || has_row(!used, tokens);
+            let may_fit = before + used.leading_zeros() as usize >= tokens
+                || Rows::of(tokens).starts(!used) != 0;
             let bits = Run { start: first - before, end: first + WIDTH };
             may_fit.then(|| self.among(tier, bits, len, false).break_value())?
         })
@@ -115,6 +116,11 @@ impl<'a, P: Place<'a>> Search<'a, P> {
         let is_foreign = |run: Run| run.len() <= ZONE && self.is_foreign(run.start);
         let skips = (!self.zones.0.is_empty()).then_some(is_foreign);
         self.grades.search((least, visits), rover, skips, |tier, bits| {
+            // Most of these grades are too high, and measuring each hole is slow.
+            let is_quick = MULTI_CORE && tier == 0 && self.effort == Effort::Usual;
+            if is_quick && !self.tiers.group_may_hold(bits.start / WIDTH, least) {
+                return Continue(least - 1);
+            }
             self.among(tier, bits, least, tier < self.tiers.top())
         })
     }
@@ -178,15 +184,4 @@ impl<'a, P: Place<'a>> Search<'a, P> {
             end => Continue(Run { start: start.min(end), end }),
         }
     }
-}
-
-/// Whether `bits` has `count` set bits in a row.
-#[inline(always)]
-fn has_row(mut bits: Bits, count: usize) -> bool {
-    let mut known = 1;
-    while known < count && bits != 0 {
-        let step = known.min(count - known).min(WIDTH - 1);
-        (bits, known) = (bits & bits << step, known + step);
-    }
-    bits != 0
 }

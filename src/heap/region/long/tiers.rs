@@ -3,12 +3,12 @@
 use core::ops::Range;
 use core::ptr::NonNull;
 
-use super::super::bits::{Bitmap, Bits, FULL, Short, WIDTH, first_fit, free_from, front};
+use super::super::bits::{Bitmap, Bits, FULL, Rows, Short, WIDTH, free_from, front};
 use super::super::shape::Shape;
 use super::super::{Head, Place, Run};
 use super::{MAX_TIERS, SHIFT};
 use crate::heap::HeapFault;
-use crate::tuning::heap::TOP_TIER_BITS;
+use crate::tuning::heap::{GROUP_WORDS, TOP_TIER_BITS};
 
 /// The most words in the top tier: with more, there would be a tier above it.
 pub const TOP_WORDS: usize = TOP_TIER_BITS + 1;
@@ -137,24 +137,38 @@ impl<'a> Tiers<'a> {
     /// in whole words. It finds none if they begin in the middle of a long hole, which it would split.
     #[inline(always)]
     pub fn find_among(self, words: Range<usize>, len: Short) -> Option<Near> {
-        let (lower, upper) = (self.bits(0), self.bits(1));
+        let (lower, upper, rows) = (self.bits(0), self.bits(1), Rows::of(len.len()));
         let is_free = |index| upper.used(index / WIDTH) & front(1) >> (index % WIDTH) == 0;
         for index in words.start..words.end.min(lower.whole_words()) {
-            let used = lower.used(index);
-            if used == FULL && is_free(index) {
+            if is_free(index) {
                 let is_first = index > words.start || index == 0 || !is_free(index - 1);
                 return is_first.then_some(Near::Word(index));
             }
             // The last word may have tokens past the region's end, so no block goes on into it.
             let above =
-                || if index + 1 < lower.whole_words() { lower.used(index + 1) } else { FULL };
-            if let Some(low) = first_fit(used, !used, len.mask())
-                && (low <= len.room() || low <= len.room() + above().leading_zeros() as usize)
-            {
+                lower.used(index + 1) | if index + 1 < lower.whole_words() { 0 } else { FULL };
+            let used = lower.used(index);
+            let low = rows.first_clear(used);
+            if low <= (len.room() + above.leading_zeros() as usize).min(WIDTH - 1) {
                 return Some(Near::Bits { start: index * WIDTH + low, used });
             }
         }
         None
+    }
+
+    /// Whether a hole of `len` granules may have a token in the group of tier 0 that starts at word
+    /// `first`. It is true for the groups at the ends.
+    #[inline(always)]
+    pub(super) fn group_may_hold(self, first: usize, len: usize) -> bool {
+        let (bits, rows) = (self.bits(0), Rows::of(len));
+        if first == 0 || first + GROUP_WORDS > bits.whole_words() {
+            return true;
+        }
+        let used: [Bits; GROUP_WORDS + 2] = core::array::from_fn(|it| bits.used(first - 1 + it));
+        let across = used.windows(2).map(|it| it[0].trailing_zeros() + it[1].leading_zeros());
+        let inside =
+            used[1..=GROUP_WORDS].iter().fold(0, |starts, used| starts | rows.starts(!used));
+        (across.fold(0, u32::max) as usize >= len) | (inside != 0)
     }
 
     /// Takes all of word `index`, if it has one token in tier 1, and the free granules just below

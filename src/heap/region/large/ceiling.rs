@@ -1,0 +1,55 @@
+//! Keeping high blocks off the stacks, in a region that serves huge ones.
+//!
+//! A stacked block is used again and again, so a high one would split the hole that the next huge
+//! block needs. Emptying the stacks before each huge block is slow. Instead, a huge block lowers the
+//! region's *ceiling*, and short blocks above that are freed to the bits.
+//!
+//! Those blocks then miss the stacks too, so the ceiling rises again after many misses with no huge block.
+
+use super::super::Place;
+use super::super::shard::Shard;
+use super::super::stacks::Ceiling;
+use super::Large;
+use crate::sync::Hint;
+use crate::tuning::heap::{CEILING_MISSES, CEILING_SHARE, HUGE_SHARE};
+
+impl<'a, P: Place<'a>> Large<P> {
+    #[inline(always)]
+    fn ceiling(self) -> &'a Ceiling {
+        &self.shards().lanes().ceiling
+    }
+
+    /// Whether a short block at `position` must stay off the stacks.
+    #[inline(always)]
+    pub(super) fn lies_high(self, position: usize) -> bool {
+        self.ceiling().excludes(position)
+    }
+
+    #[inline(always)]
+    pub(super) fn has_low_ceiling(self) -> bool {
+        self.ceiling().excludes(self.0.granules() / CEILING_SHARE)
+    }
+
+    /// Lowers the ceiling if a claim of `len` granules is huge.
+    #[inline(always)]
+    pub(super) fn note_claim(self, len: usize) {
+        if len > self.0.granules() / HUGE_SHARE {
+            self.ceiling().set(self.0.granules() / CEILING_SHARE);
+            self.shards().own().misses().set(0);
+        }
+    }
+
+    /// Counts a short request that has missed its stack and its cursor. A tight region keeps a
+    /// ceiling half way up, however seldom it serves a huge block.
+    #[inline(always)]
+    pub(super) fn note_miss(self, shard: Shard<'a>) {
+        if self.ceiling().is_set() {
+            let misses = (shard.misses().get() + 1) % CEILING_MISSES;
+            shard.misses().set(misses);
+            if misses == 0 {
+                let is_tight = self.is_tight_at(self.0.head().peak.peek());
+                self.ceiling().set(self.0.granules() >> u32::from(is_tight));
+            }
+        }
+    }
+}
