@@ -195,8 +195,8 @@ pub(crate) mod heap {
     pub(crate) const REVIEWS: usize = 8;
 
     /// Before it rises, a shard's stacks are cut back to one part in so many of the peak. They keep
-    /// nothing in a tight region or above their quota, and for a block without a stack that reaches past the region's
-    /// first part in `DECISIVE_SHARE`.
+    /// nothing in a tight region or above their quota. For a block without a stack that reaches past the
+    /// region's first part in `DECISIVE_SHARE`, they keep only short blocks under a low ceiling.
     pub(crate) const CACHED_SHARE: usize = 3;
     pub(crate) const DECISIVE_SHARE: usize = 4;
 
@@ -207,6 +207,10 @@ pub(crate) mod heap {
     /// when the allowance rises. More would double a small program's peak, which is used to size a heap.
     pub(crate) const SMALL_PEAK: usize = by_profile(4096, 4096, 1);
     pub(crate) const TINY_BLOCK: usize = 8;
+
+    /// A block that grows to at most so many granules moves to a cached one if it can, and leaves its
+    /// old place cached. The copy costs less than a visit to the tiers.
+    pub(crate) const CHEAP_COPY: usize = by_profile(32, 512, 8);
 
     /// A block of at least `SHRINK_FROM` granules that shrinks by at least `SHRINK_FACTOR` tries to
     /// move down. A smaller hole is not worth the copy.

@@ -232,12 +232,14 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
     /// Names the cause of a failure: `cause`, unless the block could never fit.
     #[cold]
     pub(super) fn explain(&self, layout: Layout, kinds: Kinds, cause: AllocError) -> AllocError {
-        let mut regions = self.memory.regions().filter(|region| region.serves(kinds));
-        if matches!(cause, AllocError::BadBlock | AllocError::OverLimit)
-            || regions.clone().any(|it| it.could_hold(Self::request(layout)))
-        {
+        if matches!(cause, AllocError::BadBlock | AllocError::OverLimit) {
             return cause;
         }
-        regions.next().map_or(AllocError::NoMemory, |_| AllocError::TooLarge)
+        let regions = self.memory.regions().filter(|region| region.serves(kinds));
+        match regions.map(|region| region.could_hold(Self::request(layout))).max() {
+            Some(true) => cause,
+            Some(false) => AllocError::TooLarge,
+            None => AllocError::NoMemory,
+        }
     }
 }

@@ -211,10 +211,11 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
 
     /// Gives a block a new layout, keeping as many of its bytes as both layouts have.
     ///
-    /// A block grows into the free memory above it if it can. Otherwise it moves, if need be into
-    /// the free memory on both its sides together, and to another region last. It shrinks in
-    /// place, unless it goes from 256 granules or more to a quarter or less and a lower place is
-    /// free. It then moves there, so that it does not split the hole that it leaves.
+    /// A block grows into the free memory above it if it can, unless it is small and a cached block
+    /// suits. Otherwise it moves, if need be into the free memory on both its sides together, and
+    /// to another region last. It shrinks in place, unless it goes from 256 granules or more to a
+    /// quarter or less and a lower place is free. It then moves there, so that it does not split the
+    /// hole that it leaves.
     ///
     /// # Errors
     /// As for [`allocate`](Self::allocate). The old block is then intact, and still live.

@@ -239,6 +239,25 @@ fn a_request_fills_a_hole_that_spans_two_words_before_it_cuts_a_long_one() {
     assert_eq!(block(3 * WORD / 2 - 32).start, start);
 }
 
+/// Only the write of the height itself can be late. The next push then passes the blocks.
+#[test]
+fn a_request_that_is_interrupted_seldom_hides_what_others_have_stacked() {
+    let (memory, mut hidden) = (Memory::new(4 * MIB), 0);
+    steps::at_each_step(|at| {
+        let heap = memory.heap::<DefaultHeapOptions>();
+        let block = |size| Block::new(&heap, layout(size, 1)).unwrap();
+        let _front = block(100 * KIB);
+        (0..4).for_each(|_| drop([48; 16].map(block)));
+        let others = [48; 8].map(block);
+        let freed_last = others[7].start;
+        let (taken, reached) = steps::interrupt(at, || block(48), || drop(others));
+        hidden +=
+            usize::from(reached.is_some() && ![taken.start, block(48).start].contains(&freed_last));
+        reached.is_some()
+    });
+    assert!(hidden <= 1, "at {hidden} steps");
+}
+
 #[test]
 fn a_cursor_that_was_left_high_does_not_split_a_long_hole() {
     let memory = Memory::new(LARGE);

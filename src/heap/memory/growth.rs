@@ -68,14 +68,14 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     ) -> Outcome {
         let mut need = Need { request, scope, extension };
         let Some(place) = self.built_in() else { return self.take_added_or_grow(&mut need) };
-        let own = Some(place).filter(|_| scope.kinds == Kinds::NONE);
-        if let Some(block) = own.and_then(|place| take_in(place, request, scope.effort)) {
+        let built_in = Some(place).filter(|_| scope.kinds == Kinds::NONE);
+        if let Some(block) = built_in.and_then(|place| take_in(place, request, scope.effort)) {
             return Break(Some(block));
         }
         match self.calls() {
             Some(calls) => (calls.take_or_grow)(self, &mut need),
             None if scope.effort == Effort::WaitFree => Break(None),
-            None => match own.and_then(|place| Region::at(place).take_at_last(request)) {
+            None => match built_in.and_then(|place| Region::at(place).take_at_last(request)) {
                 None => self.grow_or_refuse(&need),
                 block => Break(block),
             },
@@ -192,14 +192,15 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
 
     /// Whether a heap whose newest region has this `number` grows before it makes a last search.
     ///
-    /// A last search is slow, but a usual one goes by hints, and leaves other lengths' stacks alone.
+    /// A last search is slow, but a usual one goes by hints, and releases only some cached blocks.
     /// So a heap that always grew first could grow for ever.
     fn grows_first(&self, need: &Need, number: usize) -> bool {
         if O::SMALL_REGIONS_ONLY {
-            // Each region has just proved its refusal, so none is read again.
+            // Each region has just proved its refusal, so a last search costs little.
             return false;
         }
         if number >= FEW_REGIONS {
+            // Last searches come ever more seldom, as each visits more regions.
             return !number.is_multiple_of((number / UNCHECKED_SHARE).next_power_of_two());
         }
         let serving = self.added().filter(|it| it.traits().serves(need.scope.kinds));

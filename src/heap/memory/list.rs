@@ -283,8 +283,12 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let editor = index.and_then(|index| index.enter(&all));
         let result = change(editor);
         match index {
-            Some(index) if index.leave(editor) => _ = index.leave(index.enter(&all)),
-            Some(_) => {}
+            Some(index) => {
+                if index.leave(editor) {
+                    // The tree is stale, and entering builds it again.
+                    index.leave(index.enter(&all));
+                }
+            }
             // A rival may have added the first region meanwhile, and another built the index.
             None => _ = self.index().inspect(|index| index.mark_stale()),
         }

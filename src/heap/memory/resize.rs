@@ -10,7 +10,7 @@ use super::{Effort, Kinds, Memory, Request, Run, Scope, Short, WIDTH};
 use crate::heap::HeapOptions;
 use crate::heap::region::{Freed, Place, Region, Sweep};
 use crate::tuning::MULTI_CORE;
-use crate::tuning::heap::{SHRINK_FACTOR, SHRINK_FROM, STRAYING_FROM};
+use crate::tuning::heap::{CHEAP_COPY, SHRINK_FACTOR, SHRINK_FROM, STRAYING_FROM};
 use crate::util::{apart, cold_path};
 
 type Block = NonNull<u8>;
@@ -115,7 +115,9 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         let rest = Run { start: uncovered, ..old };
         hear(match (region, quick) {
             _ if rest.is_empty() => Freed::default(),
-            (Region::Large(_), Quick::Failed) => region.release(rest),
+            (Region::Large(_), Quick::Failed) if rest != old || old.len() > CHEAP_COPY => {
+                region.release(rest)
+            }
             _ => region.give(rest.start, rest.len()),
         });
         Some(block)
@@ -203,8 +205,12 @@ fn grow_quickly<'a, P: Place<'a>>(region: Region<P>, old: Run, len: usize) -> Qu
     if len <= old.len() {
         return if len == old.len() { Quick::InPlace } else { Quick::Failed };
     }
+    let request = Request { len, align_mask: 0 };
     let cached = match region {
-        Region::Large(large) => Short::new(len).and_then(|len| large.pop(len)),
+        Region::Large(large) => match Short::new(len) {
+            Some(len) => large.pop(len),
+            None => (len <= CHEAP_COPY).then(|| large.take_cached(request)).flatten(),
+        },
         Region::Small(_) => None,
     };
     let moved = match cached {
@@ -215,7 +221,7 @@ fn grow_quickly<'a, P: Place<'a>>(region: Region<P>, old: Run, len: usize) -> Qu
         }
         // A long block in a large region grows downwards before it moves away.
         None if len > WIDTH && matches!(region, Region::Large(_)) => None,
-        None => take_quickly_in(region, Request { len, align_mask: 0 }),
+        None => take_quickly_in(region, request),
     };
     moved.map_or(Quick::Failed, Quick::Elsewhere)
 }

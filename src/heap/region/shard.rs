@@ -213,7 +213,7 @@ impl<'a> Shard<'a> {
         &self.front().searched
     }
 
-    /// The short requests that have missed since the ceiling last moved.
+    /// Its short requests that have missed since it last set the ceiling.
     #[inline(always)]
     pub fn misses(self) -> &'a LongHint {
         &self.front().misses

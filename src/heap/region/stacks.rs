@@ -5,7 +5,7 @@
 //! passes. Its *limit* only rises, to a fixed depth, and no slot past it is ever used. So a drain
 //! that goes by the slots finds every block.
 //!
-//! The height is written after the slot, because an atomic update waits for earlier writes.
+//! For speed, the height is written after the slot: an atomic update would wait for an earlier write.
 
 use core::marker::PhantomData;
 use core::ops::Range;
@@ -195,8 +195,17 @@ impl<'a> Stack<'a> {
     pub fn pop(self) -> Option<usize> {
         let top = self.height().checked_sub(1)?;
         let taken = self.take(top);
-        self.head().height.set(top);
+        self.lower_to(top);
         taken
+    }
+
+    /// Notes that slot `top` has been emptied, unless others have moved on since. They would not
+    /// notice that a late write had hidden their blocks.
+    #[inline(always)]
+    fn lower_to(self, top: usize) {
+        if self.height() == top + 1 {
+            self.head().height.set(top);
+        }
     }
 
     /// Takes the newest block, if its position `suits`.
@@ -209,7 +218,7 @@ impl<'a> Stack<'a> {
         }
         // Acquires from `push`.
         let taken = self.slot(top).compare_exchange(token, 0, Acquire, Relaxed);
-        self.head().height.set(top);
+        self.lower_to(top);
         (taken.ok()? as usize).checked_sub(1)
     }
 

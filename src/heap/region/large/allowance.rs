@@ -91,16 +91,15 @@ impl<'a, P: Place<'a>> Large<P> {
         let over_quota = quota.filter(|it| it.stacked > it.limit);
         let is_over_quota = over_quota.is_some();
         let is_short_of_room = self.is_tight_at(end) || end <= SMALL_PEAK;
-        // Where a very long block lies decides what else fits, so it is worth every cached block.
+        // Where a very long block lies decides what else fits, so the caches must make way for it.
         let is_decisive = !has_stack && end > self.0.granules() / DECISIVE_SHARE;
         let kept = match is_short_of_room || is_over_quota || is_decisive {
             true => 0,
             false => end.min(self.0.head().peak.peek()) / CACHED_SHARE,
         };
         let asks_all = is_short_of_room || found.is_none();
-        // A low ceiling has kept the short blocks out of its way.
-        let spared =
-            if is_decisive && !is_short_of_room && self.has_low_ceiling() { WIDTH } else { 0 };
+        // While the ceiling is low, few stacked short blocks lie in its way.
+        let spared = if is_decisive && !asks_all && self.has_low_ceiling() { WIDTH } else { 0 };
         let mut budget = LET_GO;
         // The emptier a shard is, the sooner it fills again, so the quota falls on the fullest.
         let first = over_quota.map_or(shard, |it| it.fullest);

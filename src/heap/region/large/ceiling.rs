@@ -4,7 +4,8 @@
 //! block needs. Emptying the stacks before each huge block is slow. Instead, a huge block lowers the
 //! region's *ceiling*, and short blocks above that are freed to the bits.
 //!
-//! Those blocks then miss the stacks too, so the ceiling rises again after many misses with no huge block.
+//! That costs searches, so a shard raises the ceiling again once it has made many with no huge block
+//! of its own. Requests that succeed at their cursor cost no more than a stack's, and do not count.
 
 use super::super::Place;
 use super::super::shard::Shard;
@@ -39,16 +40,16 @@ impl<'a, P: Place<'a>> Large<P> {
         }
     }
 
-    /// Counts a short request that has missed its stack and its cursor. A tight region keeps a
-    /// ceiling half way up, however seldom it serves a huge block.
+    /// Counts a short request that has missed its stack and its cursor, in a region that has ever served
+    /// a huge block. The ceiling rises to the region's end, or only half way if the region is tight.
     #[inline(always)]
     pub(super) fn note_miss(self, shard: Shard<'a>) {
         if self.ceiling().is_set() {
             let misses = (shard.misses().get() + 1) % CEILING_MISSES;
             shard.misses().set(misses);
             if misses == 0 {
-                let is_tight = self.is_tight_at(self.0.head().peak.peek());
-                self.ceiling().set(self.0.granules() >> u32::from(is_tight));
+                let (end, peak) = (self.0.granules(), self.0.head().peak.peek());
+                self.ceiling().set(if self.is_tight_at(peak) { end / 2 } else { end });
             }
         }
     }

@@ -194,8 +194,8 @@ impl<'a, P: Place<'a>> Large<P> {
         watch.report(self.0.granules() / TOP_TIER_BITS, || self.tiers().around(run).len())
     }
 
-    /// Releases a shard's spare runs, and `excess` granules from its stacks, longest first, as far
-    /// as the length `spared`. Each block counts against `budget`.
+    /// Releases a shard's spare runs, and `excess` granules from its stacks, longest first. Blocks
+    /// of up to `spared` granules stay. Each of the others counts against `budget`.
     #[inline(never)]
     pub(super) fn let_go(
         self,

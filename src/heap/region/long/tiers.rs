@@ -149,6 +149,7 @@ impl<'a> Tiers<'a> {
                 lower.used(index + 1) | if index + 1 < lower.whole_words() { 0 } else { FULL };
             let used = lower.used(index);
             let low = rows.first_clear(used);
+            // The block must start in this word, and may end among the next one's first tokens.
             if low <= (len.room() + above.leading_zeros() as usize).min(WIDTH - 1) {
                 return Some(Near::Bits { start: index * WIDTH + low, used });
             }
@@ -156,8 +157,8 @@ impl<'a> Tiers<'a> {
         None
     }
 
-    /// Whether a hole of `len` granules may have a token in the group of tier 0 that starts at word
-    /// `first`. It is true for the groups at the ends.
+    /// Whether `len` tokens of tier 0 in a row may reach into the group that starts at word `first`.
+    /// It is true for the groups at the ends.
     #[inline(always)]
     pub(super) fn group_may_hold(self, first: usize, len: usize) -> bool {
         let (bits, rows) = (self.bits(0), Rows::of(len));
