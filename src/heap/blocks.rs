@@ -235,11 +235,13 @@ impl<const N: usize, O: HeapOptions> Heap<N, O> {
         if matches!(cause, AllocError::BadBlock | AllocError::OverLimit) {
             return cause;
         }
-        let regions = self.memory.regions().filter(|region| region.serves(kinds));
-        match regions.map(|region| region.could_hold(Self::request(layout))).max() {
-            Some(true) => cause,
-            Some(false) => AllocError::TooLarge,
-            None => AllocError::NoMemory,
+        let mut never = AllocError::NoMemory;
+        for region in self.memory.regions().filter(|region| region.serves(kinds)) {
+            if region.could_hold(Self::request(layout)) {
+                return cause;
+            }
+            never = AllocError::TooLarge;
         }
+        never
     }
 }
