@@ -122,14 +122,13 @@ impl<'a, O: HeapOptions> Added<'a, O> {
     pub unsafe fn write(parts: Parts, traits: Traits, is_zero: bool) -> Self {
         let Parts { front, granules, .. } = parts;
         let is_large = Sizing::<O>::is_large(granules);
-        // SAFETY: the caller lends these bytes. Zeroes are a shape, and an empty header, loan, table
-        // and annex.
+        // SAFETY: the caller lends these bytes. Zeroes are an empty header, loan, table and annex.
         unsafe {
             if !is_zero {
                 front.write_bytes(0, Sizing::<O>::of_region(granules));
             }
             if is_large {
-                Shape::lay_out(granules, O::CORES, Some(&mut *front.cast()));
+                Shape::write(&mut *front.cast(), granules, O::CORES);
             }
             let header = front.add(Header::offset::<O>(is_large)).cast::<Header>();
             let region = Self(NonNull::new_unchecked(header), PhantomData, PhantomData);

@@ -27,7 +27,7 @@ impl<O: HeapOptions> Sizing<O> {
     #[inline]
     pub const fn of_region(granules: usize) -> usize {
         let tables = match Self::is_large(granules) {
-            true => Shape::lay_out(granules, O::CORES, None),
+            true => Shape::bytes_for(granules, O::CORES),
             false => region::table_bytes(granules, None, true),
         };
         Header::offset::<O>(Self::is_large(granules))

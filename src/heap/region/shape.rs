@@ -6,6 +6,7 @@
 //! a shard:  | spare runs | cursors and other hints | stack heads | slots |
 //! ```
 
+use core::mem::MaybeUninit;
 use core::ops::Range;
 
 use super::bits::{Bitmap, WIDTH};
@@ -35,6 +36,7 @@ pub struct Shape {
     pub(super) longest_stacked: usize,
     /// Where the slots of each exact length begin in a shard, and then the others', counted in slots.
     firsts: [u32; EXACT_LENGTHS + 1],
+    stack_unit: usize,
     /// The depth of those others.
     long_depth: usize,
     pub(super) shard_bytes: usize,
@@ -56,15 +58,34 @@ pub struct Shape {
 impl Shape {
     /// The shape of a large region of at most [`MAX_GRANULES`], with at most 512 `cores`.
     pub const fn new(granules: usize, cores: usize) -> Self {
-        // SAFETY: it has only integers.
-        let mut shape = unsafe { core::mem::zeroed() };
-        Self::lay_out(granules, cores, Some(&mut shape));
+        let mut shape = Self::outline(granules, cores);
+        shape.place_slots();
         shape
     }
 
-    /// Returns the bytes of such a region's tables, and fills in its `shape` if there is one. Neither
-    /// use needs room for a shape on the stack.
-    pub const fn lay_out(granules: usize, cores: usize, mut shape: Option<&mut Self>) -> usize {
+    /// Makes that shape at `place`, with no copy of it on the stack.
+    #[inline(always)]
+    pub fn write(place: &mut MaybeUninit<Self>, granules: usize, cores: usize) {
+        place.write(Self::outline(granules, cores)).place_slots();
+    }
+
+    #[inline(always)]
+    const fn place_slots(&mut self) {
+        let mut index = 0;
+        while index < EXACT_LENGTHS {
+            let depth = stacks::weight(EXACT_LENGTHS - 1 - index) * self.stack_unit - 1;
+            (self.firsts[index + 1], index) = (self.firsts[index] + depth as u32, index + 1);
+        }
+    }
+
+    /// The bytes of such a region's tables.
+    pub const fn bytes_for(granules: usize, cores: usize) -> usize {
+        Self::outline(granules, cores).bytes
+    }
+
+    /// The shape, except for where each stack's slots begin.
+    #[inline(always)] // So that `bytes_for` needs no room for one.
+    const fn outline(granules: usize, cores: usize) -> Self {
         // With `WIDTH` there is always a tier 1, which the quick ways use without a test.
         let top = min(((granules / TOP_TIER_BITS) | WIDTH).ilog2() as usize / SHIFT, MAX_TIERS - 1);
         let longest = min(granules / LONGEST_STACKED_SHARE, LONGEST_STACKED);
@@ -75,6 +96,8 @@ impl Shape {
         let stack_unit = min(max(granules / GRANULES_PER_STACK_UNIT / shards, 1), MOST_STACK_UNIT);
 
         let slots = STACK_HEADS + classes * size_of::<StackHead>();
+        let mut firsts = [0; EXACT_LENGTHS + 1];
+        firsts[0] = (slots / size_of::<Slot>()) as u32;
         let long_depth = min(2 * stack_unit - 1, MOST_LONG_DEPTH);
         let end = slots + slots_of(stack_unit, classes, long_depth) * size_of::<Slot>();
         let shard_bytes = end.next_multiple_of(size_of::<Word>()) + APART;
@@ -82,51 +105,44 @@ impl Shape {
         let owners = FIRST_SHARD + shards * shard_bytes;
         let zones = if shards > 1 { granules / ZONE + 1 } else { 0 };
         let mut bytes = owners + zones * size_of::<LongHint>();
-        let (mut nodes, mut tier, mut level, mut height) = (0, 0, 0, 0);
+        let (mut first_groups, mut nodes, mut tier) = ([0; MAX_TIERS], 0, 0);
         // Each loop has a fixed count, which lets the compiler drop it where its result is not used.
         while tier < MAX_TIERS {
-            if let Some(shape) = &mut shape {
-                shape.first_groups[tier] = nodes;
-            }
+            first_groups[tier] = nodes;
             nodes += if tier <= top { (granules >> group_shift(tier)) + 2 } else { 0 };
             tier += 1;
         }
+        let (mut levels, mut height, mut level) = ([0; MAX_LEVELS], 0, 0);
         while level < MAX_LEVELS {
-            if let Some(shape) = &mut shape {
-                shape.levels[level] = bytes;
-            }
             nodes = if nodes > 1 { nodes.div_ceil(GRADE_FAN_OUT) } else { 0 };
+            levels[level] = bytes;
             bytes += nodes * GRADE_FAN_OUT * size_of::<Grade>();
             (height, level) = (height + (nodes > 0) as usize, level + 1);
         }
-        (bytes, tier) = (bytes.next_multiple_of(size_of::<Word>()), 0);
+        bytes = bytes.next_multiple_of(size_of::<Word>());
+        let (mut tiers, mut tier) = ([0; MAX_TIERS], 0);
         while tier < MAX_TIERS {
-            if let Some(shape) = &mut shape {
-                shape.tiers[tier] = bytes;
-            }
+            tiers[tier] = bytes;
             let words = Bitmap::words_for(Self::bits_of(granules, tier));
             bytes += if tier <= top { words * size_of::<Word>() } else { 0 };
             tier += 1;
         }
-        if let Some(shape) = shape {
-            (shape.longest_stacked, shape.long_depth) = (longest_stacked, long_depth);
-            (shape.shards, shape.shard_bytes) = (shards, shard_bytes);
-            (shape.owners, shape.zones) = (owners, zones);
-            (shape.top, shape.height, shape.bytes) = (top, height, bytes);
-            shape.place_slots(slots / size_of::<Slot>(), stack_unit);
+        Self {
+            longest_stacked,
+            firsts,
+            stack_unit,
+            long_depth,
+            shard_bytes,
+            shards,
+            owners,
+            zones,
+            top,
+            tiers,
+            first_groups,
+            levels,
+            height,
+            bytes,
         }
-        bytes
-    }
-
-    #[inline(always)]
-    const fn place_slots(&mut self, mut first: usize, stack_unit: usize) {
-        let mut index = 0;
-        while index < EXACT_LENGTHS {
-            self.firsts[index] = first as u32;
-            first += stacks::weight(EXACT_LENGTHS - 1 - index) * stack_unit - 1;
-            index += 1;
-        }
-        self.firsts[EXACT_LENGTHS] = first as u32;
     }
 
     /// The bits of `tier`. The last may name granules past the region's end, and the tier below has
