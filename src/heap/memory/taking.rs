@@ -233,7 +233,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
     }
 
     /// A last search of the regions in `scope`, and of the one whose tables are at `own`.
-    #[cold]
+    #[inline]
     pub(super) fn search_at_last(
         &self,
         request: Request,
@@ -251,12 +251,23 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
         if matches!(first, AnyRegion::Added(only) if N == 0 && is_last_and_full(only, request)) {
             return None;
         }
+        self.search_from(first, request, scope.kinds, own)
+    }
+
+    #[cold]
+    fn search_from<'a>(
+        &'a self,
+        first: AnyRegion<'a, N, O>,
+        request: Request,
+        kinds: Kinds,
+        own: usize,
+    ) -> Option<Block> {
         let block = until_sure(
             first,
             #[inline(always)]
             |any| {
                 let before = if let AnyRegion::Added(region) = any { Some(region) } else { None };
-                self.next_serving(before, scope.kinds, own).map(AnyRegion::Added)
+                self.next_serving(before, kinds, own).map(AnyRegion::Added)
             },
             |any| with_region!(any, |region| region.view(request)),
             |any, request, posted| with_region!(any, |it| it.take_anywhere(request, posted)),
@@ -267,7 +278,7 @@ impl<const N: usize, O: HeapOptions> Memory<N, O> {
             // Usual searches have been passing it over.
             self.hear_of_room(region);
         }
-        self.if_aligned(block, request).or_else(|| self.search_at_last(request, scope, own))
+        self.if_aligned(block, request).or_else(|| self.search_from(first, request, kinds, own))
     }
 
     /// A region that was given back can come again at another address, while a stopped request has
