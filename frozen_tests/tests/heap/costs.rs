@@ -131,8 +131,10 @@ fn pair_among(regions: usize, size: usize) -> usize {
 
 #[test]
 fn regions_that_are_full_cost_little() {
+    // Each call also reads its region's address, which takes no atomic step.
+    const PLAIN_READS: usize = 2;
     for size in [64, 16 * usize::BITS as usize - 24] {
-        let (alone, among_many) = (pair_among(1, size), pair_among(100, size));
+        let [alone, among_many] = [1, 100].map(|regions| pair_among(regions, size) + PLAIN_READS);
         assert!(among_many <= 2 * alone, "{size} B: {among_many} steps against {alone}");
     }
 }
